@@ -8,6 +8,7 @@
 #include "compiler/codegen/pipeline.h"
 #include "compiler/codegen/ptxas.h"
 #include "compiler/frontend/host_expr.h"
+#include "compiler/frontend/size_limits.h"
 #include "compiler/targets/registry.h"
 #include "dialects/sched/ops.h"
 
@@ -38,27 +39,6 @@ struct Step {
   OwningOpRef<ModuleOp> module;
   PassContext context;
 };
-
-/// Code is unrolled over each thread's elements, so its size follows from that of all the tiles.
-LogicalResult verifyCodeSize(tile::KernelOp kernel) {
-  constexpr int64_t maxElements = int64_t{1} << 25;
-  int64_t elements = 0;
-  WalkResult walked =
-      kernel.walk(
-          [&](Operation *op) -> WalkResult {
-            int64_t largest = sched::warpgroupSize; // Every thread computes a scalar.
-            for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
-              if (auto tile = dyn_cast<RankedTensorType>(type))
-                largest = std::max(largest, tile.getNumElements());
-            elements += isa<arith::ConstantOp>(op) ? 0 : largest;
-            if (elements <= maxElements)
-              return WalkResult::advance();
-            return op->emitError()
-                   << "by here the kernel's operations work on more than " << maxElements
-                   << " elements, which is the limit; use smaller tiles, or a run-time loop";
-          });
-  return failure(walked.wasInterrupted());
-}
 
 OwningOpRef<ModuleOp> withOnlyBlock(ModuleOp module, size_t kept) {
   OwningOpRef<ModuleOp> copy = module.clone();
@@ -228,7 +208,7 @@ FailureOr<BackendResult> compileVariant(ModuleOp module, const BackendOptions &o
   const Target *target = findTarget(options.target);
   if (!target)
     return emitError(kernel.getLoc(), unknownTargetMessage(options.target));
-  if (failed(verifyCodeSize(kernel)))
+  if (failed(frontend::verifyCodeSize(kernel)))
     return failure();
   std::vector<Step> steps;
   for (size_t index : llvm::seq<size_t>(llvm::range_size(kernel.getOps<tile::ParallelOp>()))) {

@@ -3,6 +3,7 @@
 #include "compiler/frontend/dialect_text.h"
 #include "compiler/frontend/generator.h"
 #include "compiler/frontend/host_expr.h"
+#include "compiler/frontend/normalize.h"
 #include "compiler/frontend/parser.h"
 #include "compiler/frontend/subset.h"
 

@@ -10,6 +10,9 @@ namespace {
 constexpr size_t maxOps = 20'000;
 constexpr size_t maxBlocks = 64;
 constexpr size_t maxViewDepth = 16;
+constexpr int64_t maxElements = int64_t{1} << 25;
+/// Every thread of a warpgroup computes a scalar.
+constexpr int64_t leastElements = 128;
 
 size_t depthOf(tile::SubviewOp view) {
   size_t depth = 0;
@@ -41,6 +44,25 @@ LogicalResult verifySize(tile::KernelOp kernel) {
                              << " deep, which is the limit; take this one from the tensor";
     return WalkResult::advance();
   });
+  return failure(walked.wasInterrupted());
+}
+
+LogicalResult verifyCodeSize(tile::KernelOp kernel) {
+  int64_t elements = 0;
+  WalkResult walked =
+      kernel.walk(
+          [&](Operation *op) -> WalkResult {
+            int64_t largest = leastElements;
+            for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
+              if (auto tile = dyn_cast<RankedTensorType>(type))
+                largest = std::max(largest, tile.getNumElements());
+            elements += isa<arith::ConstantOp>(op) ? 0 : largest;
+            if (elements <= maxElements)
+              return WalkResult::advance();
+            return op->emitError()
+                   << "by here the kernel's operations work on more than " << maxElements
+                   << " elements, which is the limit; use smaller tiles, or a run-time loop";
+          });
   return failure(walked.wasInterrupted());
 }
 
