@@ -1,9 +1,9 @@
 #include "compiler/explain/figures.h"
 
+#include "compiler/explain/markup.h"
 #include "compiler/explain/wording.h"
 
-#include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/JSON.h"
+#include "llvm/ADT/STLExtras.h"
 
 #include <fmt/format.h>
 
@@ -159,14 +159,6 @@ struct LogAxis {
 };
 
 } // namespace
-
-std::string escaped(std::string_view text) {
-  std::string safe;
-  llvm::raw_string_ostream out(safe);
-  llvm::printHTMLEscaped(llvm::json::isUTF8(text) ? std::string(text) : llvm::json::fixUTF8(text),
-                         out);
-  return safe;
-}
 
 std::string timelineFigure(const Launch &launch, const Timeline &timeline) {
   return TimelinePainter(launch, timeline).paint();

@@ -5,9 +5,6 @@
 
 namespace raddle::explain {
 
-/// Safe as the text of an element, and as the value of an attribute.
-std::string escaped(std::string_view text);
-
 /// A lane for each actor, and one for each of the units that they contend for.
 std::string timelineFigure(const Launch &launch, const Timeline &timeline);
 /// The colours of the activities that occur.

@@ -1,5 +1,6 @@
 // An explanation as one page. It has no script, and every word passes through `escaped`.
 #include "compiler/explain/figures.h"
+#include "compiler/explain/markup.h"
 #include "compiler/explain/style.h"
 #include "compiler/explain/wording.h"
 

@@ -1,15 +1,13 @@
-#include "tools/raddle/compile.h"
-
-#include "runtime/artifact.h"
+// The commands that write a compiled kernel, and that describe one.
 #include "tools/raddle/c_source.h"
 #include "tools/raddle/commands.h"
 #include "tools/raddle/files.h"
 #include "tools/raddle/flags.h"
+#include "tools/raddle/named_kernel.h"
 
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Path.h"
 
-#include <fstream>
 #include <iostream>
 
 namespace raddle::cli {
@@ -82,61 +80,6 @@ std::string dependencyRule(const std::string &output, const std::vector<std::str
 }
 
 } // namespace
-
-bool isArtifact(const std::string &path) {
-  // Reading from a pipe would take the bytes away from the compiler.
-  if (!llvm::sys::fs::is_regular_file(path))
-    return false;
-  std::string start(8, '\0');
-  std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start));
-  return runtime::looksLikeArtifact(start);
-}
-
-Kernel openKernel() {
-  CompileOptions options{.kernel = flags::kernel,
-                         .parameters = pairsOf(flags::parameters),
-                         .schedule = pairsOf(flags::schedule),
-                         .targets = llvm::join(flags::targets, ","),
-                         .debugBarriers = flags::debugBarriers,
-                         .lazy = true,
-                         .ignoreTuning = flags::ignoreTuning,
-                         .ignoreCache = flags::ignoreCache};
-  if (!isArtifact(flags::file))
-    return compileFile(flags::file.getValue(), options);
-  if (flags::compile || flags::tune || flags::explain || !flags::trace.empty() ||
-      !options.kernel.empty() || !options.parameters.empty() || !options.schedule.empty() ||
-      !options.targets.empty() || options.debugBarriers || flags::check || flags::remarks ||
-      flags::verbose)
-    throw UsageError("'" + flags::file +
-                     "' is already compiled, and this needs its source; give the .tile file");
-  return Kernel::loadFile(flags::file.getValue());
-}
-
-void printReport(const Kernel &kernel, const Arguments &arguments) {
-  if (!flags::remarks && !flags::verbose)
-    return;
-  raddle_report report = kernel.report(arguments);
-  if (flags::remarks)
-    std::cerr << report.remarks;
-  if (flags::verbose)
-    std::cerr << kernel.name() << ": " << report.registers << " registers, " << report.spilled_bytes
-              << " bytes spilled, " << report.shared_bytes << " bytes of shared memory"
-              << (report.from_cache ? ", from the cache\n" : "\n") << report.assembler_notes;
-}
-
-void printWarnings(const Kernel &kernel, const Arguments &arguments) {
-  if (flags::remarks || isArtifact(flags::file))
-    return;
-  for (llvm::StringRef line : llvm::split(kernel.report(arguments).remarks, '\n'))
-    if (line.contains(": warning: "))
-      std::cerr << line.str() << "\n";
-}
-
-void protectSources(const Kernel &kernel, const std::string &output) {
-  protectSource(flags::file, output);
-  for (const std::string &import : kernel.importPaths())
-    protectSource(import, output);
-}
 
 void compile() {
   std::vector<std::string> paths = outputPaths();

@@ -2,9 +2,9 @@
 #include "tools/raddle/explain.h"
 
 #include "tools/raddle/commands.h"
-#include "tools/raddle/compile.h"
 #include "tools/raddle/files.h"
 #include "tools/raddle/flags.h"
+#include "tools/raddle/named_kernel.h"
 
 #include "llvm/Support/JSON.h"
 

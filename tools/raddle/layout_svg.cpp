@@ -1,12 +1,15 @@
 #include "tools/raddle/layout_svg.h"
 
-#include "llvm/ADT/StringExtras.h"
-#include "llvm/Support/raw_ostream.h"
+#include "compiler/explain/markup.h"
+
+#include "llvm/ADT/STLExtras.h"
 
 #include <fmt/format.h>
 
 namespace raddle::cli {
 namespace {
+
+using explain::escaped;
 
 constexpr int64_t margin = 12, lineHeight = 18, cellHeight = 20, baseline = 14, padding = 6;
 /// Of a monospace font at the three sizes in use, rounded up.
@@ -15,13 +18,6 @@ constexpr int64_t titleAdvance = 9, advance = 7, subscriptAdvance = 5;
 constexpr std::array palette{"#cfe3ff", "#ffe0b8", "#c9efcf", "#f6d0e6",
                              "#e0d6fa", "#faf3b0", "#bdeeee", "#ffcfc7"};
 constexpr const char *blank = "#f3f4f6", *ink = "#1f2937", *faintInk = "#6b7280";
-
-std::string escaped(llvm::StringRef text) {
-  std::string result;
-  llvm::raw_string_ostream stream(result);
-  llvm::printHTMLEscaped(text, stream);
-  return result;
-}
 
 int64_t widthOf(const std::vector<std::string> &texts) {
   int64_t longest = 0;

@@ -3,10 +3,10 @@
 #include "compiler/jit/elements.h"
 #include "runtime/timing.h"
 #include "tools/raddle/commands.h"
-#include "tools/raddle/compile.h"
 #include "tools/raddle/explain.h"
 #include "tools/raddle/files.h"
 #include "tools/raddle/flags.h"
+#include "tools/raddle/named_kernel.h"
 #include "tools/raddle/problem.h"
 #include "tools/raddle/progress.h"
 
@@ -60,7 +60,7 @@ std::map<size_t, std::string> outputPaths(const Kernel &kernel) {
       throw UsageError(fmt::format("'{}' is no tensor of {}", name, kernel.signature()));
     if (llvm::is_contained(llvm::make_second_range(paths), path))
       throw UsageError(fmt::format("--out names '{}' twice; give each tensor its own file", path));
-    protectSource(flags::file, path);
+    protectSources(kernel, path);
     paths[info - infos.begin()] = path;
   }
   return paths;
