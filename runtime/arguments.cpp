@@ -341,6 +341,9 @@ Bindings bindAll(const Signature &signature, std::span<const raddle_value> value
 
 void checkMemory(const Signature &signature, const Bindings &bindings,
                  std::span<std::byte> workspace) {
+  if (workspace.size() > static_cast<size_t>(maxSpanBytes))
+    refuse(signature,
+           "these arguments need a workspace of more than 2^56 bytes; pass smaller ones");
   Tensor scratch{.type = ElementType::Bool,
                  .data = workspace.data(),
                  .rank = 1,

@@ -104,6 +104,15 @@ TEST_F(Checks, Workspace) {
   EXPECT_TRUE(refuses(arguments, "the workspace overlaps argument 'y'", at(4096, 16)));
 }
 
+TEST_F(Checks, AWorkspaceBeyondAnyAddressSpace) {
+  runtime::Artifact artifact = sampleArtifact();
+  for (runtime::Variant &variant : artifact.variants)
+    variant.workspaceBytes = runtime::Expr::constant(INT64_MAX);
+  kernel = Kernel::load(writeArtifact(artifact));
+  EXPECT_TRUE(refuses({x, y, 1, 1}, "a workspace of more than 2^56 bytes",
+                      {.workspace = matrix(0, {}).data, .workspaceBytes = INT64_MAX}));
+}
+
 TEST_F(Checks, ARequiredWorkspace) {
   runtime::Artifact artifact = sampleArtifact();
   artifact.variants[0].requiresWorkspace = true;
