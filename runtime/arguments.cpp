@@ -238,8 +238,12 @@ void checkRequirements(const Signature &signature, const Bindings &bindings) {
     if (evaluator.integer(requirement.condition) != 0 && !evaluator.dividedByZero())
       continue;
     std::string values = explain(signature, bindings, requirement.condition);
-    refuse(signature, "'requires {}' ({}) {}{}; pass arguments that meet it", requirement.text,
-           requirement.location, evaluator.dividedByZero() ? "divides by zero" : "doesn't hold",
+    // A requirement that the compiler adds starts with a quoted name, and is a phrase.
+    std::string subject = requirement.text.starts_with('\'')
+                              ? "the need for " + requirement.text
+                              : "'requires " + requirement.text + "'";
+    refuse(signature, "{} ({}) {}{}; pass arguments that meet it", subject, requirement.location,
+           evaluator.dividedByZero() ? "divides by zero" : "doesn't hold",
            values.empty() ? "" : " with " + values);
   }
 }
