@@ -316,6 +316,15 @@ DeviceInfo query(const CudaDriver &driver, CUdevice device) {
           attribute(driver, device, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)};
 }
 
+/// Fetching whole cache lines helps where rows straddle them, and slows rows that fill one each.
+CUtensorMapL2promotion promotionFor(const TensorMapDescription &map) {
+  constexpr uint64_t lineBytes = 128;
+  bool straddles = reinterpret_cast<uintptr_t>(map.base) % lineBytes != 0;
+  for (uint64_t stride : std::span(map.strideBytes).first(map.rank).subspan(1))
+    straddles |= stride % lineBytes != 0;
+  return straddles ? CU_TENSOR_MAP_L2_PROMOTION_L2_128B : CU_TENSOR_MAP_L2_PROMOTION_NONE;
+}
+
 class CudaDevice final : public Device {
 public:
   CudaDevice(const CudaDriver &driver, CUdevice device)
@@ -332,8 +341,8 @@ public:
     CUresult result = driver.cuTensorMapEncodeTiled(
         reinterpret_cast<CUtensorMap *>(&encoded), mapType(map.type), map.rank, map.base,
         map.extents.data(), map.strideBytes.data() + 1, map.box.data(), elementStrides.data(),
-        CU_TENSOR_MAP_INTERLEAVE_NONE, mapSwizzle(map.swizzleBytes),
-        CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+        CU_TENSOR_MAP_INTERLEAVE_NONE, mapSwizzle(map.swizzleBytes), promotionFor(map),
+        CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result != CUDA_SUCCESS)
       driver.check(result, fmt::format("encode a tensor map with extents {}, byte strides {}, box "
                                        "{} and swizzle {}",

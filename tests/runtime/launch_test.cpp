@@ -56,6 +56,21 @@ TEST_F(Launches, PackEveryKindOfParameter) {
             std::tuple(2U, 64U, 100U, 144U, 128U));
 }
 
+TEST_F(Launches, FetchWholeCacheLinesOnlyForRowsThatStraddleThem) {
+  record.parameterSizes = {4, 128, 8, 8, 8};
+  auto promotion = [&](size_t offsetBytes, int64_t rowStride) {
+    Arguments arguments = rows(100);
+    arguments[0] =
+        Tensor{static_cast<char *>(x.data()) + offsetBytes, RADDLE_BF16, {100, 64}, {rowStride, 1}};
+    kernel.launch(gpu, arguments);
+    return parameter<mock::Map>(1).promotion;
+  };
+  EXPECT_EQ(promotion(0, 64), CU_TENSOR_MAP_L2_PROMOTION_NONE);
+  EXPECT_EQ(promotion(0, 72), CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
+  EXPECT_EQ(promotion(128, 512), CU_TENSOR_MAP_L2_PROMOTION_NONE);
+  EXPECT_EQ(promotion(32, 512), CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
+}
+
 TEST_F(Launches, DependOnNoEarlierLaunch) {
   record.parameterSizes = {4, 128, 8, 8, 8};
   Buffer workspace(gpu, 1 << 10);
