@@ -17,12 +17,12 @@ namespace {
 using runtime::Bindings;
 using runtime::Error;
 
-constexpr int64_t assumedSize = 4096;
+constexpr int64_t largestAssumedSize = 4096;
 constexpr double assumedFloat = 0.125;
 
 /// Makes up the arguments that are missing, and says what matters of that.
 Bindings complete(const runtime::Signature &signature, std::span<const raddle_value> given,
-                  std::vector<std::string> &assumptions) {
+                  int64_t assumedSize, std::vector<std::string> &assumptions) {
   std::vector<raddle_value> values(given.begin(), given.end());
   Bindings known = bindSome(signature, values, {});
   if (llvm::is_contained(known.dimensions, -1))
@@ -48,6 +48,19 @@ Bindings complete(const runtime::Signature &signature, std::span<const raddle_va
     }
   }
   return bindAll(signature, values);
+}
+
+/// Takes the largest size for all that are missing with which the kernel's requirements hold.
+Bindings complete(const runtime::Signature &signature, std::span<const raddle_value> given,
+                  std::vector<std::string> &assumptions) {
+  for (int64_t size = largestAssumedSize; size > 0; size /= 2) {
+    try {
+      return complete(signature, given, size, assumptions);
+    } catch (const Error &) {
+      assumptions.clear();
+    }
+  }
+  return complete(signature, given, largestAssumedSize, assumptions);
 }
 
 /// A caller of explain keeps its integers in host memory.
