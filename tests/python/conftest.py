@@ -4,16 +4,20 @@ import os
 import pytest
 
 
-def _has_hopper() -> bool:
-    if importlib.util.find_spec("torch") is None:
-        return False
-    import torch
+def _has_supported_gpu() -> bool:
+    supported = {"90", "100", "103"}
+    if importlib.util.find_spec("torch"):
+        import torch
 
-    return torch.cuda.is_available() and torch.cuda.get_device_capability() in {
-        (9, 0),
-        (10, 0),
-        (10, 3),
-    }
+        return (
+            torch.cuda.is_available()
+            and "{}{}".format(*torch.cuda.get_device_capability()) in supported
+        )
+    if importlib.util.find_spec("cupy"):
+        import cupy
+
+        return cupy.is_available() and cupy.cuda.Device().compute_capability in supported
+    return False
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -22,5 +26,5 @@ def _own_cache(tmp_path_factory: pytest.TempPathFactory) -> None:
 
 
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if item.get_closest_marker("gpu") and not _has_hopper():
+    if item.get_closest_marker("gpu") and not _has_supported_gpu():
         pytest.skip("needs a Hopper or Blackwell GPU")
