@@ -28,12 +28,34 @@ bool provesPositive(arith::CmpFOp comparison, Value scalar) {
   return !limit.isNegative() && (strict || (loose && !limit.isZero())) && isRequired(comparison);
 }
 
+/// The part of `range` that is left to an integer by the constants it is required to compare with.
+ConstantIntRanges asRequired(Value scalar, ConstantIntRanges range) {
+  if (matchPattern(scalar, m_Constant()))
+    return range;
+  APInt low = range.smin(), high = range.smax(), limit;
+  for (Operation *user : scalar.getUsers()) {
+    using enum arith::CmpIPredicate;
+    auto comparison = dyn_cast<arith::CmpIOp>(user);
+    // Folding puts a constant on the right.
+    if (!comparison || !matchPattern(comparison.getRhs(), m_ConstantInt(&limit)) ||
+        !isRequired(comparison))
+      continue;
+    arith::CmpIPredicate predicate = comparison.getPredicate();
+    APInt margin(limit.getBitWidth(), predicate == sgt || predicate == slt);
+    if (predicate == sgt || predicate == sge)
+      low = llvm::APIntOps::smax(low, limit.sadd_sat(margin));
+    if (predicate == slt || predicate == sle)
+      high = llvm::APIntOps::smin(high, limit.ssub_sat(margin));
+  }
+  return low.sle(high) ? range.intersection(ConstantIntRanges::fromSigned(low, high)) : range;
+}
+
 } // namespace
 
 ConstantIntRanges Ranges::of(Value value) {
   if (auto found = known.find(value); found != known.end())
     return found->second;
-  ConstantIntRanges range = infer(value);
+  ConstantIntRanges range = asRequired(value, infer(value));
   known.insert_or_assign(value, range);
   return range;
 }

@@ -6,8 +6,9 @@
 
 namespace raddle {
 
-/// Bounds on integer scalars and on the elements of integer tiles, computed when first asked for.
-/// An answer is remembered, so an instance must not outlive a change to the values it has seen.
+/// Bounds on integer scalars and on the elements of integer tiles, in launches that meet the
+/// kernel's requirements. An answer is remembered, so an instance must not outlive a change to the
+/// values it has seen.
 class Ranges {
 public:
   int64_t least(mlir::Value value) { return of(value).smin().getSExtValue(); }

@@ -7,15 +7,16 @@ namespace raddle::lowering {
 using namespace sched;
 namespace {
 
-/// Writes a warp's fragments of one piece to the shared memory at `offset`.
-void stagePiece(Lowering &lowering, const SharedLayout &piece, Int offset, ArrayRef<Value> values) {
+/// Writes a warp's fragments of one piece to the shared memory `offset` bytes into `staging`.
+void stagePiece(Lowering &lowering, const SharedLayout &piece, Int staging, int64_t offset,
+                ArrayRef<Value> values) {
   Emitter &emit = lowering.emit;
   constexpr int64_t fragmentSide = 8, quad = 4;
   Int lane = lowering.role.lane;
   // A step along the row is an exclusive or, since the piece is aligned to the swizzle's period.
   auto addressOf = [&](Int inFirst, int64_t row, int64_t column) {
-    return lowering.sharedAddress(offset + row * piece.swizzleBytes +
-                                  (swizzled(piece, inFirst) ^ (column * piece.elementBytes)));
+    Int first = lowering.sharedAddress(staging + swizzled(piece, inFirst));
+    return (first ^ (column * piece.elementBytes)) + (offset + row * piece.swizzleBytes);
   };
   if (piece.elementBytes == 2) {
     Int row = lane % WarpRows::rows * piece.swizzleBytes +
@@ -74,9 +75,7 @@ void lower(Lowering &lowering, BulkStoreOp op) {
   // With too little room for all, one half of it is refilled while the other is on its way.
   int64_t room = warpBytes / piece.bytes();
   int64_t batch = pieces <= room ? pieces : std::max<int64_t>(room / 2, 1), batches = room / batch;
-  auto pieceOffset = [&](int64_t index) {
-    return staging + index % (batch * batches) * piece.bytes();
-  };
+  auto pieceOffset = [&](int64_t index) { return index % (batch * batches) * piece.bytes(); };
 
   SmallVector<Int> warp = lowering.threadCoordinate(layout, warpSize);
   Boxes boxes(lowering, op.getWindowOp(), piece, Boxes::Direction::Store);
@@ -84,7 +83,7 @@ void lower(Lowering &lowering, BulkStoreOp op) {
     Coordinate step = layout.valueCoordinate(index * pieceValues);
     Int top = warp[0] + step[0];
     boxes.cover(top, WarpRows::rows, [&](const Boxes::Rows &rows) {
-      Int offset = pieceOffset(index) + (rows.first - top) * piece.swizzleBytes;
+      Int offset = staging + pieceOffset(index) + (rows.first - top) * piece.swizzleBytes;
       send(emit, rows.map, lowering.sharedPointer(offset),
            boxes.coordinates(rows, warp[1] + step[1]), op.getAdd());
     });
@@ -96,7 +95,7 @@ void lower(Lowering &lowering, BulkStoreOp op) {
     if (first == 0 ? !op.getDrain() : first >= batch * batches)
       awaitBulkStores(lowering, first == 0 ? 0 : batches - 1);
     for (int64_t index : inBatch)
-      stagePiece(lowering, piece, pieceOffset(index),
+      stagePiece(lowering, piece, staging, pieceOffset(index),
                  ArrayRef(values).slice(index * pieceValues, pieceValues));
     fenceAsyncProxy(emit);
     syncWarp(emit);

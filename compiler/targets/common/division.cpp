@@ -40,6 +40,15 @@ Int divideSigned(Emitter &emit, Int dividend, Int divisor, bool isBranchless) {
                                emit.select(roundsDown, quotient - 1, quotient)));
 }
 
+/// Neither operand is negative.
+Int divideUnsigned(Lowering &lowering, Value rhs, Int dividend, Int divisor) {
+  if (auto broadcast = rhs.getDefiningOp<tile::BroadcastOp>())
+    rhs = broadcast.getSource();
+  if (const Expr *expr = lowering.hostExpr(rhs); expr && dividend.value.getType().isInteger(32))
+    return divideByHostValue(lowering, dividend, *expr);
+  return dividend / max(divisor, divisor.like(1));
+}
+
 /// The quotient; anything where the divisor is zero.
 Int divide(Lowering &lowering, Value lhs, Value rhs, Int dividend, Int divisor) {
   Emitter &emit = lowering.emit;
@@ -47,15 +56,23 @@ Int divide(Lowering &lowering, Value lhs, Value rhs, Int dividend, Int divisor) 
   if (APInt constant; matchPattern(rhs, m_ConstantInt(&constant)) &&
                       constant.isStrictlyPositive() && constant.isPowerOf2())
     return emit.wrap(emit.make<LLVM::AShrOp>(dividend, dividend.like(constant.logBase2())));
-  bool isBranchless = isa<RankedTensorType>(lhs.getType()) &&
-                      dividend.value.getType().isInteger(64) && !matchPattern(rhs, m_Constant());
-  if (isBranchless || ranges.least(lhs) < 0 || ranges.least(rhs) < 0)
+  Type type = dividend.value.getType();
+  bool isBranchless = isa<RankedTensorType>(lhs.getType()) && type.isInteger(64) &&
+                      !matchPattern(rhs, m_Constant());
+  if (isBranchless || ranges.least(rhs) < 0)
     return divideSigned(emit, dividend, divisor, isBranchless);
-  if (auto broadcast = rhs.getDefiningOp<tile::BroadcastOp>())
-    rhs = broadcast.getSource();
-  if (const Expr *expr = lowering.hostExpr(rhs); expr && dividend.value.getType().isInteger(32))
-    return divideByHostValue(lowering, dividend, *expr);
-  return dividend / max(divisor, divisor.like(1));
+  if (ranges.least(lhs) >= 0)
+    return divideUnsigned(lowering, rhs, dividend, divisor);
+
+  // For a < 0, ⌊a / b⌋ = ~(~a / b). The negative of any i32 is then narrow enough too.
+  Int sign =
+      emit.wrap(emit.make<LLVM::AShrOp>(dividend, dividend.like(type.getIntOrFloatBitWidth() - 1)));
+  Int magnitude = dividend ^ sign;
+  if (!type.isInteger(64) || !ranges.within(lhs, INT32_MIN, -int64_t{INT32_MIN}) ||
+      !ranges.fitsI32(rhs))
+    return divideUnsigned(lowering, rhs, magnitude, divisor) ^ sign;
+  Int quotient = divideUnsigned(lowering, rhs, magnitude.i32(), divisor.i32());
+  return emit.wrap(emit.make<LLVM::ZExtOp>(type, quotient)) ^ sign;
 }
 
 void lowerDivision(Lowering &lowering, Operation *op, bool wantsRemainder) {

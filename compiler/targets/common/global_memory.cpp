@@ -31,20 +31,21 @@ public:
       origin = wrapping<LLVM::AddOp>(
           origin, wrapping<LLVM::MulOp>(wrapping<LLVM::AddOp>(offset, position.i64()), stride));
 
-      // Edges are measured from the window's start, where they fit 32 bits.
       auto [lower, upper] = edges(axis);
+      if (!isKept) {
+        droppedInside = emit.both(
+            droppedInside, emit.both(lower.value ? offset >= lower : Value(), offset < upper));
+        continue;
+      }
       if (isPicked && !lower.value)
         lower = emit.i32(0);
+      // Edges are measured from the window's start, where they fit 32 bits.
       if (isPicked || !lowering.ranges.within(source, INT64_MIN / 2, INT64_MAX / 2))
         offset = clamp(offset, INT64_MIN / 2, INT64_MAX / 2);
       auto fromThread = [&](Int edge) {
         return clamp(edge - offset, 0, window.getSpan(axis)).i32() - position;
       };
-      Axis run{stride, lower.value ? fromThread(lower) : Int(), fromThread(upper)};
-      if (isKept)
-        axes[tileAxis] = run;
-      else
-        droppedInside = emit.both(droppedInside, run.contains(emit, 0));
+      axes[tileAxis] = {stride, lower.value ? fromThread(lower) : Int(), fromThread(upper)};
     }
   }
 

@@ -26,6 +26,11 @@ bool repeats(const Registers &values) {
          values.size();
 }
 
+Value inEveryLane(Emitter &emit, Value condition) {
+  return emit.make<NVVM::VoteSyncOp>(emit.getI1Type(), emit.i32(-1), condition,
+                                     NVVM::VoteSyncKind::all);
+}
+
 /// Whether `isOrdinary` holds of every distinct value of `repeated`, in every lane.
 Value allOrdinary(Lowering &lowering, Value repeated, function_ref<Value(Value)> isOrdinary) {
   Emitter &emit = lowering.emit;
@@ -36,7 +41,7 @@ Value allOrdinary(Lowering &lowering, Value repeated, function_ref<Value(Value)>
     if (seen.insert(value).second)
       all = emit.both(
           all, emit.select(inside, isOrdinary(value), emit.constant(emit.getBoolAttr(true))));
-  return emit.make<NVVM::VoteSyncOp>(emit.getI1Type(), emit.i32(-1), all, NVVM::VoteSyncKind::all);
+  return inEveryLane(emit, all);
 }
 
 /// `values`, or unless `isOrdinary` what `adjust` makes of each with its entry of `repeated`.
@@ -59,19 +64,38 @@ void lower(Lowering &lowering, ScaledExpOp op) {
   Value slope = emit.make<LLVM::FMulOp>(scale, factor);
   Value isFinite = isBelow(emit, slope, std::numeric_limits<float>::infinity());
 
+  // Padding holds anything, and must not choose the path.
   llvm::MapVector<Value, Value> offsets;
-  Value fuses = allOrdinary(lowering, op.getBase(), [&](Value base) {
-    offsets[base] = emit.make<LLVM::FMulOp>(base, emit.make<LLVM::FNegOp>(factor));
-    return emit.both(isFinite, isBelow(emit, offsets[base], largestFusedExponent));
-  });
+  Value largest;
+  for (auto [base, inside] : llvm::zip(bases, lowering.inside(tileOf(op.getBase())))) {
+    if (!offsets.try_emplace(base).second)
+      continue;
+    Value size = emit.make<LLVM::FAbsOp>(emit.select(inside, base, emit.f32(0)));
+    largest = largest ? emit.make<LLVM::MaxNumOp>(largest, size) : size;
+  }
+  float limit = largestFusedExponent / std::abs(op.getFactor().convertToFloat());
+  Value fuses = inEveryLane(emit, emit.both(isFinite, isBelow(emit, largest, limit)));
+
   // The rare path subtracts first, and leaves the FMA only the factor to apply.
-  SmallVector<Value> terms =
-      adjustedUnless(emit, fuses, lowering.get(op.getInput()), bases, [&](Value x, Value base) {
-        return emit.make<LLVM::FSubOp>(emit.make<LLVM::FMulOp>(x, scale), base);
-      });
-  slope = emit.select(fuses, slope, factor);
-  for (auto &[base, offset] : offsets) {
-    offset = emit.select(fuses, offset, emit.f32(0));
+  Registers inputs = lowering.get(op.getInput());
+  auto fused = [&] {
+    SmallVector<Value> operands(inputs.begin(), inputs.end());
+    llvm::append_range(operands, llvm::make_first_range(offsets));
+    operands.push_back(slope);
+    return operands;
+  };
+  auto subtracted = [&] {
+    SmallVector<Value> operands;
+    for (auto [x, base] : llvm::zip(inputs, bases))
+      operands.push_back(emit.make<LLVM::FSubOp>(emit.make<LLVM::FMulOp>(x, scale), base));
+    operands.append(offsets.size(), emit.f32(0));
+    operands.push_back(factor);
+    return operands;
+  };
+  SmallVector<Value> terms = emit.choose(fuses, fused, subtracted);
+  slope = terms.pop_back_val();
+  for (auto &[base, offset] : llvm::reverse(offsets)) {
+    offset = emit.make<LLVM::FMulOp>(terms.pop_back_val(), emit.make<LLVM::FNegOp>(factor));
     if (op.getBias())
       offset = emit.make<LLVM::FAddOp>(offset, emit.constant(op.getBiasAttr()));
   }

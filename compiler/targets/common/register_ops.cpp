@@ -73,16 +73,18 @@ Registers intersection(Lowering &lowering, ArrayRef<MaskOp> masks) {
   for (int64_t value : llvm::seq(layout.valueCount())) {
     Coordinate line = layout.valueCoordinate(value);
     int64_t position = std::exchange(line.back(), 0);
+    // Left to the comparison's constant, so that all lines of one mask share a register.
+    int64_t common = linearize(line, MaskOp(masks.front()).getCoefficients());
     auto [limits, isNew] = tightest.try_emplace(line);
     for (size_t index = 0; isNew && index < masks.size(); ++index) {
       ArrayRef<int64_t> coefficients = MaskOp(masks[index]).getCoefficients();
-      Int slack = slacks[index] - linearize(line, coefficients);
+      Int slack = slacks[index] - (linearize(line, coefficients) - common);
       Int &limit = limits->second[coefficients.back()];
       limit = limit.value ? min(limit, slack) : slack;
     }
     Value predicate;
     for (auto [slope, limit] : limits->second)
-      predicate = lowering.emit.both(predicate, limit >= slope * position);
+      predicate = lowering.emit.both(predicate, limit >= slope * position + common);
     predicates.push_back(predicate);
   }
   return predicates;
