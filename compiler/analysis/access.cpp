@@ -61,6 +61,11 @@ int64_t runLength(RankedTensorType tile, const SharedLayout &buffer) {
                   buffer.runLength());
 }
 
+bool movesAsMatrices(RankedTensorType tile, const SharedLayout &buffer) {
+  return bytesOf(tile.getElementType()) == 2 && warpRowsOf(layoutOf(tile)) &&
+         layoutOf(tile).shape() == tile.getShape() && buffer.contiguousAxis == 1;
+}
+
 bool endsWithTensor(WindowOp window, int axis) {
   int64_t tensorAxis = window.getAxes()[axis];
   int64_t extent = cast<tile::ViewType>(window.getTensor().getType()).getShape()[tensorAxis];

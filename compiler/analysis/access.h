@@ -8,6 +8,9 @@ namespace raddle {
 
 using TensorClasses = llvm::ArrayRef<runtime::TensorClass>;
 
+/// The least that one access moves to or from global memory.
+constexpr int64_t sectorBytes = 32;
+
 /// The axis of the window's tile along which elements are neighbours in memory, if any.
 std::optional<int> contiguousAxis(sched::WindowOp window, TensorClasses tensors);
 
@@ -17,6 +20,9 @@ int64_t vectorLength(sched::WindowOp window, TensorClasses tensors, int64_t limi
 
 /// How many of a thread's values at a time are neighbours in a buffer too.
 int64_t runLength(mlir::RankedTensorType tile, const sched::SharedLayout &buffer);
+
+/// Whether a tile is whole matrix fragments, which move to and from a buffer four at a time.
+bool movesAsMatrices(mlir::RankedTensorType tile, const sched::SharedLayout &buffer);
 
 /// Whether the tile ends where its tensor does along `axis`, so that its padding is outside.
 bool endsWithTensor(sched::WindowOp window, int axis);

@@ -67,15 +67,34 @@ BankUse ofRuns(RankedTensorType tile, int64_t length, bool replicasToo,
   return use;
 }
 
+/// A matrix load or store moves a chunk for each lane: 16 rows, of two chunks each. Wider elements
+/// are counted alike.
+BankUse ofMatrices(RankedTensorType tile, const SharedLayout &buffer) {
+  Addresses address(buffer);
+  int64_t chunk = chunkBytes / buffer.elementBytes;
+  BankUse use;
+  use.add(bankUseOf(layoutOf(tile).threadCount(), chunkBytes,
+                    [&](int64_t thread) {
+                      return address(
+                          {thread % WarpRows::rows, thread % warpSize / WarpRows::rows * chunk});
+                    }),
+          layoutOf(tile).valueCount() / chunk);
+  return use;
+}
+
 BankUse of(StageOp stage) {
   RankedTensorType tile = stage.getValue().getType();
   SharedLayout buffer = stage.getBuffer().getType().getLayout();
+  if (movesAsMatrices(tile, buffer))
+    return ofMatrices(tile, buffer);
   return ofRuns(tile, runLength(tile, buffer), /*replicasToo=*/false, Addresses(buffer));
 }
 
 BankUse of(FetchOp fetch) {
   RankedTensorType tile = fetch.getType();
   SharedLayout buffer = fetch.getChannelOp().getBufferType(0).getLayout();
+  if (movesAsMatrices(tile, buffer))
+    return ofMatrices(tile, buffer);
   Addresses address(buffer);
   return ofRuns(tile, runLength(tile, buffer), /*replicasToo=*/true, [&](ArrayRef<int64_t> at) {
     return at.size() == 1 ? address({0, at[0]}) : address(at);
@@ -112,23 +131,12 @@ BankUse of(ReadOp read) {
   return use;
 }
 
-/// A matrix store takes a chunk from each lane: 16 rows, of two chunks each. Wider elements are
-/// counted alike.
 BankUse of(BulkStoreOp store) {
   RankedTensorType tile = store.getValue().getType();
   SharedLayout piece{.elementBytes = bytesOf(tile.getElementType()),
                      .swizzleBytes = static_cast<int64_t>(store.getPieceBytes())};
   piece.shape = {WarpRows::rows, piece.slabWidth()};
-  Addresses address(piece);
-  int64_t chunk = chunkBytes / piece.elementBytes;
-  BankUse use;
-  use.add(bankUseOf(layoutOf(tile).threadCount(), chunkBytes,
-                    [&](int64_t thread) {
-                      return address(
-                          {thread % WarpRows::rows, thread % warpSize / WarpRows::rows * chunk});
-                    }),
-          layoutOf(tile).valueCount() / chunk);
-  return use;
+  return ofMatrices(tile, piece);
 }
 
 /// Neighbouring threads store neighbouring chunks.

@@ -158,7 +158,9 @@ private:
     double working = std::max({longest, waves * usual, perSm * mean.cycles.most()});
     // In a single wave, the blocks that have less to do end early.
     double filled = static_cast<double>(result.blocks) / (perSm * sms);
-    result.idleShare = 1 - filled * (perSm == 1 && longest > 0 ? usual / longest : 1);
+    result.idleShare =
+        1 -
+        filled * (perSm == 1 && working > 0 ? std::max(usual, mean.cycles.most()) / working : 1);
 
     for (int step = 0; step < clockSteps; ++step) {
       result.busy = result.demand.cyclesAt(result.memoryRate);
@@ -185,7 +187,7 @@ private:
 } // namespace
 
 Footprint likelyFootprint(tile::KernelOp kernel, const Target &target) {
-  constexpr int64_t otherRegisters = 24, leastColumns = 32;
+  constexpr int64_t otherRegisters = 24;
   Footprint footprint;
   int64_t traded = 0;
   for (RoleOp role : kernel.getOps<RoleOp>()) {
@@ -202,15 +204,11 @@ Footprint likelyFootprint(tile::KernelOp kernel, const Target &target) {
   }
   footprint.registers = std::min({traded > 0 ? traded / footprint.threads : footprint.registers,
                                   target.maxRegisters, target.registerFile / footprint.threads});
-  for (ChannelOp channel : kernel.getOps<ChannelOp>()) {
+  for (ChannelOp channel : kernel.getOps<ChannelOp>())
     footprint.sharedBytes =
         std::max<int64_t>(footprint.sharedBytes, channel.getOffset().value_or(0) +
                                                      channel.getStages() * channel.getSlotBytes());
-    if (int64_t columns = channel.getStages() * channel.getSlotColumns())
-      footprint.tensorColumns = std::max<int64_t>(
-          {footprint.tensorColumns, leastColumns,
-           static_cast<int64_t>(llvm::PowerOf2Ceil(*channel.getFirstColumn() + columns))});
-  }
+  footprint.tensorColumns = allocatedColumnsOf(kernel);
   return footprint;
 }
 

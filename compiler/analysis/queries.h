@@ -95,6 +95,16 @@ inline int64_t partsOf(tile::KernelOp kernel) {
   return parts;
 }
 
+/// The columns of tensor memory that a block allocates: a power of two, or none.
+inline int64_t allocatedColumnsOf(tile::KernelOp kernel) {
+  constexpr int64_t leastAllocation = 32;
+  int64_t used = 0;
+  for (sched::ChannelOp channel : kernel.getOps<sched::ChannelOp>())
+    used = std::max<int64_t>(used, channel.getFirstColumn().value_or(0) +
+                                       channel.getStages() * channel.getSlotColumns());
+  return used == 0 ? 0 : llvm::PowerOf2Ceil(std::max(used, leastAllocation));
+}
+
 inline std::string nameOf(sched::WindowOp window) {
   return window->getParentOfType<tile::KernelOp>().getArgumentName(window.getArgument()).str();
 }

@@ -61,7 +61,6 @@ public:
 
   // What has a value here is the same on every target so far.
   llvm::StringRef name;
-  int64_t multiprocessors = 0;  ///< On a typical card; only a hint for the order of work.
   int64_t sharedBytes = 232448; ///< For one block.
   int64_t registerFile = 65536;
   int64_t maxRegisters = 255; ///< For one thread.

@@ -11,7 +11,7 @@ namespace raddle {
 using namespace sched;
 namespace {
 
-constexpr int64_t lineBytes = 128, sectorBytes = 32;
+constexpr int64_t lineBytes = 128;
 constexpr int64_t mostCompared = 256; ///< Blocks.
 constexpr double keptShare = 0.25;    ///< Of the cache: the largest tensor that stays there.
 

@@ -146,7 +146,9 @@ private:
         iteration.add(work.demand, 1 / work.trips);
         loop.iterations = std::max(loop.iterations, work.trips / estimate.blocks);
       }
-      loop.cycles = iteration.cyclesAt(estimate.memoryRate);
+      // SMs without a block leave their share of memory's time to the others.
+      double share = std::max(1.0, static_cast<double>(estimate.multiprocessors) / estimate.blocks);
+      loop.cycles = iteration.cyclesAt(estimate.memoryRate * share);
       scf::ForOp consumers = copies.back().second.loop;
       loop.isWorkItem = isOverItems(consumers);
       Stretch stretch = typicalStretch(playback.iterationEnds.lookup(consumers));

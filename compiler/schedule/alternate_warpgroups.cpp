@@ -8,6 +8,7 @@
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/resources.h"
 #include "compiler/schedule/passes.h"
+#include "compiler/schedule/shared_operands.h"
 
 using namespace mlir;
 
@@ -18,14 +19,16 @@ namespace {
 /// Arithmetic hides well enough by itself below this share of the MMAs' time.
 constexpr int64_t negligibleShare = 8;
 
-/// One turn for each run of MMAs that no wait interrupts.
+/// One turn for each run of MMAs that no wait interrupts, nor a step that another warpgroup may
+/// be waiting for.
 void addTurns(Block &body) {
   Operation *first = nullptr, *last = nullptr;
   for (Operation &op : body) {
     if (isa<MmaOp>(op)) {
       first = first ? first : &op;
       last = &op;
-    } else if (first && (isa<AwaitOp, scf::YieldOp>(op) || op.getNumRegions() > 0)) {
+    } else if (first &&
+               (isa<AwaitOp, AcquireOp, CommitOp, scf::YieldOp>(op) || op.getNumRegions() > 0)) {
       OpBuilder builder(std::exchange(first, nullptr));
       TakeTurnOp::create(builder, last->getLoc());
       builder.setInsertionPointAfter(last);
@@ -46,10 +49,12 @@ LogicalResult alternateWarpgroups(tile::KernelOp kernel, const PassContext &cont
 
   std::optional<Location> alternated;
   for (scf::ForOp loop : collect<scf::ForOp>(role)) {
-    if (loop.getOps<MmaOp>().empty() || contains<SyncOp, AcquireOp>(loop))
+    if (loop.getOps<MmaOp>().empty() || contains<SyncOp>(loop) || loadsForItself(loop))
       continue;
     Cycles cycles = cyclesOf(*loop.getBody(), context.target);
-    if (cycles.vector() * negligibleShare < cycles.tensor && !knob.isPinnedOn())
+    // Warpgroups that wait for one another's tiles find a better stagger by themselves.
+    if ((cycles.vector() * negligibleShare < cycles.tensor || !waitsForConsumers(loop).empty()) &&
+        !knob.isPinnedOn())
       continue;
     addTurns(*loop.getBody());
     if (std::exchange(alternated, loop.getLoc()) != loop.getLoc())

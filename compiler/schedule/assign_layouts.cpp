@@ -33,6 +33,28 @@ Value flowTarget(OpOperand &use) {
   return isa<scf::YieldOp>(op) ? op->getParentOp()->getResult(use.getOperandNumber()) : Value();
 }
 
+/// The width of the equal parts that `tile`, or what is made of it element by element, is cut into
+/// along `axis`; its whole width if there are none.
+int64_t partWidth(Value tile, int axis) {
+  constexpr size_t mostFollowed = 16;
+  int64_t whole = tileOf(tile).getDimSize(axis);
+  llvm::SetVector<Value> tiles;
+  tiles.insert(tile);
+  for (size_t next = 0; next < std::min(tiles.size(), mostFollowed); ++next) {
+    for (Operation *user : tiles[next].getUsers()) {
+      if (isElementwise(user))
+        tiles.insert(user->getResult(0));
+      auto slice = dyn_cast<tile::SliceOp>(user);
+      if (!slice || slice.getStrides()[axis] != 1)
+        continue;
+      int64_t width = tileOf(slice).getDimSize(axis);
+      if (whole % width == 0 && slice.getOffsets()[axis] % width == 0)
+        return width;
+    }
+  }
+  return whole;
+}
+
 class LayoutSolver {
 public:
   LayoutSolver(RoleOp role, const PassContext &context) : role(role), context(context) {
@@ -214,14 +236,23 @@ private:
 
   RegisterLayout coalescedFor(Value value) const {
     RankedTensorType tile = tileOf(value);
-    std::optional<int> axis;
+    int axis = tile.getRank() - 1;
     // The order of a reduction follows from the layout, and an invariant kernel's mustn't vary.
     if (auto load = value.getDefiningOp<LoadOp>();
         load && !role->getParentOfType<tile::KernelOp>().isInvariant())
-      axis = contiguousAxis(load.getWindowOp(), context.tensors);
-    return coalescedLayout(tile.getShape(), axis.value_or(tile.getRank() - 1),
-                           SharedLayout::chunkBytes / bytesOf(tile.getElementType()),
-                           role.getWarpgroups());
+      axis = contiguousAxis(load.getWindowOp(), context.tensors).value_or(axis);
+    auto coalesced = [&](ArrayRef<int64_t> shape) {
+      return coalescedLayout(shape, axis, SharedLayout::chunkBytes / bytesOf(tile.getElementType()),
+                             role.getWarpgroups());
+    };
+    // A thread that holds the same places of each part can combine the parts by itself.
+    SmallVector<int64_t> part(tile.getShape());
+    part[axis] = partWidth(value, axis);
+    RegisterLayout whole = coalesced(tile.getShape());
+    if (part[axis] * bytesOf(tile.getElementType()) < sectorBytes || part == tile.getShape())
+      return whole;
+    RegisterLayout byParts = coalesced(part).resized(axis, tile.getDimSize(axis));
+    return byParts.valueCount() <= whole.valueCount() ? byParts : whole;
   }
 
   static void setLayout(Value value, const RegisterLayout &layout) {

@@ -17,9 +17,15 @@ constexpr int64_t mostValuesInFlight = 8;
 } // namespace
 
 bool isWorthFetching(LoadOp load) {
-  auto loop = load->getParentOfType<scf::ForOp>();
-  return loop && tileOf(load) && layoutOf(load).valueCount() > mostValuesInFlight &&
-         contains<MmaOp, TensorMmaOp>(loop);
+  if (!tileOf(load) || layoutOf(load).valueCount() <= mostValuesInFlight)
+    return false;
+  if (auto loop = load->getParentOfType<scf::ForOp>())
+    return contains<MmaOp, TensorMmaOp>(loop);
+  // Where teams take turns, one's loads already run under another's loop.
+  return load->getParentOfType<RoleOp>().getTeams() == 1 &&
+         llvm::any_of(load->getBlock()->getOps<scf::ForOp>(), [&](scf::ForOp loop) {
+           return load->isBeforeInBlock(loop) && contains<WaitOp>(loop);
+         });
 }
 
 BufferType fetchBufferOf(LoadOp load, const PassContext &context) {

@@ -6,7 +6,7 @@
 
 namespace raddle {
 
-/// Whether `load` is in a loop with an MMA, and too large to wait in registers for an iteration.
+/// Whether `load` is in or before a loop of MMAs, and too large to wait in registers.
 bool isWorthFetching(sched::LoadOp load);
 
 /// The buffer in which the copy engine would put the tile.

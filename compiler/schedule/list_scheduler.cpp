@@ -4,6 +4,7 @@
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/resources.h"
 #include "compiler/schedule/buffers.h"
+#include "compiler/schedule/layout_rules.h"
 
 #include "llvm/ADT/SetVector.h"
 
@@ -31,19 +32,11 @@ bool isFetched(Operation *op) {
   return isa_and_present<FetchOp>(op);
 }
 
-/// Whether `op` uses memory in which the team's threads may meet, so that barriers hold it in
-/// place.
-bool sharesMemory(Operation *op) {
-  if (auto await = dyn_cast<AwaitOp>(op))
-    op = await.getPending().getDefiningOp();
-  if (isa_and_present<MmaOp>(op))
-    return llvm::any_of(op->getOperands(), [&](Value operand) {
-      auto alloc = storageOf(operand).getDefiningOp<AllocOp>();
-      return alloc && alloc->getBlock() == op->getBlock();
-    });
-  if (isa_and_present<LoadOp, GatherOp>(op))
-    return isWritable(op->getOperand(0).getDefiningOp<WindowOp>());
-  return isa_and_present<SyncOp, StageOp, WriteOp, ReadOp, StoreOp, ScatterOp, BulkStoreOp>(op);
+bool isSmall(Operation *fetched) {
+  constexpr int64_t mostValues = 16;
+  while (isa<RenameOp>(fetched))
+    fetched = fetched->getOperand(0).getDefiningOp();
+  return layoutOf(fetched->getResult(0)).valueCount() <= mostValues;
 }
 
 class ListScheduler {
@@ -131,12 +124,16 @@ private:
     if (Operation *release = firstReachable(llvm::IsaPred<ReleaseOp>, true, false))
       return release;
     for (bool freely : {true, false})
-      if (Operation *mma = firstReachable(llvm::IsaPred<MmaOp>, freely, true))
-        return mma;
+      if (Operation *mma = firstReachable(llvm::IsaPred<MmaOp>, freely, true)) {
+        // MMAs leave a fetch little of shared memory's time, so a small one goes before the first.
+        Operation *fetch = issueOrder.empty() ? fetchedFor(awaitOf(mma->getResult(0))) : nullptr;
+        return fetch && isSmall(fetch) ? fetch : mma;
+      }
     // A wait may block, and a tile that is fetched or made on demand would only hold registers, so
     // each comes just before its user.
     auto isArithmetic = [&](Operation *op) {
-      return !isa<AwaitOp, WaitOp, SyncOp, SlotBufferOp, TransposeOp>(op) && !isFetched(op) &&
+      return !isa<AwaitOp, WaitOp, AcquireOp, SyncOp, SlotBufferOp, TransposeOp>(op) &&
+             !isFetched(op) &&
              !(op->getNumResults() == 1 && tileOf(op->getResult(0)) &&
                isMadeOnDemand(op->getResult(0)));
     };
@@ -152,7 +149,28 @@ private:
       if (isa<AwaitOp>(op) && !remaining.contains(op->getOperand(0).getDefiningOp()) &&
           (!oldest || issued(op) < issued(oldest)))
         oldest = op;
-    return oldest ? oldest : work ? work : remaining.front();
+    if (!oldest)
+      return work ? work : remaining.front();
+    Operation *fetch = fetchedFor(oldest);
+    return fetch ? fetch : oldest;
+  }
+
+  /// A tile that will be fetched as soon as `await` ends, and may as well arrive meanwhile. A
+  /// small one may be needed only after some arithmetic on each element.
+  Operation *fetchedFor(Operation *await) {
+    llvm::SmallDenseSet<Operation *> results{await};
+    auto isResult = [&](Operation *op) { return results.contains(op); };
+    for (Operation *user : remaining) {
+      if (isa<MmaOp>(user) || llvm::none_of(predecessors[user], isResult))
+        continue;
+      if (isElementwise(user))
+        results.insert(user);
+      bool isDirect = llvm::is_contained(predecessors[user], await);
+      for (Operation *other : predecessors[user])
+        if (remaining.contains(other) && isFetched(other) && (isDirect || isSmall(other)))
+          return other;
+    }
+    return nullptr;
   }
 
   void emit(Operation *op) {
@@ -175,12 +193,38 @@ private:
 
 } // namespace
 
+bool sharesMemory(Operation *op) {
+  if (auto await = dyn_cast<AwaitOp>(op)) {
+    // An MMA of an earlier iteration may read anything.
+    auto mma = await.getPending().getDefiningOp<MmaOp>();
+    return !mma || sharesMemory(mma);
+  }
+  if (isa<MmaOp>(op))
+    return llvm::any_of(op->getOperands(), [&](Value operand) {
+      auto alloc = storageOf(operand).getDefiningOp<AllocOp>();
+      return alloc && alloc->getBlock() == op->getBlock();
+    });
+  if (isa<LoadOp, GatherOp>(op))
+    return isWritable(op->getOperand(0).getDefiningOp<WindowOp>());
+  return isa<SyncOp, StageOp, WriteOp, ReadOp, StoreOp, ScatterOp, BulkStoreOp>(op);
+}
+
 SmallVector<Operation *> predecessorsOf(Operation *op) {
   SmallVector<Operation *> predecessors;
   for (Value operand : op->getOperands())
     predecessors.push_back(operand.getDefiningOp());
   if (auto release = dyn_cast<ReleaseOp>(op))
     llvm::append_range(predecessors, llvm::map_range(release.getReaders(), awaitOf));
+  if (auto commit = dyn_cast<CommitOp>(op))
+    for (Operation *buffer : commit.getSlot().getUsers())
+      if (isa<SlotBufferOp>(buffer))
+        llvm::append_range(predecessors, buffer->getUsers());
+  // Where the consumers are on both sides of a channel, each side's wait needs the other's signal.
+  if (isa<WaitOp, AcquireOp>(op) && channelOf(op).getFiller() == channelOf(op).getReader())
+    for (Operation *signal : channelOf(op)->getUsers())
+      if (isa<CommitOp, ReleaseOp>(signal) && signal->getBlock() == op->getBlock() &&
+          signal->isBeforeInBlock(op))
+        predecessors.push_back(signal);
   if (sharesMemory(op)) {
     for (Operation *earlier = op->getPrevNode(); earlier; earlier = earlier->getPrevNode()) {
       if (isa<SyncOp>(earlier) || (isa<SyncOp>(op) && sharesMemory(earlier)))

@@ -6,10 +6,14 @@
 
 namespace raddle {
 
+/// Whether `op` uses memory in which the team's threads may meet, so that barriers hold it in
+/// place.
+bool sharesMemory(mlir::Operation *op);
+
 /// The ops of its block that must come before `op`.
 llvm::SmallVector<mlir::Operation *> predecessorsOf(mlir::Operation *op);
 
-/// Reorders `ops`, which are consecutive, hold no region or sync, and wait once on each channel.
+/// Reorders `ops`, which are consecutive, hold no region, and wait once on each channel.
 /// Each MMA is issued as soon as it can be, each slot is released as soon as it can be, and a wait
 /// comes as late as it usefully can.
 void listSchedule(llvm::ArrayRef<mlir::Operation *> ops, const Target &target);

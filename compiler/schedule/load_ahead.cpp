@@ -76,9 +76,10 @@ LogicalResult loadAhead(tile::KernelOp kernel, const PassContext &context) {
       continue;
     }
     auto loop = dyn_cast<scf::ForOp>(load->getParentOp());
-    // An integer that a loop carries has no known range.
+    // An integer that a loop carries has no known range but its type's, which is of use only for a
+    // scalar i32.
     if (!loop || llvm::none_of(*loop.getBody(), llvm::IsaPred<MmaOp, TensorMmaOp>) ||
-        getElementTypeOrSelf(load).isInteger())
+        (getElementTypeOrSelf(load).isInteger() && !load.getType().isInteger(32)))
       continue;
     StringRef obstacle = knob.isPinnedOff() ? "pinned so" : obstacleTo(load, loop);
     InFlightDiagnostic note = remark(load.getLoc(), knob.name) << nameOf(load.getWindowOp());
@@ -92,7 +93,7 @@ LogicalResult loadAhead(tile::KernelOp kernel, const PassContext &context) {
   }
   eraseDeadOps(kernel);
   if (!found && knob.isPinnedOn())
-    return decline(knob, kernel.getLoc(), "no loop with an MMA has a load that could be");
+    return decline(knob, kernel.getLoc(), "no loop with an MMA has a load that could start early");
   return success();
 }
 

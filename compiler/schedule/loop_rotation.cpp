@@ -58,7 +58,7 @@ private:
       if (isLate(operand) || loop.isDefinedOutsideOfLoop(operand) || isAwaitedEarly(operand))
         continue;
       Operation *maker = operand.getDefiningOp();
-      if (!maker || !isPure(maker) || maker->getNumRegions() > 0 ||
+      if (!maker || !(isPure(maker) || isa<sched::AllocOp>(maker)) || maker->getNumRegions() > 0 ||
           llvm::any_of(maker->getOperandTypes(), llvm::IsaPred<RankedTensorType>))
         state.insert(operand);
       else if (repeated.insert(maker).second)

@@ -20,8 +20,24 @@ namespace {
 
 /// One past the most items that a grid can have, so that the launch refuses such a count.
 constexpr int64_t tooManyItems = int64_t{1} << 31;
-/// Counting this many outer items takes a block a few microseconds.
+/// Counting this many outer items takes a block some tens of microseconds.
 constexpr int64_t itemsPerGroup = 128;
+/// Work that takes at most this many rounds gains little from being dealt evenly.
+constexpr int64_t fewRounds = 2;
+
+/// Computes `value` again at the builder's place, outside `level`; null if it varies in there.
+Value computeOutside(Value value, tile::ParallelOp level, OpBuilder &builder, IRMapping &mapping) {
+  if (!level.getRegion().isAncestor(value.getParentRegion()) || mapping.contains(value))
+    return mapping.lookupOrDefault(value);
+  Operation *op = value.getDefiningOp();
+  if (!op || !isPure(op) || op->getNumRegions() > 0 ||
+      !llvm::all_of(op->getOperands(), [&](Value operand) {
+        return computeOutside(operand, level, builder, mapping);
+      }))
+    return nullptr;
+  builder.clone(*op, mapping);
+  return mapping.lookup(value);
+}
 
 class WorkMapper {
 public:
@@ -103,12 +119,41 @@ private:
     inlineLevel(work, indices);
   }
 
+  /// A limit on `count` that holds for all items of `outer`, or null.
+  Value limitOf(Value count, tile::ParallelOp outer) {
+    IRMapping mapping;
+    if (Value same = computeOutside(count, outer, rewriter, mapping))
+      return same;
+    auto lesser = count.getDefiningOp<arith::MinSIOp>();
+    if (!lesser)
+      return nullptr;
+    Value limit = limitOf(lesser.getLhs(), outer);
+    return limit ? limit : limitOf(lesser.getRhs(), outer);
+  }
+
+  /// Groups are large, so that uneven items even out. But where the inner counts have a limit
+  /// and the work is short, each group is just large enough for one outer item.
+  Value countGroups(ArrayRef<tile::ParallelOp> levels, Value items, Value clusters) {
+    Value large = scalars.div(items, itemsPerGroup), most = scalars.get(1);
+    for (tile::ParallelOp level : levels.drop_front()) {
+      for (Value count : level.getCounts()) {
+        Value limit = limitOf(count, levels.front());
+        if (!limit)
+          return large;
+        most = extentOf(scalars.mul(most, extentOf(limit)));
+      }
+    }
+    Value small = scalars.div(clusters, extentOf(scalars.ceilDiv(most, order.cluster)));
+    return scalars.select(scalars.less(scalars.mul(small, fewRounds), items), large,
+                          scalars.min(small, items));
+  }
+
   /// Groups of clusters divide the outermost items among them, so that none has many to count.
   void walkOutermost(ArrayRef<tile::ParallelOp> levels, const Box &box) {
     auto [block, blocks] = amongAll();
     Value cluster = scalars.div(block, order.cluster);
     Value clusters = scalars.max(scalars.div(blocks, order.cluster), 1);
-    Value groups = scalars.clamp(scalars.div(box.items, itemsPerGroup), 1, clusters);
+    Value groups = scalars.clamp(countGroups(levels, box.items, clusters), 1, clusters);
     Value group = scalars.mod(cluster, groups);
     Value members = scalars.add(
         scalars.div(scalars.max(scalars.sub(scalars.sub(clusters, 1), group), 0), groups), 1);

@@ -18,8 +18,8 @@ mlir::LogicalResult permuteDepth(tile::KernelOp kernel, const PassContext &conte
 mlir::LogicalResult loadAhead(tile::KernelOp kernel, const PassContext &context);
 mlir::LogicalResult deferSums(tile::KernelOp kernel, const PassContext &context);
 mlir::LogicalResult lowerMovement(tile::KernelOp kernel, const PassContext &context);
-mlir::LogicalResult synchronize(tile::KernelOp kernel, const PassContext &context);
 mlir::LogicalResult planSharedMemory(tile::KernelOp kernel, const PassContext &context);
+mlir::LogicalResult synchronize(tile::KernelOp kernel, const PassContext &context);
 mlir::LogicalResult mapWork(tile::KernelOp kernel, const PassContext &context);
 mlir::LogicalResult specializeWarps(tile::KernelOp kernel, const PassContext &context);
 mlir::LogicalResult pipelineLoops(tile::KernelOp kernel, const PassContext &context);

@@ -14,6 +14,7 @@
 #include "compiler/schedule/loop_rotation.h"
 #include "compiler/schedule/passes.h"
 #include "compiler/schedule/register_budget.h"
+#include "compiler/schedule/shared_operands.h"
 
 using namespace mlir;
 
@@ -138,6 +139,32 @@ void scheduleAroundLoops(Block &block, const Target &target) {
   }
 }
 
+/// Nothing would run beside the work on the last product of an iteration. Of several earlier MMAs
+/// that only the next iteration needs, the last is put behind that product to fill the gap.
+void coverLastProduct(Block &body) {
+  auto awaits = llvm::to_vector(body.getOps<AwaitOp>());
+  auto isForNextIteration = [&](AwaitOp await) {
+    return await->hasOneUse() && *await->user_begin() == body.getTerminator();
+  };
+  if (awaits.empty() || isForNextIteration(awaits.back()))
+    return;
+  Operation *last = awaits.back().getPending().getDefiningOp();
+  llvm::erase_if(awaits, [&](AwaitOp await) {
+    return !isForNextIteration(await) || await->isBeforeInBlock(last);
+  });
+  if (awaits.size() < 2)
+    return;
+  AwaitOp await = awaits.back();
+  auto mma = await.getPending().getDefiningOp<MmaOp>();
+  if (sharesMemory(mma) || !mma->isBeforeInBlock(last))
+    return;
+  mma->moveAfter(last);
+  await->moveBefore(body.getTerminator());
+  for (Operation *user : mma->getUsers())
+    if (isa<ReleaseOp>(user))
+      user->moveBefore(body.getTerminator());
+}
+
 /// A wait takes its channel's next slot, so two on one channel can't change places.
 bool waitsTwiceOnAChannel(scf::ForOp loop) {
   llvm::SmallDenseSet<Value> channels;
@@ -155,19 +182,19 @@ public:
   std::string run() {
     if (llvm::any_of(*loop.getBody(), [](Operation &op) { return op.getNumRegions() > 0; }))
       return "its body has control flow of its own";
-    if (contains<AcquireOp>(loop))
+    if (loadsForItself(loop))
       return "its warpgroups fill their own channels";
     if (waitsTwiceOnAChannel(loop))
       return "an iteration takes several slots of one channel";
-    if (contains<SyncOp>(loop)) {
-      scheduleInPlace();
-      return "its warpgroups wait for one another, so MMAs overlap only within an iteration";
-    }
+    if (!waitsForConsumers(loop).empty())
+      return lagSharedProducts();
 
     std::string obstacle = "no order of its MMAs is faster";
-    LoopTiming sequential = time(loop), best = sequential;
+    LoopTiming sequential = time(loop), best = contains<SyncOp>(loop) ? timeInPlace() : sequential;
     std::optional<OpSet> chosen;
     for (OpSet &late : hasSpareStages() ? candidateCuts(loop) : SmallVector<OpSet>()) {
+      if (leavesNoSlotToFill(late))
+        continue;
       RotatedLoop trial = rotateLoop(loop, late);
       scheduleAroundLoops(*trial.steady.getBody(), context.target);
       LoopTiming timing = time(trial.steady);
@@ -179,7 +206,7 @@ public:
       trial.guard.erase();
     }
     if (!chosen) {
-      scheduleInPlace();
+      scheduleInPlace(*loop.getBody());
       return hasSpareStages() ? obstacle : "a channel has only one stage";
     }
     remark(loop.getLoc(), "overlap")
@@ -200,16 +227,59 @@ private:
                         [](WaitOp wait) { return wait.getChannelOp().getStages() > 1; });
   }
 
+  /// Each iteration ends with the products of what the warpgroups shared in the one before, so
+  /// that none waits for another that is less than an iteration behind.
+  std::string lagSharedProducts() {
+    OpSet late =
+        latePart(*loop.getBody(), llvm::to_vector_of<Operation *>(waitsForConsumers(loop)));
+    auto isLoaded = [](Operation *op) {
+      return isa<WaitOp>(op) && channelOf(op).getFiller() != Party::Consumer;
+    };
+    if (contains<SyncOp>(loop) || llvm::any_of(late, isLoaded)) {
+      scheduleInPlace(*loop.getBody());
+      return "its warpgroups wait for one another, so MMAs overlap only within an iteration";
+    }
+    remark(loop.getLoc(), "overlap") << "products of shared tiles run an iteration late";
+    RotatedLoop rotated = rotateLoop(loop, late);
+    Block &body = *rotated.steady.getBody();
+    body.getOperations().splice(std::prev(body.end()), body.getOperations(), body.begin(),
+                                rotated.firstEarly->getIterator());
+    loop->replaceAllUsesWith(rotated.guard);
+    loop.erase();
+    eraseDeadOps(rotated.guard);
+    scheduleInPlace(body);
+    scheduleAroundLoops(*rotated.guard.thenBlock(), context.target);
+    return "";
+  }
+
+  /// A slot that both parts multiply is held through two iterations, and a third must be loading.
+  bool leavesNoSlotToFill(const OpSet &late) {
+    return llvm::any_of(loop.getOps<ReleaseOp>(), [&](ReleaseOp release) {
+      auto isLate = [&](Value pending) { return late.contains(pending.getDefiningOp()); };
+      return release.getChannelOp().getStages() < 3 && llvm::any_of(release.getReaders(), isLate) &&
+             !llvm::all_of(release.getReaders(), isLate);
+    });
+  }
+
+  LoopTiming timeInPlace() {
+    auto trial = cast<scf::ForOp>(OpBuilder(loop).clone(*loop));
+    scheduleInPlace(*trial.getBody());
+    LoopTiming timing = time(trial);
+    trial.erase();
+    return timing;
+  }
+
   /// MMAs that are issued sooner hold their registers longer. If too many, each stays behind
   /// the arithmetic that was written before it.
-  void scheduleInPlace() {
-    Block &body = *loop.getBody();
+  void scheduleInPlace(Block &body) {
     auto need = [&] { return peakRegisters(*role.getBody(), role.getTeamThreads()); };
     SmallVector<Operation *> written = opsOf(body);
     int64_t before = need();
     scheduleAroundLoops(body, context.target);
-    if (need() <= std::max(budget, before))
+    if (need() <= std::max(budget, before)) {
+      coverLastProduct(body);
       return finishArithmeticBefore(body, llvm::IsaPred<AwaitOp>, context.target);
+    }
     for (Operation *op : written)
       op->moveBefore(body.getTerminator());
     SmallVector<Operation *> run;
@@ -244,9 +314,13 @@ LogicalResult pipelineLoops(tile::KernelOp kernel, const PassContext &context) {
   const Knob &knob = context.knobs.overlap;
   if (contains<TensorMmaOp>(kernel))
     return success();
-  if (knob.isPinnedOff())
-    return decline(knob, kernel.getLoc(), "");
   SmallVector<scf::ForOp> loops = collect<scf::ForOp>(consumerOf(kernel));
+  // A lag takes no registers for tiles, so it stays where those have run out.
+  if (knob.isPinnedOff()) {
+    llvm::erase_if(loops, [](scf::ForOp loop) { return waitsForConsumers(loop).empty(); });
+    if (loops.empty())
+      return decline(knob, kernel.getLoc(), "");
+  }
   // The outermost loop is the one over work items.
   llvm::erase_if(loops, [](scf::ForOp loop) {
     bool multiplies = collect<scf::ForOp>(loop).size() == 1 ? contains<MmaOp>(loop)

@@ -1,6 +1,7 @@
-// Divides shared memory. Allocations whose lives don't overlap share bytes, channels that a loop
-// reads get as many stages as then fit, and stores get what is left or borrow a channel's slot.
-// A loop's large loads into registers get channels too, while each can still have two stages.
+// Divides shared memory. Allocations whose lives don't overlap share bytes, unless they are small.
+// Channels that a loop reads get as many stages as then fit, and stores get what is left or borrow
+// a channel's slot. While there is room, large loads into registers get channels too, and so do
+// operands that the warpgroups make for one another.
 //
 //     sched.channel "k" stages 1              sched.channel "k" stages 2 at 32768
 //     sched.load %window                      sched.fetch %channel[%slot]
@@ -10,6 +11,7 @@
 #include "compiler/schedule/bulk_stores.h"
 #include "compiler/schedule/fetched_loads.h"
 #include "compiler/schedule/passes.h"
+#include "compiler/schedule/shared_operands.h"
 
 #include "llvm/ADT/StringExtras.h"
 
@@ -22,8 +24,13 @@ namespace {
 constexpr int64_t usefulStages = 8;
 constexpr int64_t barrierBytesPerStage = 16;
 
-/// Gives each allocation the lowest offset that is free throughout its life. Returns the total.
-int64_t packAllocations(RoleOp role, DenseMap<Operation *, int64_t> &offsets) {
+/// Bytes that are reused need a barrier between their uses. This many more may be spent on
+/// avoiding that, while the channels keep this many stages.
+constexpr int64_t mostBytesForRoom = 8 << 10, enoughStages = 4;
+
+/// Gives each allocation the lowest offset that is free throughout its life, or if `roomy` bytes of
+/// its own. Returns the total.
+int64_t packAllocations(RoleOp role, DenseMap<Operation *, int64_t> &offsets, bool roomy) {
   DenseMap<Operation *, int64_t> time;
   role.walk([&](Operation *op) { time.try_emplace(op, time.size()); });
   struct Placed {
@@ -38,7 +45,7 @@ int64_t packAllocations(RoleOp role, DenseMap<Operation *, int64_t> &offsets) {
     for (const Placed &placed : live)
       if (placed.begin < offset + bytes)
         offset = std::max(offset, placed.end);
-    Operation *lastUse = spanIn(*alloc->getBlock(), usersOfMemory(alloc)).second;
+    Operation *lastUse = roomy ? role : spanIn(*alloc->getBlock(), usersOfMemory(alloc)).second;
     live.push_back({offset, offset + bytes, time[lastUse]});
     offsets[alloc] = offset;
     total = std::max(total, offset + bytes);
@@ -60,7 +67,7 @@ class SharedMemoryPlanner {
 public:
   SharedMemoryPlanner(tile::KernelOp kernel, const PassContext &context)
       : kernel(kernel), role(consumerOf(kernel)), context(context), teams(role.getTeams()) {
-    teamBytes = packAllocations(role, offsets);
+    teamBytes = packAllocations(role, offsets, /*roomy=*/false);
     for (ChannelOp channel : kernel.getOps<ChannelOp>()) {
       if (channel.getBuffers().empty())
         signalBytes += channel.getStages() * channel.getParts() * barrierBytesPerStage;
@@ -70,7 +77,7 @@ public:
   }
 
   LogicalResult plan() {
-    if (failed(planFetches()))
+    if (failed(planFetches(/*isInLoop=*/true)) || failed(planFetches(/*isInLoop=*/false)))
       return failure();
     if (streamed.empty())
       std::swap(streamed, resident);
@@ -79,9 +86,9 @@ public:
       return decline(knob, role.getLoc(), "no load goes to the tensor cores through a channel");
     if (spare(knob.pin.value_or(1)) < 0)
       return refuse(knob.pin.value_or(1));
-    stages = knob.pin.value_or(1);
-    while (!knob.pin && stages < usefulStages && spare(stages + 1) >= 0)
-      ++stages;
+    planSharedOperands();
+    spreadAllocations();
+    stages = mostStages();
     if (failed(planStores()))
       return failure();
     place();
@@ -101,18 +108,35 @@ private:
            residentStages * stageBytes(resident) - streamedStages * stageBytes(streamed);
   }
 
-  LogicalResult planFetches() {
+  int64_t mostStages() const {
+    int64_t count = 1;
+    while (count < usefulStages && spare(count + 1) >= 0)
+      ++count;
+    return context.knobs.stages.pin.value_or(count);
+  }
+
+  void spreadAllocations() {
+    DenseMap<Operation *, int64_t> spread;
+    int64_t more = packAllocations(role, spread, /*roomy=*/true) - teamBytes;
+    int64_t kept = context.knobs.stages.pin.value_or(std::min(mostStages(), enoughStages));
+    if (more > mostBytesForRoom || spare(kept) < teams * more)
+      return;
+    offsets = std::move(spread);
+    teamBytes += more;
+  }
+
+  LogicalResult planFetches(bool isInLoop) {
     const Knob &knob = context.knobs.loadAhead;
-    int64_t least = context.knobs.stages.pin.value_or(2);
     for (LoadOp load : collect<LoadOp>(role)) {
-      if (!isWorthFetching(load))
+      if (!isWorthFetching(load) || isInLoop != (load->getParentOfType<scf::ForOp>() != nullptr))
         continue;
       std::string name = nameOf(load.getWindowOp());
+      int64_t least = context.knobs.stages.pin.value_or(isInLoop ? 2 : ampleStages());
+      int64_t bytes = bufferBytes(fetchBufferOf(load, context)) + barrierBytesPerStage;
       StringRef obstacle = fetchObstacle(load, context);
-      if (obstacle.empty() && spare(least) < least * (bufferBytes(fetchBufferOf(load, context)) +
-                                                      barrierBytesPerStage)) {
+      if (obstacle.empty() && spare(least) < (isInLoop ? least : 1) * bytes) {
         obstacle = "shared memory has no room for it";
-        if (knob.isPinnedOn())
+        if (knob.isPinnedOn() && isInLoop)
           return decline(knob, load.getLoc(), "shared memory has no room for " + name);
       }
       InFlightDiagnostic note = remark(load.getLoc(), knob.name) << name;
@@ -121,19 +145,44 @@ private:
         continue;
       }
       note << " is loaded ahead by the copy engine, and fetched from shared memory";
-      streamed.insert(streamed.begin(), fetchThroughChannel(load, context));
+      SmallVector<ChannelOp> &channels = isInLoop ? streamed : resident;
+      channels.insert(channels.begin(), fetchThroughChannel(load, context));
     }
     return success();
   }
 
-  /// Once a loop's loads are far enough ahead, memory serves better at the ends of a work item.
-  void giveUpStagesFor(int64_t bytes) {
+  /// Only pipeline-loops makes use of the slack that a channel gives, and only beside a producer.
+  void planSharedOperands() {
+    const Knobs &knobs = context.knobs;
+    if (role.getWarpgroups() == 1 || streamed.empty() ||
+        (knobs.overlap.isPinnedOff() && !knobs.overlap.hasRetreated) ||
+        knobs.specialize.isPinnedOff() || knobs.stages.pin == 1)
+      return;
+    int64_t least = knobs.stages.pin.value_or(2);
+    for (StageOp stage : collect<StageOp>(role)) {
+      int64_t bytes = bufferBytes(stage.getBuffer().getType()) + barrierBytesPerStage;
+      if (!feedsOnlyStores(stage) || spare(least) < least * bytes)
+        continue;
+      remark(stage.getLoc(), knobs.overlap.name)
+          << "the warpgroups share this tile through a channel, and so needn't keep step";
+      streamed.insert(streamed.begin(), stageThroughChannel(stage, "staged", Party::Consumer));
+      offsets.clear();
+      teamBytes = packAllocations(role, offsets, /*roomy=*/false);
+    }
+  }
+
+  /// Once a loop's loads are this far ahead, memory serves better at the ends of a work item.
+  int64_t ampleStages() const {
     int64_t cycles = 1;
     for (ChannelOp channel : streamed)
       for (Operation *user : channel->getUsers())
-        cycles = std::max<int64_t>(cycles, role.getWarpgroups() *
+        cycles = std::max<int64_t>(cycles, RoleOp(role).getWarpgroups() *
                                                cyclesOf(*user->getBlock(), context.target).tensor);
-    int64_t ample = 1 + llvm::divideCeilSigned(context.target.loadLatency, cycles);
+    return 1 + llvm::divideCeilSigned(context.target.loadLatency, cycles);
+  }
+
+  void giveUpStagesFor(int64_t bytes) {
+    int64_t ample = ampleStages();
     while (!context.knobs.stages.pin && stages > ample && spare(stages) < bytes)
       --stages;
   }
@@ -150,6 +199,12 @@ private:
                     stageBytes(resident));
     // Only a slot that the consumers wait for can be lent to them.
     ChannelOp lender = streamed.empty() ? nullptr : streamed.back();
+    auto isLarge = [&](ChannelOp channel) {
+      return channel.getBufferType(0).getLayout().bytes() >= stores.leastBytes();
+    };
+    for (ChannelOp channel : llvm::reverse(streamed))
+      if (!isLarge(lender) && channel.getReader() == Party::Consumer && isLarge(channel))
+        lender = channel;
     if (lender && lender.getReader() != Party::Consumer) {
       lender = nullptr;
       while (!context.knobs.stages.pin && stages > 2 && spare(stages) < stores.leastBytes())
@@ -164,8 +219,7 @@ private:
       return success();
     }
     // A team may wait on a channel only during its turn.
-    if (!lender || teams > 1 || stores.anyInLoop() ||
-        lender.getBufferType(0).getLayout().bytes() < stores.leastBytes())
+    if (!lender || teams > 1 || stores.anyInLoop() || !isLarge(lender))
       return decline(knob, role.getLoc(), "no shared memory is left to stage them in");
     stores.stageInSlots(lender);
     return success();

@@ -7,9 +7,11 @@
 //                                          %d = sched.await %pending
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/queries.h"
+#include "compiler/analysis/resources.h"
 #include "compiler/schedule/layout_rules.h"
 #include "compiler/schedule/mma_tiling.h"
 #include "compiler/schedule/passes.h"
+#include "compiler/schedule/register_budget.h"
 #include "compiler/transforms/scalar_builder.h"
 
 #include <numeric>
@@ -54,10 +56,25 @@ bool feedsLeftOperand(Operation *dot) {
   return false;
 }
 
+/// Whether all products have so few rows that their transposes repay the exchanges between warps
+/// that those need. It is all or none, since each hands its layout to the next.
+bool areAllThin(RoleOp role, const Target &target) {
+  constexpr int64_t leastPadding = 4;
+  return !target.hasTensorMemory() &&
+         llvm::all_of(collect<tile::DotOp>(role), [&](tile::DotOp dot) {
+           const MmaAtom *atom = atomOf(dot, target);
+           return !atom || (leastPadding * tileOf(dot).getDimSize(0) <= atom->rows() &&
+                            tileOf(dot).getDimSize(1) >= atom->rows());
+         });
+}
+
 class MmaSelector {
 public:
   MmaSelector(RoleOp role, const PassContext &context)
-      : rewriter(role), warpgroups(role.getWarpgroups()), context(context) {}
+      : rewriter(role), warpgroups(role.getWarpgroups()),
+        freeRegisters(tileRegisters(context.target, role.getTotalWarpgroups(), true) -
+                      peakRegisters(*role.getBody(), role.getTeamThreads())),
+        isThin(areAllThin(role, context.target)), context(context) {}
 
   template <typename Dot>
   void selectMma(Dot dot, const MmaAtom &atom, ValueRange scales = {}) {
@@ -144,8 +161,8 @@ private:
     bool fillsTensorMemory =
         context.target.hasTensorMemory() && rhs.extent(1) >= context.target.tensorColumns;
     bool isFree = lhs.isLoaded() && rhs.isLoaded() && !(atom.lhs && feedsLeftOperand(dot));
-    if (knob.pin || !(isFree || fillsTensorMemory))
-      return knob.isPinnedOn();
+    if (knob.pin || isThin || !(isFree || fillsTensorMemory))
+      return knob.pin.value_or(isThin);
     auto area = [&](int64_t rows, int64_t columns) {
       MmaTiling tiling(atom, rows, columns, warpgroups);
       return tiling.paddedRows() * tiling.paddedColumns();
@@ -154,12 +171,16 @@ private:
   }
 
   /// A tile that was computed for this dot is multiplied where it is. One made before the loop
-  /// would hold its registers throughout, so it goes to shared memory once.
-  static bool staysInRegisters(Operand lhs, Operation *dot, const MmaAtom &atom,
-                               const MmaTiling &tiling) {
+  /// holds its registers throughout, so it goes to shared memory unless as many again are free.
+  bool staysInRegisters(Operand lhs, Operation *dot, const MmaAtom &atom,
+                        const MmaTiling &tiling) const {
+    if (!atom.lhs || tiling.splitsColumns() || lhs.isTransposed || lhs.isLoaded())
+      return false;
     auto loop = dot->getParentOfType<scf::ForOp>();
-    return atom.lhs && !tiling.splitsColumns() && !lhs.isTransposed && !lhs.isLoaded() &&
-           !(loop && loop.isDefinedOutsideOfLoop(lhs.tile));
+    int64_t bytes =
+        tiling.lhs(lhs.extent(1)).valueCount() * bytesOf(tileOf(lhs.tile).getElementType());
+    return !loop || !loop.isDefinedOutsideOfLoop(lhs.tile) ||
+           (!context.target.hasTensorMemory() && bytes <= 4 * freeRegisters);
   }
 
   /// Puts an operand in shared memory. Its other axis than `depthAxis` is padded to `padded`, and
@@ -185,12 +206,15 @@ private:
 
     auto type = rewriter.getType<BufferType>(tile, layout);
     Location location = operand.tile.getLoc();
-    Value &buffer = staged[{operand.tile, type}];
-    if (!buffer) {
+    StageOp &writer = staged[{operand.tile, type}];
+    if (!writer) {
       rewriter.setInsertionPointAfterValue(operand.tile);
-      buffer = AllocOp::create(rewriter, location, type, layout.bytes());
-      StageOp::create(rewriter, location, operand.tile, buffer);
+      writer = StageOp::create(rewriter, location, operand.tile,
+                               AllocOp::create(rewriter, location, type, layout.bytes()));
     }
+    if (layout.shape[depth] != tile.getDimSize(depth))
+      writer.setZeroed(true);
+    Value buffer = writer.getBuffer();
     if (!operand.isTransposed)
       return buffer;
     rewriter.setInsertionPointAfterValue(buffer);
@@ -198,9 +222,10 @@ private:
   }
 
   IRRewriter rewriter;
-  int64_t warpgroups;
+  int64_t warpgroups, freeRegisters;
+  bool isThin;
   const PassContext &context;
-  DenseMap<std::pair<Value, Type>, Value> staged;
+  DenseMap<std::pair<Value, Type>, StageOp> staged;
 };
 
 } // namespace

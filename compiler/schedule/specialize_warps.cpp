@@ -45,6 +45,30 @@ void prefetchWhileWaiting(RoleOp producer) {
   }
 }
 
+/// Gives each channel's ops to one of `warps`. If some must share, those that are filled once for
+/// a work item do, since behind a loop's channel they couldn't start before its end.
+SmallVector<SmallVector<Operation *>> dealByChannel(ArrayRef<Operation *> ops, size_t warps) {
+  llvm::SetVector<Operation *> channels, looped;
+  for (Operation *op : ops) {
+    channels.insert(channelOf(op));
+    // The outermost loop is the one over work items.
+    auto loop = op->getParentOfType<scf::ForOp>();
+    if (loop && loop->getParentOfType<scf::ForOp>())
+      looped.insert(channelOf(op));
+  }
+  bool separates = warps > 1 && channels.size() > warps && looped.size() < channels.size();
+  size_t loopWarps = separates ? std::min(looped.size(), warps - 1) : 0, inLoop = 0, others = 0;
+  DenseMap<Operation *, size_t> warpOf;
+  for (Operation *channel : channels)
+    warpOf[channel] = separates && looped.contains(channel)
+                          ? inLoop++ % loopWarps
+                          : loopWarps + others++ % (warps - loopWarps);
+  SmallVector<SmallVector<Operation *>> byWarp(warps);
+  for (Operation *op : ops)
+    byWarp[warpOf[channelOf(op)]].push_back(op);
+  return byWarp;
+}
+
 class RoleSplitter {
 public:
   explicit RoleSplitter(RoleOp consumer)
@@ -99,12 +123,8 @@ private:
     int64_t issuers = work[Party::Issuer].empty() ? 0 : parts;
     int64_t warps = warpgroupSize / warpSize - issuers;
     if (llvm::all_of(collect<CopyOp>(consumer), [](CopyOp copy) { return copy.getBulk(); })) {
-      SmallVector<SmallVector<Operation *>> byWarp(work[Party::Relay].empty() ? warps : 1);
-      DenseMap<Operation *, size_t> ordinals;
-      for (Operation *op : work[Party::Loader])
-        byWarp[ordinals.try_emplace(channelOf(op), ordinals.size()).first->second % byWarp.size()]
-            .push_back(op);
-      for (auto [warp, ops] : llvm::enumerate(byWarp))
+      for (auto [warp, ops] : llvm::enumerate(
+               dealByChannel(work[Party::Loader], work[Party::Relay].empty() ? warps : 1)))
         addCrew(ops, warp, 1, true);
       addCrew(work[Party::Relay], 1, warps - 1, false);
     } else {
@@ -139,12 +159,13 @@ private:
   std::map<Party, SmallVector<Operation *>> work;
 };
 
-/// An issuer's releases land after it has gone on, and the block must still be there. So whoever
-/// fills the channel ends by waiting for every slot. A signal is followed by a sum, and needs none.
+/// The releases of an issuer or of another block land after it has gone on, and this block must
+/// still be there. So whoever fills the channel ends by waiting for every slot. A signal is
+/// followed by a sum, and needs none.
 void awaitLastReleases(tile::KernelOp kernel) {
   for (ChannelOp channel : kernel.getOps<ChannelOp>()) {
-    if (channel.getReader() != Party::Issuer ||
-        (channel.getBuffers().empty() && channel.getSlotColumns() == 0))
+    bool isSignal = channel.getBuffers().empty() && channel.getSlotColumns() == 0;
+    if (!channel.getMulticast() && (channel.getReader() != Party::Issuer || isSignal))
       continue;
     Operation *filler = *llvm::find_if(channel->getUsers(), llvm::IsaPred<AcquireOp>);
     while (!isa<CrewOp, RoleOp>(filler))

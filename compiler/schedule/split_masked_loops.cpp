@@ -1,6 +1,6 @@
 // Splits a loop where its masks cover whole tiles, and drops them there. The parts carry the same
 // state, so a pipeline runs on through them. An iteration that pipelining peeled off branches
-// around its mask instead.
+// around its mask instead. A mask from outside the loop sends all iterations to one part.
 //
 //     for j in 0:n {                           for j in 0:whole { f(x) }
 //       f(where(mask(-128 j + b), x, y))   →   for j in whole:n {
@@ -37,6 +37,12 @@ std::optional<Coverage> coverageOf(MaskOp mask, scf::ForOp loop, OpBuilder &buil
                    : Coverage{.end = scalars.add(quotient, 1)};
 }
 
+/// A mask from outside the loop is whole in all its iterations, or in none.
+Coverage coverageOfInvariant(MaskOp mask, scf::ForOp loop, ScalarBuilder &scalars) {
+  Value cuts = scalars.less(mask.getBound(), mask.getExtremes().second);
+  return {.begin = scalars.select(cuts, loop.getUpperBound(), loop.getLowerBound())};
+}
+
 Coverage intersection(Coverage a, Coverage b, ScalarBuilder &scalars) {
   return {a.begin && b.begin ? scalars.max(a.begin, b.begin)
           : a.begin          ? a.begin
@@ -55,16 +61,19 @@ Coverage partOfUnion(Coverage a, Coverage b, ScalarBuilder &scalars) {
   return a.begin ? a : b;
 }
 
-/// The outermost conditions of the loop that are made of masks which move with its index.
+/// The outermost conditions in the loop that are made of masks.
 Coverages findCoverages(scf::ForOp loop) {
   OpBuilder builder(loop);
   ScalarBuilder scalars(builder, loop.getLoc());
   Coverages known;
   for (Operation &op : *loop.getBody()) {
     SmallVector<Coverage> parts;
-    for (Value operand : op.getOperands())
+    for (Value operand : op.getOperands()) {
+      if (auto mask = operand.getDefiningOp<MaskOp>(); mask && loop.isDefinedOutsideOfLoop(mask))
+        known.insert({operand, coverageOfInvariant(mask, loop, scalars)});
       if (known.contains(operand))
         parts.push_back(known[operand]);
+    }
     std::optional<Coverage> coverage;
     if (auto mask = dyn_cast<MaskOp>(op))
       coverage = coverageOf(mask, loop, builder);
@@ -101,11 +110,12 @@ void split(scf::ForOp loop, const Coverages &coverages) {
     part.setUpperBound(to);
     part.getInitArgsMutable().assign(state);
     state = part.getResults();
+    return part;
   };
   IRMapping head, whole, tail;
   if (wholeBegin != begin)
     addPart(begin, wholeBegin, head);
-  addPart(wholeBegin, wholeEnd, whole);
+  scf::ForOp unmasked = addPart(wholeBegin, wholeEnd, whole);
   if (wholeEnd != end)
     addPart(wholeEnd, end, tail);
 
@@ -113,7 +123,8 @@ void split(scf::ForOp loop, const Coverages &coverages) {
   for (auto [condition, coverage] : coverages) {
     Value allTrue = arith::ConstantOp::create(builder, loop.getLoc(),
                                               DenseElementsAttr::get(tileOf(condition), true));
-    whole.lookup(condition).replaceAllUsesWith(allTrue);
+    whole.lookupOrDefault(condition).replaceUsesWithIf(
+        allTrue, [&](OpOperand &use) { return unmasked->isProperAncestor(use.getOwner()); });
   }
   loop->replaceAllUsesWith(state);
   loop.erase();
@@ -183,7 +194,7 @@ LogicalResult splitMaskedLoops(tile::KernelOp kernel, const PassContext &context
     llvm::for_each(collect<arith::SelectOp>(kernel), skipWhereWhole);
   eraseDeadOps(kernel);
   if (found ? knob.isPinnedOff() : knob.isPinnedOn())
-    return decline(knob, kernel.getLoc(), "no innermost loop has a mask that moves with its index");
+    return decline(knob, kernel.getLoc(), "no innermost loop has a mask");
   return success();
 }
 

@@ -15,6 +15,7 @@
 #include "compiler/schedule/mma_tiling.h"
 #include "compiler/schedule/passes.h"
 #include "compiler/schedule/resident_sums.h"
+#include "compiler/schedule/shared_operands.h"
 #include "compiler/transforms/scalar_builder.h"
 
 using namespace mlir;
@@ -73,19 +74,7 @@ public:
       : role(role), parts(parts), target(target), builder(role.getLoc(), role) {}
 
   /// What the consumers put in shared memory reaches the issuer through a channel too.
-  void handOver(StageOp stage) {
-    builder.setLoc(stage.getLoc());
-    builder.setInsertionPoint(role);
-    Type type = stage.getBuffer().getType();
-    auto channel =
-        ChannelOp::create(builder, nameFor("staged"), Party::Consumer, Party::Issuer, type);
-    builder.setInsertionPoint(stage);
-    Value free = AcquireOp::create(builder, channel);
-    StageOp::create(builder, stage.getValue(),
-                    SlotBufferOp::create(builder, type, channel, free, 0));
-    CommitOp::create(builder, channel, free);
-    readThrough(channel, stage);
-  }
+  void handOver(StageOp stage) { stageThroughChannel(stage, nameFor("staged"), Party::Issuer); }
 
   /// Reads of sums are laid out before anything changes, since that depends on their users.
   RegisterLayout layoutFor(const ResidentSum &sum) {

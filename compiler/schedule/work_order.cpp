@@ -1,6 +1,7 @@
 #include "compiler/schedule/work_order.h"
 
 #include "compiler/analysis/access.h"
+#include "compiler/analysis/card.h"
 #include "compiler/analysis/linear_form.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/ranges.h"
@@ -111,7 +112,8 @@ private:
     } else if (order.axes.size() > 1 && sharedBytes(order.axes[1]) > 0) {
       // The band that touches the fewest bytes while every SM has an item.
       double ratio = static_cast<double>(sharedBytes(order.axes[0])) / sharedBytes(order.axes[1]);
-      order.band = int64_t{1} << std::lround(std::log2(context.target.multiprocessors * ratio) / 2);
+      order.band = int64_t{1} << std::lround(
+                       std::log2(cardFor(context.target.name).multiprocessors * ratio) / 2);
       note << ", in bands of " << order.band << ", since both of two indices share loads";
     }
     return success();
@@ -147,8 +149,16 @@ private:
                      "the cache keeps up with the loads, and blocks run better apart");
 
     Value index = work.getIndices()[order.axes[0]];
+    // Neighbours must take the same slots, also where a channel lends one to a store.
+    auto isSameForNeighbours = [&](CopyOp copy) {
+      Slice slice(copy.getOperation());
+      for (Operation *user : copy.getChannel().getUsers())
+        if (isa<AcquireOp>(user))
+          slice.add(user);
+      return !slice.contains(index);
+    };
     for (CopyOp copy : streams)
-      if (copy.getBulk() && !Slice(copy.getOperation()).contains(index) &&
+      if (copy.getBulk() && isSameForNeighbours(copy) &&
           copiedRows(copy.getWindowOp(), copy.getBufferType()) %
                   (size * SharedLayout::rowsPerAtom) ==
               0)

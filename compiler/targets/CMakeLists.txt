@@ -2,7 +2,7 @@ raddle_library(raddle_targets
   SOURCES registry.cpp
           blackwell/target.cpp blackwell/tcgen05.cpp blackwell/tensor_memory.cpp blackwell/tensor_mma.cpp
           common/boxes.cpp common/bulk_loads.cpp common/bulk_stores.cpp
-          common/casts.cpp common/channels.cpp common/dispatch.cpp
+          common/casts.cpp common/channels.cpp common/cursors.cpp common/dispatch.cpp
           common/division.cpp common/elementwise.cpp common/emitter.cpp common/global_memory.cpp
           common/guarded_arithmetic.cpp common/lane_programs.cpp common/lowering.cpp
           common/math_functions.cpp common/memory_access.cpp common/parameters.cpp

@@ -101,9 +101,15 @@ def Sched_AllocOp : Sched_Op<"alloc"> {
 }
 
 def Sched_StageOp : Sched_Op<"stage"> {
-  let summary = "Writes a tile into a buffer, zeros in its padding, for an MMA to read after a sync";
-  let arguments = (ins Sched_Tile:$value, Sched_BufferType:$buffer);
-  let assemblyFormat = "$value `,` $buffer attr-dict `:` type($value) `,` type($buffer)";
+  let summary = "Writes a tile into a buffer, for an MMA to read after a sync";
+  let description = [{
+    The buffer's padding is `zeroed` where an MMA sums over it. Any other padding reaches only that
+    of the product.
+  }];
+  let arguments = (ins Sched_Tile:$value, Sched_BufferType:$buffer, UnitAttr:$zeroed);
+  let assemblyFormat = [{
+    $value `,` $buffer (`zeroed` $zeroed^)? attr-dict `:` type($value) `,` type($buffer)
+  }];
   let hasVerifier = 1;
 }
 

@@ -90,7 +90,8 @@ Action decodeClusterBarrier(Decoder &decoder) {
       warp.fail(Fault::BarrierMisuse, "barrier.cluster.arrive is repeated with no wait between");
     WarpBarrier &barrier = warp.cluster.barrier;
     warp.clusterTicket = barrier.generation;
-    barrier.arrivedClock.join(relaxed ? warp.timeline.relaxed() : warp.timeline.clock());
+    barrier.arrivedClock.join(relaxed ? warp.timeline.relaxed(/*withRemote=*/false)
+                                      : warp.timeline.clock());
     ++barrier.arrived;
     barrier.finishIfComplete(warp.cluster.liveWarps());
     return Flow::Next;
@@ -128,7 +129,9 @@ Action decodeArrive(Decoder &decoder, Space space) {
       if (expects)
         barrier.expectBytes(number, warp.site());
       barrier.arrive(expects ? 1 : number,
-                     relaxed ? warp.timeline.relaxed() : warp.timeline.release(lanes), warp.site());
+                     relaxed ? warp.timeline.relaxed(/*withRemote=*/true)
+                             : warp.timeline.release(lanes),
+                     warp.site());
     });
     warp.registers.write(state, lanes, phases);
     warp.cluster.futile = {};

@@ -54,14 +54,14 @@ void SharedMemory::checkOrder(uint32_t address, const Access &earlier, const Acc
   };
   if (!clock.covers(earlier.event) && !needNoBarrier(earlier, later, options))
     report(Fault::Race, "nothing orders two accesses to");
-  bool needsFence = earlier.kind == Access::Kind::Store || earlier.kind == Access::Kind::Atomic;
-  if (later.async() && needsFence && !clock.coversFenced(earlier.event))
+  if (later.async() && earlier.needsProxyFence && !clock.coversFenced(earlier.event))
     report(Fault::MissingFence, "no fence.proxy.async lies between two accesses to");
 }
 
 void SharedMemory::touch(uint32_t address, uint32_t bytes, Access access, const Clock &clock) {
   checkRange(address, bytes, bytes, access.site);
   access.bytes = lowBits(bytes) << address % cellBytes;
+  access.needsProxyFence = !access.async() && access.kind != Access::Kind::Allocation;
   std::vector<Access> &cell = history[address / cellBytes];
   bool overwrites = access.writes() && access.kind != Access::Kind::Atomic;
   bool shared = false;
@@ -70,6 +70,8 @@ void SharedMemory::touch(uint32_t address, uint32_t bytes, Access access, const 
     if (earlier.bytes & access.bytes) {
       if (earlier.writes() || access.writes())
         checkOrder(address, earlier, access, clock);
+      if (earlier.kind == Access::Kind::Allocation && !access.writes())
+        access.needsProxyFence = false;
       bool repeats = earlier.event.agent == access.event.agent && earlier.kind == access.kind;
       if (repeats && !overwrites)
         shared |= earlier.lane != access.lane && !clock.covers(earlier.event);

@@ -7,7 +7,7 @@
 namespace raddle::simulator {
 
 struct Access {
-  /// `Allocation` is the store of a `tcgen05.alloc`, which needs no proxy fence.
+  /// `Allocation` is the store of a `tcgen05.alloc`. Neither it nor its readers need a proxy fence.
   enum class Kind : uint8_t { Load, Store, Atomic, Allocation, AsyncLoad, AsyncStore };
   static constexpr int8_t severalLanes = -1;
 
@@ -15,7 +15,9 @@ struct Access {
   Event event; ///< The access is over for whoever knows of this.
   Kind kind = Kind::Load;
   int8_t lane = severalLanes;
-  uint16_t bytes = 0; ///< A mask of those in its cell. SharedMemory sets it.
+  // SharedMemory sets the rest.
+  uint16_t bytes = 0; ///< A mask of those in its cell.
+  bool needsProxyFence = false;
 
   bool writes() const { return kind != Kind::Load && kind != Kind::AsyncLoad; }
   bool async() const { return kind >= Kind::AsyncLoad; }

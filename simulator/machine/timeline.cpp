@@ -59,10 +59,11 @@ const Clock &Timeline::release(LaneMask lanes) {
   return known;
 }
 
-Clock Timeline::relaxed() const {
+Clock Timeline::relaxed(bool withRemote) const {
   Clock published = atMemoryFence;
-  joinSome(published, known, warps,
-           {Activity::Mma, Activity::BulkStores, Activity::FencedInits, Activity::Remote});
+  joinSome(published, known, warps, {Activity::Mma, Activity::BulkStores, Activity::FencedInits});
+  if (withRemote)
+    joinSome(published, known, warps, {Activity::Remote});
   joinTensor(published, known, warps);
   for (Agent barrier = warps * activitiesPerWarp; barrier < known.size(); ++barrier)
     published.advance({barrier, known[barrier]});

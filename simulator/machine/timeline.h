@@ -88,7 +88,8 @@ public:
   const Clock &release(LaneMask lanes);
 
   /// What they publish without: ordinary accesses only as far as a memory fence has followed.
-  Clock relaxed() const;
+  /// An arrival on an mbarrier is itself one of the remote operations.
+  Clock relaxed(bool withRemote) const;
 
   void acquire(const Clock &clock) { known.join(clock); }
   /// Without acquire semantics, only tcgen05 operations are ordered: they have their own fences.

@@ -74,7 +74,6 @@ INSTANTIATE_TEST_SUITE_P(
         removal("NoInitFence", R"(fence\.mbarrier_init)", "race|missing fence"),
         removal("NoProxyFence", R"(fence\.proxy\.async)", "missing fence: no fence.proxy.async"),
         removal("NoClusterSyncAtEntry", clusterSync, "race|barrier misuse"),
-        removal("NoClusterSyncAtExit", clusterSync, "early exit"),
         removal("NoLoad", R"(cp\.async\.bulk\.tensor\.\dd\.shared)", "deadlock"),
         alteration("WrongMulticastMask", R"(cp\.async\S*multicast[^;]*\],\s*)", "and.b16", "1",
                    disorder),

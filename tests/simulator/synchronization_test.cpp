@@ -148,6 +148,14 @@ TEST_F(Synchronization, BlocksOfAClusterReachEachOther) {
   expectFault(replaced(exchange, "%r0, 1;", "%r0, 2;"), {"out of bounds", "cluster of 2"});
 }
 
+TEST_F(Synchronization, ARelaxedBarrierMayOvertakeASignalToAnotherBlock) {
+  launch.blocks = step.clusterSize = 2;
+  std::string code =
+      exchange.substr(0, exchange.find("WAIT")) + "barrier.cluster.arrive; barrier.cluster.wait;";
+  expectClean(code);
+  expectFault(replaced(code, "arrive;", "arrive.relaxed;"), {"early exit", "can exit before"});
+}
+
 TEST_F(Synchronization, RegistersComeFromTheBlocksOwnPool) {
   step.threads = 384;
   std::string code = R"(

@@ -68,6 +68,19 @@ TEST_F(Tma, ALoadWalksFiveAxes) {
               i % 4 == 3 ? 0 : 1 + i % 4 + i / 4 % 2 * 160 + 4 + i / 8 % 2 * 40 + i / 16 * 8);
 }
 
+TEST_F(Tma, ALoadOverWhatThreadsReadNeedsAFence) {
+  addMap(matrix, 8, 32, 128);
+  std::string code = load("0, 0", 1024) + R"(
+    bar.sync 0; fence.proxy.async.shared::cta;
+    @%first mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 1024;
+    @%first cp.async.bulk.tensor.2d.shared::cluster.global.tile.mbarrier::complete_tx::bytes
+      [%s], [%map0, {0, 0}], [%bar];
+    WAIT(%bar, 1))";
+  EXPECT_EQ(run(code), "");
+  EXPECT_TRUE(mentions(run(replaced(code, "fence.proxy.async.shared::cta;")),
+                       {"missing fence: no fence.proxy.async", "read by", "asynchronous write"}));
+}
+
 TEST_F(Tma, ALoadMustBeAwaitedAndCounted) {
   addMap(matrix, 8, 32, 128);
   std::string code = load("0, 0", 1024);

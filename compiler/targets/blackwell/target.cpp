@@ -28,7 +28,6 @@ class Blackwell : public Target {
 public:
   Blackwell(llvm::StringRef chip, int64_t specialFunctionCycles) {
     name = chip;
-    multiprocessors = 148;
     mmaLatency = 96;
     cyclesPerSpecialFunction = specialFunctionCycles;
     loadLatency = 2048;

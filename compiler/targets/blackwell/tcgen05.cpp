@@ -11,8 +11,6 @@ using namespace lowering;
 using namespace sched;
 namespace {
 
-constexpr int64_t leastAllocation = 32;
-
 void fenceBeforeSync(Emitter &emit) { emit.ptx("tcgen05.fence::before_thread_sync;", {}, {}); }
 void fenceAfterSync(Emitter &emit) { emit.ptx("tcgen05.fence::after_thread_sync;", {}, {}); }
 
@@ -29,13 +27,9 @@ std::pair<Int, int64_t> ownBands(Lowering &lowering, Value columns) {
 }
 
 void Tcgen05Lowering::startBlock() {
-  int64_t used = 0;
-  for (ChannelOp channel : kernel.getOps<ChannelOp>())
-    used = std::max<int64_t>(used, channel.getFirstColumn().value_or(0) +
-                                       channel.getStages() * channel.getSlotColumns());
-  if (used == 0)
+  allocatedColumns = allocatedColumnsOf(kernel);
+  if (allocatedColumns == 0)
     return Lowering::startBlock();
-  allocatedColumns = llvm::PowerOf2Ceil(std::max(used, leastAllocation));
   emit.when(warpInBlock == 0, [&] {
     emit.ptx(llvm::formatv("tcgen05.alloc{0}.sync.aligned.shared::cta.b32 [$0], {1};\n"
                            "\ttcgen05.relinquish_alloc_permit{0}.sync.aligned;",
@@ -51,7 +45,7 @@ void Tcgen05Lowering::startBlock() {
 
 void Tcgen05Lowering::finishRole() {
   if (allocatedColumns == 0)
-    return Lowering::finishRole();
+    return;
   fenceBeforeSync(emit);
   syncWarp(emit);
   syncAll(/*orders=*/true);

@@ -9,8 +9,6 @@ namespace raddle::lowering {
 using namespace sched;
 namespace {
 
-enum Side : uint8_t { Consumes = 0, Fills = 1 };
-
 Int fullBarrier(Lowering &lowering, ChannelOp channel, Int stage) {
   if (channel.getParts() > 1)
     stage = stage + lowering.role.part % channel.getParts() * channel.getStages();
@@ -35,18 +33,6 @@ int64_t warpsOnRing(Operation *op) {
 
 Int bufferOffset(ChannelOp channel, Int stage, unsigned index) {
   return stage * channel.getSlotBytes() + (*channel.getOffset() + channel.getBufferOffset(index));
-}
-
-/// Returns the stage and the phase of a side's next slot, and steps past it.
-std::pair<Int, Int> advance(Lowering &lowering, ChannelOp channel, Side side) {
-  Emitter &emit = lowering.emit;
-  Cursor cursor = lowering.cursors[{channel, side}];
-  Int stage = channel.getStages() == 1 ? emit.i32(0) : emit.read(cursor.stage),
-      phase = emit.read(cursor.phase);
-  Value wraps = stage == channel.getStages() - 1;
-  emit.write(cursor.stage, emit.wrap(emit.select(wraps, emit.i32(0), stage + 1)));
-  emit.write(cursor.phase, emit.wrap(emit.select(wraps, phase ^ 1, phase)));
-  return {stage, phase};
 }
 
 template <typename Op>
@@ -115,11 +101,14 @@ Int signalledBarrier(Lowering &lowering, Operation *op) {
 
 void lower(Lowering &lowering, AcquireOp op) {
   ChannelOp channel = op.getChannelOp();
-  auto [stage, phase] = advance(lowering, channel, Fills);
+  auto [stage, phase] = lowering.cursors.advance(lowering.emit, op);
   // The phase before the first counts as complete, so a fresh slot is free.
   waitOnBarrier(lowering, emptyBarrier(lowering, channel, stage), phase ^ 1,
                 channel.getName() + ".empty",
                 crossesPair(lowering, channel.getReader(), channel.getFiller()));
+  // A release can overtake the reads before it, which the copy engine doesn't queue behind.
+  if (anyUser<FetchOp>(channel) && !channel.getMulticast())
+    fenceAsyncProxy(lowering.emit);
   lowering.set(op, {stage});
 }
 
@@ -171,13 +160,13 @@ void lower(Lowering &lowering, CommitOp op) {
 
 void lower(Lowering &lowering, WaitOp op) {
   ChannelOp channel = op.getChannelOp();
-  auto [stage, phase] = advance(lowering, channel, Consumes);
+  auto [stage, phase] = lowering.cursors.advance(lowering.emit, op);
   waitOnBarrier(lowering, fullBarrier(lowering, channel, stage), phase, channel.getName() + ".full",
                 crossesPair(lowering, channel.getFiller(), channel.getReader()));
   lowering.set(op, {stage});
 }
 
-void lower(Lowering &lowering, SkipOp op) { advance(lowering, op.getChannelOp(), Consumes); }
+void lower(Lowering &lowering, SkipOp op) { lowering.cursors.advance(lowering.emit, op); }
 
 void lower(Lowering &lowering, SlotBufferOp op) {
   lowering.set(op,
@@ -195,6 +184,9 @@ void lower(Lowering &lowering, FetchOp op) {
   ChannelOp channel = op.getChannelOp();
   lowering.set(op, readBuffer(lowering, op.getType(), channel.getBufferType(0).getLayout(),
                               bufferOffset(channel, lowering.integer(op.getSlot()), 0)));
+  // Another block's loader can't wait for these reads.
+  if (channel.getMulticast())
+    fenceAsyncProxy(lowering.emit);
   syncWarp(lowering.emit);
   signalFree(lowering, op);
 }

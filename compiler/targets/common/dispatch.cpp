@@ -122,9 +122,8 @@ void Lowering::lowerCrew(CrewOp crew) {
 void Lowering::lowerEachPart(EachPartOp op) {
   // Every part's rings are at the same place.
   SmallVector<std::pair<Value, Int>> places;
-  for (auto [side, cursor] : cursors)
-    for (Value variable : {cursor.stage, cursor.phase})
-      places.emplace_back(variable, emit.read(variable));
+  for (Value variable : cursors.variables())
+    places.emplace_back(variable, emit.read(variable));
   for (int64_t part : llvm::seq<int64_t>(op.getParts())) {
     for (auto [variable, place] : places)
       emit.write(variable, place);

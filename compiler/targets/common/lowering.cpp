@@ -119,12 +119,6 @@ void Lowering::startBlock() {
   syncAll(target.hasTensorMemory());
 }
 
-void Lowering::finishRole() {
-  // A block's shared memory must outlast its peers' signals to it.
-  if (clusterSize > 1)
-    syncAll();
-}
-
 void Lowering::lowerRole(RoleOp op, Int thread, Int warp) {
   int64_t teamWarps = op.getTeamThreads() / warpSize;
   bool hasTeams = op.getTeams() > 1;
@@ -143,9 +137,7 @@ void Lowering::lowerRole(RoleOp op, Int thread, Int warp) {
                                             : NVVM::SetMaxRegisterAction::decrease);
   }
   values.clear();
-  for (ChannelOp channel : kernel.getOps<ChannelOp>())
-    for (int fills : {0, 1})
-      cursors[{channel, fills}] = {emit.variable(), emit.variable()};
+  cursors = Cursors(emit, op);
   // Each role computes the kernel's scalars for itself.
   for (Operation &outer : *kernel.getBody())
     if (!isa<RoleOp, GridOp, ChannelOp, tile::ShapeOp, tile::RequireOp>(outer))

@@ -9,6 +9,7 @@
 
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/ranges.h"
+#include "compiler/targets/common/cursors.h"
 #include "compiler/targets/common/parameters.h"
 
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
@@ -33,11 +34,6 @@ struct Role {
   Int part;
   /// Set within an elected crew.
   bool isOneThread = false;
-};
-
-/// The next slot of a channel for one of its sides: two variables.
-struct Cursor {
-  Value stage, phase;
 };
 
 /// Named barriers. Number 0 belongs to the whole block.
@@ -92,8 +88,7 @@ public:
   Role role;
   int64_t clusterSize = 1;
   bool isPaired = false; ///< Whether the blocks of a cluster share their MMAs.
-  /// Keyed by the channel, and by whether the side is the one that fills it.
-  llvm::MapVector<std::pair<Operation *, int>, Cursor> cursors;
+  Cursors cursors;
 
 protected:
   /// Lowers an op that differs between targets; false for any other.
@@ -102,7 +97,7 @@ protected:
   virtual void finishMmas(MutableArrayRef<Value> accumulators) {}
   /// Sets up the barriers. Every thread runs it before its role, and `finishRole` after.
   virtual void startBlock();
-  virtual void finishRole();
+  virtual void finishRole() {}
   /// Waits for all threads of the cluster. With `orders`, what they wrote is then visible.
   void syncAll(bool orders = false);
   void lowerCrew(sched::CrewOp crew);

@@ -73,7 +73,7 @@ Int swizzled(const sched::SharedLayout &layout, Int offset);
 /// Makes this thread's writes to shared memory visible to the copy engine and the tensor cores.
 void fenceAsyncProxy(Emitter &emit);
 /// Moves four 8×8 matrices of 16-bit elements. Each lane names one row, by its address.
-SmallVector<Value> loadMatricesTransposed(Emitter &emit, Int address);
+SmallVector<Value> loadMatrices(Emitter &emit, Int address, bool transposed);
 void storeMatrices(Emitter &emit, Int address, ArrayRef<Value> words);
 
 // relay.cpp

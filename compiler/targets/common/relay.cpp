@@ -48,8 +48,8 @@ void relayInto(Lowering &lowering, RelayOp op, Int offset) {
     Int target = (targetStart ^ inTarget) + row / to.swizzleBytes * to.slabBytes();
     auto loadBlock = [&](int64_t start) {
       int64_t inSlab = start % from.swizzleBytes;
-      return loadMatricesTransposed(emit,
-                                    (source ^ inSlab) + from.offsets(columnAxis)(start - inSlab));
+      return loadMatrices(emit, (source ^ inSlab) + from.offsets(columnAxis)(start - inSlab),
+                          /*transposed=*/true);
     };
     // One load runs ahead, which is what the producer has registers for.
     SmallVector<Value> next = loadBlock(0);

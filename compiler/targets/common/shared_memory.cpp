@@ -23,9 +23,34 @@ void zeroPadding(Lowering &lowering, BufferType buffer, Int base) {
           emit.make<LLVM::OrOp>(row >= shape[0], column >= shape[1]));
     return SmallVector<Value>();
   };
-  if (shape != ArrayRef(layout.shape))
-    emit.loop(lowering.role.thread, emit.i32(layout.shape[0] * layout.shape[1]),
-              emit.i32(lowering.role.op.getTeamThreads()), {}, zeroElement);
+  emit.loop(lowering.role.thread, emit.i32(layout.shape[0] * layout.shape[1]),
+            emit.i32(lowering.role.op.getTeamThreads()), {}, zeroElement);
+}
+
+/// Visits a warp's blocks of 16 rows by 16 columns. Each lane gets the address of half a row.
+void forEachMatrix(Lowering &lowering, RankedTensorType tile, const SharedLayout &layout, Int base,
+                   Access access) {
+  constexpr int64_t halfRow = 8;
+  const RegisterLayout &registers = layoutOf(tile);
+  SmallVector<Int> warp = lowering.threadCoordinate(registers, warpSize);
+  Int row = warp[0] + lowering.role.lane % WarpRows::rows;
+  Int column = warp[1] + lowering.role.lane / WarpRows::rows * halfRow;
+  auto addressAt = [&](int64_t columnStep) {
+    Int offset = offsetAlong(layout, 0, row) + offsetAlong(layout, 1, column + columnStep);
+    return lowering.sharedAddress(base + swizzled(layout, offset));
+  };
+  // From the start of a slab, a step within it is an exclusive or, which needs no register.
+  bool startsSlab = llvm::all_of(llvm::drop_begin(registers.threadDigits()), [&](Digit digit) {
+    return digit.axis != 1 || digit.stride % layout.slabWidth() == 0;
+  });
+  for (int64_t first = 0; first < registers.valueCount(); first += halfRow) {
+    Coordinate step = registers.valueCoordinate(first);
+    int64_t inSlab = step[1] % layout.slabWidth();
+    Int address = startsSlab ? (addressAt(0) ^ (inSlab * layout.elementBytes)) +
+                                   layout.offsets(1)(step[1] - inSlab)
+                             : addressAt(step[1]);
+    access(first, halfRow, address + layout.offsets(0)(step[0]), {});
+  }
 }
 
 /// Visits the runs of this thread's values that are neighbours in the buffer at `base` too.
@@ -70,8 +95,9 @@ void fenceAsyncProxy(Emitter &emit) {
                                 emit.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
 }
 
-SmallVector<Value> loadMatricesTransposed(Emitter &emit, Int address) {
-  return emit.ptx("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {$0, $1, $2, $3}, [$4];",
+SmallVector<Value> loadMatrices(Emitter &emit, Int address, bool transposed) {
+  return emit.ptx(std::string("ldmatrix.sync.aligned.m8n8.x4") + (transposed ? ".trans" : "") +
+                      ".shared.b16 {$0, $1, $2, $3}, [$4];",
                   SmallVector<Type>(4, emit.getI32Type()), address.value);
 }
 
@@ -91,18 +117,33 @@ void lower(Lowering &lowering, StageOp op) {
   Int base = lowering.integer(op.getBuffer());
   Registers values = lowering.get(op.getValue());
   Value isOwner = lowering.isFirstReplica(layoutOf(tile));
-  forEachRun(lowering, tile, op.getBuffer().getType().getLayout(), base,
-             [&](int64_t first, int64_t length, Int address, Value inside) {
-               store(emit, Space::Shared, address, ArrayRef(values).slice(first, length),
-                     emit.both(isOwner, inside));
-             });
-  zeroPadding(lowering, op.getBuffer().getType(), base);
+  SharedLayout layout = op.getBuffer().getType().getLayout();
+  if (movesAsMatrices(tile, layout))
+    forEachMatrix(lowering, tile, layout, base,
+                  [&](int64_t first, int64_t length, Int address, Value) {
+                    storeMatrices(emit, address, emit.pack(ArrayRef(values).slice(first, length)));
+                  });
+  else
+    forEachRun(lowering, tile, layout, base,
+               [&](int64_t first, int64_t length, Int address, Value inside) {
+                 store(emit, Space::Shared, address, ArrayRef(values).slice(first, length),
+                       emit.both(isOwner, inside));
+               });
+  if (op.getZeroed())
+    zeroPadding(lowering, op.getBuffer().getType(), base);
   fenceAsyncProxy(emit);
 }
 
 Registers readBuffer(Lowering &lowering, RankedTensorType tile, const SharedLayout &layout,
                      Int offset) {
   Registers values;
+  if (movesAsMatrices(tile, layout)) {
+    forEachMatrix(lowering, tile, layout, offset, [&](int64_t, int64_t, Int address, Value) {
+      values.append(lowering.emit.unpack(loadMatrices(lowering.emit, address, /*transposed=*/false),
+                                         tile.getElementType()));
+    });
+    return values;
+  }
   forEachRun(lowering, tile, layout, offset,
              [&](int64_t, int64_t length, Int address, Value inside) {
                values.append(load(lowering.emit, Space::Shared, address,

@@ -15,7 +15,6 @@ class Hopper : public Target {
 public:
   Hopper() {
     name = "sm_90a";
-    multiprocessors = 132;
     mmaLatency = 96;
     loadLatency = 2048;
     cacheBytesPerCycle = 40;
