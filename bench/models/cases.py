@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 from raddle.ops import Recipe, defaults
 
@@ -224,11 +224,14 @@ class Decode(ModelCase):
 
     def recipe(self, sms: int) -> Recipe:
         group = self.heads // self.key_heads
-        return defaults.paged_attention(DIM, group, self.page, cache=self.cache)
+        return defaults.paged_attention(
+            DIM, group, self.page, cache=self.cache, invariant=self.invariant
+        )
 
     def arguments(self, sms: int) -> dict[str, int]:
         sizes = self.length // self.page, self.page, self.batch * self.key_heads
-        return {"chunk": defaults.paged_chunk(*sizes, invariant=self.invariant, sms=sms)}
+        step = cast(int, self.recipe(sms).parameters["BN"])
+        return {"chunk": defaults.paged_chunk(*sizes, invariant=self.invariant, step=step, sms=sms)}
 
 
 @dataclass(frozen=True, kw_only=True)

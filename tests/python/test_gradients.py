@@ -55,6 +55,21 @@ def test_with_torchs_mask_and_broadcasts(leaves, query, key):
     assert_gradients_agree(attention, leaves(query, key, key), is_causal=True, scale=0.1)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dim", [64, 128])
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_a_full_card_repeats_its_bits(dim, causal, deterministic):
+    shape = 2, 2048 // dim, 4096, dim
+    q, k, v, do = (torch.randn(shape, device="cuda", dtype=torch.bfloat16) for _ in range(4))
+    operands = [each.requires_grad_() for each in (q, k, v)]
+    o = attention(*operands, is_causal=causal, deterministic=deterministic)
+    first, *others = (torch.autograd.grad(o, operands, do, retain_graph=True) for _ in range(20))
+    # Atomic adds leave the order of dq's sum open.
+    for position in range(0 if deterministic else 1, 3):
+        assert all(torch.equal(first[position], each[position]) for each in others)
+
+
 def test_in_f16_with_an_odd_width(leaves):
     assert_gradients_agree(attention, leaves(*[(1, 1, 30, 40)] * 3, dtype=torch.float16))
 

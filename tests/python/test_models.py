@@ -264,6 +264,17 @@ def test_attention_gradients_follow_the_chain_rule(run, causal, queries, dim, de
     np.testing.assert_allclose(wide(dv[0, :, 0]), dvalues, rtol=0.01, atol=0.03)
 
 
+def test_attention_gradients_keep_their_weights_under_huge_scores(run_plainly):
+    q, k, v, do = (np.round(normal(1, 64, 1, 64)) for _ in range(4))
+    k[0, :, 0, 0], q[0, :, 0, 0] = np.arange(64) / 128, 1  # no two scores of a query are equal
+    o, lse = poisoned(*q.shape), poisoned(1, 1, 64, dtype=np.float32)
+    dq, dk, dv = (poisoned(*q.shape) for _ in range(3))
+    run_plainly("attention_lse", q, k, v, o, lse, 1e8, D=64)
+    run_plainly("attention_backward", q, k, v, o, lse, do, dq, dk, dv, 1e8, D=64)
+    chosen = np.eye(64)[(wide(q[0, :, 0]) @ wide(k[0, :, 0]).T).argmax(1)]
+    np.testing.assert_array_equal(wide(dv[0, :, 0]), chosen.T @ wide(do[0, :, 0]))
+
+
 def test_latent_prefill_has_narrower_values(run):
     q, k, v = normal(1, 130, 1, 192), normal(1, 140, 1, 192), normal(1, 140, 1, 128)
     o = poisoned(1, 130, 1, 128)

@@ -1,5 +1,7 @@
 """Attention over sequences whose lengths are read on the device."""
 
+from typing import cast
+
 from raddle._tensors import Array, type_name
 from raddle.errors import ArgumentError
 from raddle.ops import defaults
@@ -10,6 +12,7 @@ from raddle.ops._operands import (
     element_type,
     empty,
     expand,
+    on_blackwell,
     sm_count,
     softmax_scale,
 )
@@ -140,14 +143,25 @@ def paged_attention(
     (batch, heads, dim), (page, shared) = query.shape, key_cache.shape[1:3]
     grouped = batch, shared, heads // shared, dim
     recipe = defaults.paged_attention(
-        dim, heads // shared, page, dtype=type_name(o.dtype), cache=type_name(key_cache.dtype)
+        dim,
+        heads // shared,
+        page,
+        dtype=type_name(o.dtype),
+        cache=type_name(key_cache.dtype),
+        invariant=invariant,
+        blackwell=on_blackwell(query),
     )
     if key_scale is None:
         scales = [empty(query, 0, element="f32")] * 2
     else:
         scales = [expand(each, shared) for each in (key_scale, value_scale)]
     chunk = defaults.paged_chunk(
-        page_table.shape[1], page, batch * shared, invariant=invariant, sms=sm_count(query)
+        page_table.shape[1],
+        page,
+        batch * shared,
+        invariant=invariant,
+        step=cast(int, recipe.parameters["BN"]),
+        sms=sm_count(query),
     )
     recipe.compile(lazy=True)(
         query.reshape(grouped),

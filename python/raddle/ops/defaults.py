@@ -32,6 +32,8 @@ _PROMOTED_TILES = ((256, 128, 1.0), (128, 128, 0.89), (64, 128, 0.62), (64, 64, 
 _SWIGLU_TILES = ((128, 128, 1.0), (128, 64, 0.88), (64, 64, 0.62))
 _ITEM_KEYS = 128
 """What it costs to start and to join a work item of a decode, counted in keys."""
+_MOST_PAGES = 16
+"""The pages of a tile that are each copied by themselves."""
 
 
 def cdiv(a: int, b: int) -> int:
@@ -92,7 +94,9 @@ def gemm_fp8(
     parameters: dict[str, Setting] = dict(zip(("A", "B", "Out"), types, strict=True))
     parameters |= {name: wide.parameters[name] for name in ("BM", "BN")}
     if scaling == "block":
-        return Recipe("gemm_fp8_block", parameters, wide.schedule)
+        # Its loop waits on arithmetic rather than on loads, and pairs would wait for each other.
+        alone: dict[str, Setting] = {} if k % 128 else {"cluster": 1}
+        return Recipe("gemm_fp8_block", parameters, {**wide.schedule, **alone})
     # Additions alone are too short to pay for turns.
     schedule = wide.schedule if fast else {**wide.schedule, "pingpong": False}
     parameters |= {"rowwise": scaling == "row", "fast": fast}
@@ -148,7 +152,9 @@ def attention_fp8(
     blackwell: bool = False,
 ) -> Recipe:
     """Only a sum that isn't promoted leaves registers for wider tiles."""
-    rows, columns = 128, 192 if fast and dim <= 128 and keys >= 8192 else 128
+    rows, columns = 128, 128
+    if fast and dim <= 128 and keys >= 8192:
+        rows, columns = (128, 192) if causal else (192, 96)
     if blackwell:
         rows, columns = 256 if dim <= 128 else 128, 128
     return Recipe(
@@ -191,17 +197,29 @@ def packed_attention(dim: int, *, causal: bool, dtype: str = "bf16") -> Recipe:
 
 
 def paged_attention(
-    dim: int, group: int, page: int, *, dtype: str = "bf16", cache: str = "bf16"
+    dim: int,
+    group: int,
+    page: int,
+    *,
+    dtype: str = "bf16",
+    cache: str = "bf16",
+    invariant: bool = False,
+    blackwell: bool = False,
 ) -> Recipe:
-    """`group` heads share each key head."""
-    return Recipe(
-        "attention_decode", {"T": dtype, "Cache": cache, "D": dim, "G": group, "PAGE": page}
-    )
+    """`group` heads share each key head. A few of them leave registers for 32 KB of keys."""
+    row_bytes = dim * (2 if cache == dtype else 1)
+    keys = 64 if blackwell or group > 16 else min(max(32768 // row_bytes // 64, 1), 4) * 64
+    pages = min(cdiv(keys, page), max(_MOST_PAGES, cdiv(64, page)))
+    sizes = {"D": dim, "G": group, "PAGE": page, "BN": pages * page, "BP": 64 if invariant else 16}
+    return Recipe("attention_decode", {"T": dtype, "Cache": cache, **sizes})
 
 
-def paged_chunk(slots: int, page: int, rows: int, *, invariant: bool, sms: int = SMS) -> int:
-    """`decode_chunk` for the tiles of `paged_attention`, which are whole pages."""
-    return decode_chunk(slots * page, cdiv(64, page) * page, rows, invariant=invariant, sms=sms)
+def paged_chunk(
+    slots: int, page: int, rows: int, *, invariant: bool, step: int | None = None, sms: int = SMS
+) -> int:
+    """`decode_chunk` for a table of pages. `step` is the recipe's `BN`, or else the kernel's."""
+    step = step or cdiv(64, page) * page
+    return decode_chunk(slots * page, step, rows, invariant=invariant, sms=sms)
 
 
 def latent_prefill(dim: int, value_dim: int, *, causal: bool, dtype: str = "bf16") -> Recipe:
@@ -276,4 +294,6 @@ def delta_rule(
 
 
 def delta_rule_step(key_dim: int, value_dim: int, *, dtype: str = "bf16") -> Recipe:
-    return Recipe("delta_rule_decode", {"T": dtype, "Dk": key_dim, "Dv": value_dim})
+    """Its sums run across all warps, so the fewer warps the better."""
+    schedule: dict[str, Setting] = {"consumers": 1} if key_dim <= 128 else {}
+    return Recipe("delta_rule_decode", {"T": dtype, "Dk": key_dim, "Dv": value_dim}, schedule)
