@@ -146,8 +146,8 @@ struct Growth {
 void PrintTo(const Growth &growth, std::ostream *out) { *out << growth.name; }
 
 void expectLinear(const std::string &shorter, const std::string &longer) {
-  constexpr double allowed = 20; // About fifteen, and room for a disturbed cache.
-  toPtx(around(""));             // LLVM starts up once.
+  constexpr double allowed = 15;
+  toPtx(around("")); // LLVM starts up once.
   double ratio = INFINITY;
   for (int attempt = 0; attempt < 3 && ratio > allowed; ++attempt) {
     double before = secondsOf([&] { toPtx(shorter); }), after = secondsOf([&] { toPtx(longer); });
