@@ -83,12 +83,7 @@ LogicalResult issueAhead(tile::KernelOp kernel, const PassContext &context) {
     }
     remark(loop.getLoc(), knob.name)
         << "each iteration's first product starts before the last one's second";
-    RotatedLoop rotated = rotateLoop(loop, late);
-    Block &steady = *rotated.steady.getBody();
-    steady.getOperations().splice(std::prev(steady.end()), steady.getOperations(), steady.begin(),
-                                  rotated.firstEarly->getIterator());
-    loop->replaceAllUsesWith(rotated.guard);
-    loop.erase();
+    delayByAnIteration(loop, late);
   }
   return success();
 }

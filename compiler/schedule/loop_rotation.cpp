@@ -121,4 +121,14 @@ RotatedLoop rotateLoop(scf::ForOp loop, const llvm::DenseSet<Operation *> &late)
   return LoopRotator(loop, late).rotate();
 }
 
+RotatedLoop delayByAnIteration(scf::ForOp loop, const llvm::DenseSet<Operation *> &late) {
+  RotatedLoop rotated = rotateLoop(loop, late);
+  Block &body = *rotated.steady.getBody();
+  body.getOperations().splice(std::prev(body.end()), body.getOperations(), body.begin(),
+                              rotated.firstEarly->getIterator());
+  loop->replaceAllUsesWith(rotated.guard);
+  loop.erase();
+  return rotated;
+}
+
 } // namespace raddle

@@ -19,4 +19,8 @@ struct RotatedLoop {
 /// other ops of iteration i. Whatever depends on a late op within an iteration must be late.
 RotatedLoop rotateLoop(mlir::scf::ForOp loop, const llvm::DenseSet<mlir::Operation *> &late);
 
+/// Replaces `loop` with such a copy, whose iterations end with the late ops instead of starting so.
+RotatedLoop delayByAnIteration(mlir::scf::ForOp loop,
+                               const llvm::DenseSet<mlir::Operation *> &late);
+
 } // namespace raddle

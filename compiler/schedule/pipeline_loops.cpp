@@ -240,14 +240,9 @@ private:
       return "its warpgroups wait for one another, so MMAs overlap only within an iteration";
     }
     remark(loop.getLoc(), "overlap") << "products of shared tiles run an iteration late";
-    RotatedLoop rotated = rotateLoop(loop, late);
-    Block &body = *rotated.steady.getBody();
-    body.getOperations().splice(std::prev(body.end()), body.getOperations(), body.begin(),
-                                rotated.firstEarly->getIterator());
-    loop->replaceAllUsesWith(rotated.guard);
-    loop.erase();
+    RotatedLoop rotated = delayByAnIteration(loop, late);
     eraseDeadOps(rotated.guard);
-    scheduleInPlace(body);
+    scheduleInPlace(*rotated.steady.getBody());
     scheduleAroundLoops(*rotated.guard.thenBlock(), context.target);
     return "";
   }
