@@ -58,19 +58,36 @@ void moveInto(ModuleOp target, ModuleOp source) {
       op.moveBefore(target.getBody(), target.getBody()->end());
 }
 
+/// Whether every access is to a single element, so that no alignment could make it faster.
+bool isAccessedByElement(ArrayRef<tile::KernelOp> kernels, unsigned position) {
+  return llvm::all_of(kernels, [&](tile::KernelOp kernel) {
+    return llvm::all_of(kernel.getBody()->getArgument(position).getUsers(), [](Operation *user) {
+      auto window = dyn_cast<sched::WindowOp>(user);
+      return !window || window.getShape().empty();
+    });
+  });
+}
+
 FailureOr<BackendResult> generate(ArrayRef<tile::KernelOp> kernels, ArrayRef<Step> steps,
                                   const BackendOptions &options) {
   tile::KernelOp kernel = kernels.front();
   runtime::Variant variant{.target = options.target};
-  for (auto [position, tensor] : llvm::enumerate(steps.front().context.tensors)) {
+  std::vector<runtime::TensorClass> tensors = steps.front().context.tensors;
+  std::vector<uint32_t> byElement;
+  for (auto [position, tensor] : llvm::enumerate(tensors)) {
     variant.requiresWorkspace |= kernel.isScratch(position);
-    if (!kernel.isScratch(position))
-      variant.guard.push_back(tensor);
+    if (kernel.isScratch(position))
+      continue;
+    if (isAccessedByElement(kernels, position)) {
+      tensor.alignment = runtime::Alignment::Element;
+      byElement.push_back(position);
+    }
+    variant.guard.push_back(tensor);
   }
   OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
   for (auto [scheduled, step] : llvm::zip(kernels, steps)) {
     FailureOr<LoweredKernel> lowered =
-        step.context.target.lower(scheduled, {step.context.tensors, options.debugBarriers});
+        step.context.target.lower(scheduled, {tensors, options.debugBarriers});
     if (failed(lowered))
       return failure();
     moveInto(*module, *lowered->module);
@@ -81,7 +98,7 @@ FailureOr<BackendResult> generate(ArrayRef<tile::KernelOp> kernels, ArrayRef<Ste
   FailureOr<std::string> text = runLlvm(*module, options.target, options.stage);
   if (failed(text))
     return failure();
-  BackendResult result{.text = *text};
+  BackendResult result{.text = *text, .byElement = byElement};
   if (options.stage == Stage::Llvm)
     return result;
   variant.ptx = *text;

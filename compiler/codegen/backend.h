@@ -58,6 +58,8 @@ struct BackendResult {
   runtime::Variant variant;     ///< Set from `Stage::Ptx` on.
   AssemblyReport report;        ///< Set at `Stage::Cubin`.
   std::optional<double> cycles; ///< For the workload, where the model can tell.
+  /// The arguments whose alignment makes no difference to the variant.
+  std::vector<uint32_t> byElement;
 };
 
 /// Compiles the one kernel in `module`, which is left as it was. Errors, and a remark for each

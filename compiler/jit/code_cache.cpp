@@ -19,7 +19,7 @@ namespace raddle::jit {
 static void fields(auto &io, Outline &x) { io(x.signature, x.parameters, x.imports, x.warnings); }
 static void fields(auto &io, VariantKey &x) { io(x.target, x.tensors); }
 static void fields(auto &io, Code &x) {
-  io(x.variant, x.registers, x.spilledBytes, x.assemblerNotes, x.remarks);
+  io(x.variant, x.registers, x.spilledBytes, x.assemblerNotes, x.remarks, x.byElement);
 }
 
 /// The linker's name for the start of the library that holds this code.

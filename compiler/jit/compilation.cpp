@@ -24,6 +24,13 @@ interpreter::Launch toLaunch(const runtime::Bindings &bindings) {
   return launch;
 }
 
+bool isBestFor(const Code &code, std::vector<runtime::TensorClass> tensors) {
+  for (uint32_t position : code.byElement)
+    if (position < tensors.size())
+      tensors[position].alignment = runtime::Alignment::Element;
+  return code.variant.guard == tensors;
+}
+
 } // namespace
 
 BuiltVariant::BuiltVariant(Code code, bool fromCache)
@@ -146,7 +153,7 @@ std::shared_ptr<const BuiltVariant> Compilation::find(const VariantKey &key) con
   std::shared_lock lock(builtMutex);
   for (const auto &[builtFor, entry] : built)
     if (builtFor.target == key.target &&
-        (builtFor.tensors == key.tensors || entry->variant.guard == key.tensors))
+        (builtFor.tensors == key.tensors || isBestFor(*entry, key.tensors)))
       return entry;
   return nullptr;
 }
@@ -162,7 +169,8 @@ Code Compilation::build(const VariantKey &key) {
   Code code{.variant = std::move(result.variant),
             .registers = result.report.registers,
             .spilledBytes = result.report.spilledBytes,
-            .remarks = outline.warnings + remarks};
+            .remarks = outline.warnings + remarks,
+            .byElement = std::move(result.byElement)};
   for (const std::string &note : result.report.notes)
     code.assemblerNotes += note + "\n";
   code.remarks += cache.keep(outline, key, code);

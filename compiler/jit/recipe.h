@@ -57,6 +57,7 @@ struct Code {
   int32_t spilledBytes = 0;
   std::string assemblerNotes;
   std::string remarks;
+  std::vector<uint32_t> byElement; ///< The arguments whose alignment makes no difference.
 };
 
 } // namespace raddle::jit

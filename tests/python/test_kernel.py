@@ -109,6 +109,21 @@ def test_loads_an_artifact(gemm: raddle.Kernel, tmp_path: Path) -> None:
         raddle.load(artifact[:-1])
 
 
+def test_a_table_of_scalars_needs_no_alignment() -> None:
+    source = """
+    kernel head(x: f32[B, N], lengths: i32[B], out y: f32[B, N]) {
+      parallel b in B, n in tiles(lengths[b], 128) { y[b, n] = x[b, n] }
+    }"""
+    kernel = raddle.compile(source, target="sm_90a")
+    fast = raddle.load(kernel.emit("artifact_no_fallback"))
+    for batch in 3, 4:
+        x, y = small_integers(batch, 256).astype(np.float32), np.zeros((batch, 256), np.float32)
+        lengths = np.full(batch + 1, 256, np.int32)[1:]
+        fast(x, lengths, y)
+        np.testing.assert_array_equal(y, x)
+        assert kernel.emit("ptx", x, lengths, y) == kernel.emit("ptx")
+
+
 def test_threads_compile_and_run_at_once() -> None:
     def run(width: int) -> float:
         y = np.zeros((1, 300), np.float32)
