@@ -12,6 +12,8 @@ namespace raddle {
 ArrayRef<KernelPass> pipeline() {
   static const KernelPass passes[] = {
       {"drop-prints", "Leave out what only the interpreter runs", dropPrints},
+      {"reuse-outer-values", "Give work items what their range was computed from",
+       reuseOuterValues},
       {"guard-indices", "Send an index that was read outside a view outside too", guardIndices},
       {"simplify", "Fold, and share common subexpressions", simplify},
       {"nest-ranges", "Put all the work in the innermost of dependent ranges", nestRanges},

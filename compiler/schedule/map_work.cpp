@@ -14,6 +14,7 @@
 #include "compiler/transforms/scalar_builder.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 
@@ -46,6 +47,7 @@ class WorkMapper {
 public:
   WorkMapper(tile::ParallelOp work, WorkOrder order, bool persistent)
       : work(work), order(std::move(order)), persistent(persistent),
+        isCountedOnDevice(isInnerLevel(work)),
         blocksPerItem(isPaired(work->getParentOfType<tile::KernelOp>()) ? 2 : 1),
         rewriter(work->getParentOp()), scalars(rewriter, work.getLoc()) {}
 
@@ -120,14 +122,47 @@ private:
     rewriter.eraseOp(level);
   }
 
-  void takeShares(const Box &box, Turn turn) {
+  /// Returns this block's first share in the box that follows. It passes over most boxes, so it
+  /// checks and divides only where it takes a share.
+  Value takeShares(const Box &box, Turn turn) {
     extents = box.extents;
     Value items = scalars.min(box.items, tooManyItems - 1);
-    SmallVector<Value> indices = decode(
-        sharesArePairs() ? loopOverPairs(items, turn) : enterLoop(turn.first, items, turn.takers));
+    Value shares =
+        sharesArePairs() ? scalars.max(scalars.sub(items, scalars.div(items, 2)), 0) : items;
+    Value beyond = scalars.sub(turn.first, shares);
+    auto deal = [&] {
+      if (isCountedOnDevice)
+        checkCount(box, work.getLoc());
+      Value later = scalars.max(scalars.sub(-1, beyond), 0);
+      Value afterLast = scalars.mod(later, turn.takers);
+      Value taken = scalars.add(scalars.div(later, turn.takers), 1);
+      if (sharesArePairs()) {
+        Value unpaired = scalars.select(scalars.equal(afterLast, 0), scalars.mod(items, 2), 0);
+        taken = scalars.min(scalars.sub(scalars.mul(taken, 2), unpaired), items);
+      }
+      return SmallVector{taken, scalars.sub(scalars.sub(turn.takers, 1), afterLast)};
+    };
+    ValueRange dealt = onlyIf(scalars.less(beyond, 0), deal, {scalars.get(0), beyond});
+    SmallVector<Value> indices =
+        decode(sharesArePairs() ? loopOverPairs(dealt[0], turn)
+                                : enterLoop(turn.first, items, turn.takers));
     if (order.trend != 0)
       indices[order.axes[0]] = longestFirst(indices[order.axes[0]]);
     inlineLevel(work, indices);
+    return dealt[1];
+  }
+
+  /// A branch around divisions, which take about as long as all the rest of the walk.
+  ValueRange onlyIf(Value condition, function_ref<SmallVector<Value>()> compute,
+                    ValueRange otherwise) {
+    OpBuilder::InsertionGuard guard(rewriter);
+    auto branch = scf::IfOp::create(rewriter, work.getLoc(), otherwise.getTypes(), condition,
+                                    /*withElseRegion=*/true);
+    rewriter.setInsertionPointToStart(branch.thenBlock());
+    scf::YieldOp::create(rewriter, work.getLoc(), compute());
+    rewriter.setInsertionPointToStart(branch.elseBlock());
+    scf::YieldOp::create(rewriter, work.getLoc(), otherwise);
+    return branch.getResults();
   }
 
   /// A limit on `count` that holds for all items of `outer`, or null.
@@ -135,11 +170,27 @@ private:
     IRMapping mapping;
     if (Value same = computeOutside(count, outer, rewriter, mapping))
       return same;
-    auto lesser = count.getDefiningOp<arith::MinSIOp>();
-    if (!lesser)
+    Operation *op = count.getDefiningOp();
+    auto limitOfOperand = [&](unsigned index) { return limitOf(op->getOperand(index), outer); };
+    if (isa_and_present<arith::MinSIOp>(op)) {
+      Value limit = limitOfOperand(0);
+      return limit ? limit : limitOfOperand(1);
+    }
+    if (isa_and_present<arith::SubIOp>(op) && Ranges().least(op->getOperand(1)) >= 0)
+      return limitOfOperand(0);
+    if (isa_and_present<arith::SelectOp>(op)) {
+      Value ifTrue = limitOfOperand(1), ifFalse = limitOfOperand(2);
+      return ifTrue && ifFalse ? scalars.max(ifTrue, ifFalse) : nullptr;
+    }
+    if (!isa_and_present<arith::AddIOp, tile::DivOp>(op))
       return nullptr;
-    Value limit = limitOf(lesser.getLhs(), outer);
-    return limit ? limit : limitOf(lesser.getRhs(), outer);
+    std::optional<int64_t> constant = getConstantIntValue(op->getOperand(1));
+    Value limit = constant > 0 ? limitOfOperand(0) : nullptr;
+    if (!limit)
+      return nullptr;
+    if (isa<tile::DivOp>(op))
+      return scalars.div(limit, *constant);
+    return scalars.add(scalars.min(limit, INT64_MAX - *constant), *constant);
   }
 
   /// Groups are large, so that uneven items even out. But where the inner counts have a limit
@@ -165,11 +216,15 @@ private:
     Value cluster = scalars.div(block, order.cluster);
     Value clusters = scalars.max(scalars.div(blocks, order.cluster), 1);
     Value groups = scalars.clamp(countGroups(levels, box.items, clusters), 1, clusters);
-    Value group = scalars.mod(cluster, groups);
-    Value members = scalars.add(
-        scalars.div(scalars.max(scalars.sub(scalars.sub(clusters, 1), group), 0), groups), 1);
-    Turn turn{scalars.add(scalars.mul(scalars.div(cluster, groups), order.cluster),
-                          scalars.mod(block, order.cluster)),
+    auto divide = [&] {
+      Value group = scalars.mod(cluster, groups);
+      Value later = scalars.max(scalars.sub(scalars.sub(clusters, 1), group), 0);
+      return SmallVector{group, scalars.div(cluster, groups),
+                         scalars.add(scalars.div(later, groups), 1)};
+    };
+    ValueRange place = onlyIf(scalars.less(1, groups), divide, {scalars.get(0), cluster, clusters});
+    Value group = place[0], member = place[1], members = place[2];
+    Turn turn{scalars.add(scalars.mul(member, order.cluster), scalars.mod(block, order.cluster)),
               extentOf(scalars.mul(members, order.cluster))};
     walk(levels, box, {group, groups}, turn);
   }
@@ -193,17 +248,13 @@ private:
     // What stands before the inner level computes its counts.
     rewriter.setInsertionPoint(yield);
     Box inner = boxOf(levels[1]);
-    checkCount(inner, levels[1]->getLoc());
     if (levels.size() > 2) {
+      checkCount(inner, levels[1]->getLoc());
       yield->setOperand(0,
                         walk(levels.drop_front(), inner, {scalars.get(0), scalars.get(1)}, turn));
       return loop.getResult(0);
     }
-    Value rest = scalars.mod(scalars.min(sharesOf(inner.items), tooManyItems - 1), turn.takers);
-    Value next = scalars.sub(turn.first, rest);
-    yield->setOperand(0,
-                      scalars.select(scalars.less(next, 0), scalars.add(next, turn.takers), next));
-    takeShares(inner, turn);
+    yield->setOperand(0, takeShares(inner, turn));
     return loop.getResult(0);
   }
 
@@ -221,15 +272,9 @@ private:
     return loop.getInductionVar();
   }
 
-  Value loopOverPairs(Value items, Turn turn) {
+  Value loopOverPairs(Value taken, Turn turn) {
     auto [block, blocks] = turn;
-    auto takenOf = [&](Value count) {
-      Value beyondFirst = scalars.clamp(
-          scalars.add(count, scalars.sub(scalars.sub(blocks, 1), block)), 0, tooManyItems - 1);
-      return scalars.div(beyondFirst, blocks);
-    };
-    Value taken = scalars.add(takenOf(scalars.ceilDiv(items, 2)), takenOf(scalars.div(items, 2)));
-    Value round = enterLoop(scalars.get(0), scalars.min(taken, items), scalars.get(1));
+    Value round = enterLoop(scalars.get(0), taken, scalars.get(1));
     Value pair = scalars.add(block, scalars.mul(scalars.div(round, 2), blocks));
     return scalars.min(scalars.add(scalars.mul(pair, 2), scalars.mod(round, 2)), tooManyItems - 1);
   }
@@ -294,7 +339,7 @@ private:
 
   tile::ParallelOp work;
   WorkOrder order;
-  bool persistent;
+  bool persistent, isCountedOnDevice;
   int64_t blocksPerItem;
   IRRewriter rewriter;
   ScalarBuilder scalars;

@@ -12,6 +12,7 @@
 #include "compiler/transforms/scalar_builder.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "mlir/IR/Dominance.h"
 
 using namespace mlir;
 
@@ -29,6 +30,20 @@ void sinkOps(tile::ParallelOp outer, tile::ParallelOp inner) {
     if (op.isBeforeInBlock(inner) &&
         llvm::all_of(op.getResults(), [&](Value result) { return isOnlyUsedIn(result, inner); }))
       op.moveBefore(&inner.getBody()->front());
+}
+
+/// Every block runs the outer level for every item, so its loads should be in flight together. One
+/// behind a branch would wait for that.
+void hoistAboveBranches(tile::ParallelOp outer) {
+  auto hasRegions = [](Operation &op) { return op.getNumRegions() > 0; };
+  Operation *branch = &*llvm::find_if(*outer.getBody(), hasRegions);
+  DominanceInfo dominance;
+  for (Operation &op : llvm::make_early_inc_range(llvm::make_range(
+           branch->getIterator(), outer.getBody()->getTerminator()->getIterator())))
+    if (!hasRegions(op) && llvm::all_of(op.getOperands(), [&](Value operand) {
+          return dominance.properlyDominates(operand, branch);
+        }))
+      op.moveBefore(branch);
 }
 
 void sinkIndices(tile::ParallelOp outer, tile::ParallelOp inner) {
@@ -82,6 +97,7 @@ LogicalResult nestRanges(tile::KernelOp kernel, const PassContext &context) {
   for (tile::ParallelOp inner : innerLevels) {
     auto outer = cast<tile::ParallelOp>(inner->getParentOp());
     sinkOps(outer, inner);
+    hoistAboveBranches(outer);
     sinkIndices(outer, inner);
   }
   return success();

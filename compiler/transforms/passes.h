@@ -6,6 +6,7 @@
 namespace raddle {
 
 mlir::LogicalResult dropPrints(tile::KernelOp kernel, const PassContext &context);
+mlir::LogicalResult reuseOuterValues(tile::KernelOp kernel, const PassContext &context);
 mlir::LogicalResult guardIndices(tile::KernelOp kernel, const PassContext &context);
 mlir::LogicalResult simplify(tile::KernelOp kernel, const PassContext &context);
 mlir::LogicalResult hoistInvariants(tile::KernelOp kernel, const PassContext &context);

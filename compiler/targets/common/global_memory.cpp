@@ -49,8 +49,10 @@ public:
 
       auto [lower, upper] = edges(axis);
       if (!isKept) {
-        droppedInside = emit.both(
-            droppedInside, emit.both(lower.value ? offset >= lower : Value(), offset < upper));
+        // A scalar's check is on the path to whatever it steers, so it is as narrow as it can be.
+        Int index = axes.empty() ? lowering.integer(source) : offset;
+        droppedInside = emit.both(droppedInside,
+                                  emit.both(lower.value ? index >= lower : Value(), index < upper));
         continue;
       }
       if (isPicked && !lower.value)

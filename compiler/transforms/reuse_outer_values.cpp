@@ -1,0 +1,42 @@
+// A work item often works out again what its range was computed from. It takes those values from
+// the outer level instead. CSE would stop at the loads, but no outer level reads what the block
+// writes.
+//
+//     parallel b in B {                        parallel b in B {
+//       n = lengths[b]                   →       n = lengths[b]
+//       parallel i in n {                        parallel i in n { x[:n][i] ... }
+//         m = lengths[b]; x[:m][i] ... }       }
+//     }
+#include "compiler/transforms/passes.h"
+
+using namespace mlir;
+
+namespace raddle {
+
+/// `known` holds the ops of the levels around this one.
+static void reuseIn(Block &level, SmallVector<Operation *> &known) {
+  bool isOuter = !level.getOps<tile::ParallelOp>().empty();
+  for (Operation &op : llvm::make_early_inc_range(level.without_terminator())) {
+    if (auto inner = dyn_cast<tile::ParallelOp>(op))
+      return reuseIn(*inner.getBody(), known);
+    auto *same = llvm::find_if(known, [&](Operation *each) {
+      return OperationEquivalence::isEquivalentTo(each, &op, OperationEquivalence::IgnoreLocations);
+    });
+    if (same != known.end()) {
+      op.replaceAllUsesWith(*same);
+      op.erase();
+    } else if (isOuter && llvm::none_of(op.getResultTypes(), llvm::IsaPred<RankedTensorType>)) {
+      known.push_back(&op); // A tile would hold its registers for as long as the block runs.
+    }
+  }
+}
+
+LogicalResult reuseOuterValues(tile::KernelOp kernel, const PassContext &) {
+  for (auto block : kernel.getOps<tile::ParallelOp>()) {
+    SmallVector<Operation *> known;
+    reuseIn(*block.getBody(), known);
+  }
+  return success();
+}
+
+} // namespace raddle
