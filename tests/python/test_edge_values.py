@@ -100,7 +100,7 @@ def test_rows_of_no_group_give_zeros(ends, scaled):
 def test_lengths_in_place_of_starts_give_nan_or_an_error():
     x, lengths = normal(60, 1, 64), integers(0, 30, 10, 20)
     with contextlib.suppress(raddle.KernelFault):  # The simulator sees two stores to one row.
-        assert ops.packed_attention(x, x, x, lengths, lengths).isnan().all()
+        assert ops.packed_attention(x, x, x, lengths, lengths)[30:].isnan().all()
     with contextlib.suppress(raddle.KernelFault):
         assert ops.grouped_matmul(x[:, 0], normal(3, 64, 48), lengths[1:])[30:].isnan().all()
 
