@@ -165,13 +165,17 @@ private:
     return branch.getResults();
   }
 
-  /// A limit on `count` that holds for all items of `outer`, or null.
-  Value limitOf(Value count, tile::ParallelOp outer) {
+  /// A limit on `count` that holds for all items of `outer`, or null. `fuel` bounds the search.
+  Value limitOf(Value count, tile::ParallelOp outer, int &fuel) {
+    if (--fuel < 0)
+      return nullptr;
     IRMapping mapping;
     if (Value same = computeOutside(count, outer, rewriter, mapping))
       return same;
     Operation *op = count.getDefiningOp();
-    auto limitOfOperand = [&](unsigned index) { return limitOf(op->getOperand(index), outer); };
+    auto limitOfOperand = [&](unsigned index) {
+      return limitOf(op->getOperand(index), outer, fuel);
+    };
     if (isa_and_present<arith::MinSIOp>(op)) {
       Value limit = limitOfOperand(0);
       return limit ? limit : limitOfOperand(1);
@@ -199,7 +203,8 @@ private:
     Value large = scalars.div(items, itemsPerGroup), most = scalars.get(1);
     for (tile::ParallelOp level : levels.drop_front()) {
       for (Value count : level.getCounts()) {
-        Value limit = limitOf(count, levels.front());
+        int fuel = 32;
+        Value limit = limitOf(count, levels.front(), fuel);
         if (!limit)
           return large;
         most = extentOf(scalars.mul(most, extentOf(limit)));

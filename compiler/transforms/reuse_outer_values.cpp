@@ -13,27 +13,33 @@ using namespace mlir;
 
 namespace raddle {
 
-/// `known` holds the ops of the levels around this one.
-static void reuseIn(Block &level, SmallVector<Operation *> &known) {
+/// The ops of the levels around one, by a hash of what they compute.
+using KnownOps = DenseMap<llvm::hash_code, SmallVector<Operation *, 1>>;
+
+static void reuseIn(Block &level, KnownOps &known) {
+  using Equivalence = OperationEquivalence;
   bool isOuter = !level.getOps<tile::ParallelOp>().empty();
   for (Operation &op : llvm::make_early_inc_range(level.without_terminator())) {
     if (auto inner = dyn_cast<tile::ParallelOp>(op))
       return reuseIn(*inner.getBody(), known);
-    auto *same = llvm::find_if(known, [&](Operation *each) {
-      return OperationEquivalence::isEquivalentTo(each, &op, OperationEquivalence::IgnoreLocations);
+    auto &alike =
+        known[Equivalence::computeHash(&op, Equivalence::directHashValue,
+                                       Equivalence::ignoreHashValue, Equivalence::IgnoreLocations)];
+    auto *same = llvm::find_if(alike, [&](Operation *each) {
+      return Equivalence::isEquivalentTo(each, &op, Equivalence::IgnoreLocations);
     });
-    if (same != known.end()) {
+    if (same != alike.end()) {
       op.replaceAllUsesWith(*same);
       op.erase();
     } else if (isOuter && llvm::none_of(op.getResultTypes(), llvm::IsaPred<RankedTensorType>)) {
-      known.push_back(&op); // A tile would hold its registers for as long as the block runs.
+      alike.push_back(&op); // A tile would hold its registers for as long as the block runs.
     }
   }
 }
 
 LogicalResult reuseOuterValues(tile::KernelOp kernel, const PassContext &) {
   for (auto block : kernel.getOps<tile::ParallelOp>()) {
-    SmallVector<Operation *> known;
+    KnownOps known;
     reuseIn(*block.getBody(), known);
   }
   return success();

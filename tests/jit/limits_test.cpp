@@ -148,6 +148,19 @@ kernel k(counts: i64[B, 2], out y: f32[B, N, N]) {
   }
 }
 
+TEST(Limits, OfTheSearchForARangesLimit) {
+  EXPECT_THAT(toPtx(R"(
+kernel k(keep: i32[B, 64], out y: i32[B, N]) {
+  parallel b in B, i in count(keep, b) { y[b, i] = 1 }
+}
+fn count(keep, b) {
+  var n = 1
+  for j in static 64 { n = keep[b, j] > 0 ? n + 1 : n }
+  return n
+})"),
+              testing::HasSubstr(".entry"));
+}
+
 /// One way for a kernel to be long.
 struct Growth {
   const char *name;
