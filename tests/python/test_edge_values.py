@@ -97,6 +97,22 @@ def test_rows_of_no_group_give_zeros(ends, scaled):
     assert_near(c, exact)
 
 
+def test_a_packed_query_before_every_key_gives_zeros_whatever_the_values():
+    q, (k, v) = normal(8, 1, 64), normal(2, 3, 1, 64)
+    v[2] = torch.inf
+    o = ops.packed_attention(q, k, v, integers(0, 8), integers(0, 3), is_causal=True)
+    assert not o[:5].any()
+
+
+def test_an_fp8_query_before_every_key_gives_zeros_whatever_the_values():
+    q, (k, v) = normal(1, 8, 1, 128, dtype=E4M3), normal(2, 1, 3, 1, 128, dtype=E4M3)
+    v.view(torch.uint8)[0, 2] = 0x7F  # NaN
+    o, one = normal(1, 8, 1, 128), torch.ones(1, 1)
+    kernel = ops.Recipe("attention_fp8", {"causal": True}).compile(lazy=True)
+    kernel(q, k, v, one, one, one, o, 0.1)
+    assert not o[0, :5].any()
+
+
 def test_lengths_in_place_of_starts_give_nan_or_an_error():
     x, lengths = normal(60, 1, 64), integers(0, 30, 10, 20)
     with contextlib.suppress(raddle.KernelFault):  # The simulator sees two stores to one row.
