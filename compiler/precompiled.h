@@ -3,4 +3,4 @@
 
 #include "cmake/precompiled.h"
 #include "compiler/analysis/queries.h"
-#include "compiler/transforms/context.h"
+#include "compiler/passes/context.h"

@@ -1,10 +1,8 @@
 #include "compiler/analysis/access.h"
 
 #include "compiler/analysis/linear_form.h"
-#include "compiler/analysis/slice.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 #include <numeric>
 
@@ -12,27 +10,6 @@ using namespace mlir;
 
 namespace raddle {
 using namespace sched;
-namespace {
-
-/// Whether the window moves by at least its own span from one iteration to the next.
-bool advancesIn(WindowOp window, scf::ForOp loop) {
-  for (auto [axis, offset] : llvm::enumerate(window.getOffsets())) {
-    LinearForm form = *LinearForm::of(offset);
-    int64_t step = std::abs(form.take(loop.getInductionVar()));
-    auto isInvariant = [&](const auto &term) { return loop.isDefinedOutsideOfLoop(term.first); };
-    if (step >= window.getSpan(axis) && llvm::all_of(form.terms, isInvariant))
-      return true;
-  }
-  return false;
-}
-
-bool addsAtomically(Operation *access) {
-  return llvm::TypeSwitch<Operation *, bool>(access)
-      .Case<StoreOp, BulkStoreOp, ScatterOp>([](auto store) { return store.getAdd(); })
-      .Default(false);
-}
-
-} // namespace
 
 std::optional<int> contiguousAxis(WindowOp window, TensorClasses tensors) {
   const int64_t *found = llvm::find(window.getAxes(), tensors[window.getArgument()].unitAxis);
@@ -114,41 +91,24 @@ bool hasBoundedRows(WindowOp window, int axis) {
          llvm::is_contained(window.getBoundedAxes(), window.getAxes()[1 - axis]);
 }
 
-StringRef bulkCopyObstacle(WindowOp window, int axis, int64_t slabBytes, TensorClasses tensors,
-                           const Target &target) {
+StringRef tmaObstacle(WindowOp window, int axis, int64_t slabBytes, TensorClasses tensors,
+                      const Target &target) {
   runtime::TensorClass tensor = tensors[window.getArgument()];
   if (tensor.alignment == runtime::Alignment::Element)
     return "its rows are not known to be 16-byte aligned";
   if (contiguousAxis(window, tensors) != axis)
     return "the tile doesn't run along its contiguous axis";
-  if (std::ssize(window.getOffsets()) > target.bulkCopy.rank)
+  if (std::ssize(window.getOffsets()) > target.tma.rank)
     return "it has too many axes";
   if (llvm::is_contained(window.getBoundedAxes(), tensor.unitAxis))
     return "a view's edge may cut the tile's rows short";
-  if (hasBoundedRows(window, axis) && slabBytes < target.bulkCopy.sharedAlignmentBytes)
+  if (hasBoundedRows(window, axis) && slabBytes < target.tma.sharedAlignmentBytes)
     return "a view's edge may cut the tile, and its rows are too narrow to copy one by one";
-  if (!isMultipleOf(window.getOffsets()[tensor.unitAxis], target.bulkCopy.alignmentBytes /
+  if (!isMultipleOf(window.getOffsets()[tensor.unitAxis], target.tma.alignmentBytes /
                                                               bytesOf(window.getElementType()) *
                                                               elementsPerByte(window)))
     return "the tile may not start on a 16-byte boundary";
   return "";
-}
-
-bool isWritable(WindowOp window) {
-  return llvm::any_of(window.getTensor().getUsers(), [](Operation *user) {
-    return llvm::any_of(user->getUsers(), llvm::IsaPred<StoreOp, BulkStoreOp, ScatterOp>);
-  });
-}
-
-bool dependsOnWrites(Operation *op) {
-  return llvm::any_of(Slice(op).ops(), [](Operation *needed) {
-    auto load = dyn_cast<LoadOp>(needed);
-    return load && isWritable(load.getWindowOp());
-  });
-}
-
-bool isControlledByWrites(Operation *op) {
-  return isa<scf::ForOp, scf::IfOp>(op->getParentOp()) && dependsOnWrites(op->getParentOp());
 }
 
 int64_t copiedBytes(CopyOp copy) {
@@ -160,28 +120,6 @@ int64_t copiedBytes(CopyOp copy) {
 int64_t elementsPerByte(WindowOp window) {
   Type element = cast<tile::ViewType>(window.getTensor().getType()).getElementType();
   return isa<Float4E2M1FNType>(element) ? 2 : 1;
-}
-
-bool needsOrdering(Operation *access, WindowOp window) {
-  int accesses = 0;
-  bool isStored = false, isOnlyAddedTo = true;
-  for (Operation *user : window.getTensor().getUsers()) {
-    for (Operation *other :
-         isa<WindowOp>(user) ? llvm::to_vector(user->getUsers()) : SmallVector<Operation *>()) {
-      ++accesses;
-      isStored |= isa<StoreOp, BulkStoreOp, ScatterOp>(other);
-      isOnlyAddedTo &= addsAtomically(other);
-    }
-  }
-  if (!isStored || isOnlyAddedTo)
-    return false;
-  if (accesses > 1)
-    return true;
-  for (auto loop = access->getParentOfType<scf::ForOp>(); loop;
-       loop = loop->getParentOfType<scf::ForOp>())
-    if (isa<ScatterOp>(access) || !advancesIn(window, loop))
-      return true;
-  return false;
 }
 
 } // namespace raddle

@@ -1,8 +1,8 @@
 // How a window meets its tensor's memory.
 #pragma once
 
-#include "compiler/analysis/target.h"
-#include "dialects/sched/ops.h"
+#include "compiler/target/target.h"
+#include "runtime/plan.h"
 
 namespace raddle {
 
@@ -36,32 +36,19 @@ llvm::SmallVector<sched::LoadOp> stackedLoads(mlir::Value tile);
 /// Whether `window` is one of several whose rows fill `buffer`.
 bool isPartOf(sched::WindowOp window, sched::BufferType buffer);
 
-/// How many rows of its buffer a bulk copy of `window` fills.
+/// How many rows of its buffer a TMA copy of `window` fills.
 int64_t copiedRows(sched::WindowOp window, sched::BufferType buffer);
 int64_t copiedBytes(sched::CopyOp copy);
 
-/// Why the copy engine can't move the window in slabs of `slabBytes` along `axis` of its tile;
+/// Why TMA can't move the window in slabs of `slabBytes` along `axis` of its tile;
 /// empty if it can.
-llvm::StringRef bulkCopyObstacle(sched::WindowOp window, int axis, int64_t slabBytes,
-                                 TensorClasses tensors, const Target &target);
+llvm::StringRef tmaObstacle(sched::WindowOp window, int axis, int64_t slabBytes,
+                            TensorClasses tensors, const Target &target);
 
 /// Whether a view's edge may run between the rows of a matrix that is contiguous along `axis`.
 bool hasBoundedRows(sched::WindowOp window, int axis);
 
-/// Whether the parallel block writes the window's tensor.
-bool isWritable(sched::WindowOp window);
-
-/// Whether `op` needs anything that is read from a tensor which the kernel may write. If so, no
-/// other role can run it ahead of the consumers.
-bool dependsOnWrites(mlir::Operation *op);
-/// Likewise, for the conditions and the bounds of the loops around `op` alone.
-bool isControlledByWrites(mlir::Operation *op);
-
 /// 2 for a window on a tensor of 4-bit elements, and otherwise 1.
 int64_t elementsPerByte(sched::WindowOp window);
-
-/// Whether another thread of the same work item may touch the elements that a load or store does,
-/// with one of the two writing. Atomic adds need no order among themselves.
-bool needsOrdering(mlir::Operation *access, sched::WindowOp window);
 
 } // namespace raddle

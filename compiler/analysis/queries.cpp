@@ -4,6 +4,13 @@
 
 namespace raddle {
 
+bool containsOp(mlir::Operation *root, llvm::function_ref<bool(mlir::Operation *)> predicate) {
+  auto visit = [&](mlir::Operation *op) {
+    return predicate(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+  };
+  return root->walk<mlir::WalkOrder::PreOrder>(visit).wasInterrupted();
+}
+
 mlir::OpOperand *soleUse(mlir::Value value) {
   bool isSole = value.hasOneUse() && value.user_begin()->getBlock() == value.getParentBlock();
   return isSole ? &*value.use_begin() : nullptr;
@@ -11,8 +18,15 @@ mlir::OpOperand *soleUse(mlir::Value value) {
 
 sched::GridOp gridOf(tile::KernelOp kernel) { return *kernel.getOps<sched::GridOp>().begin(); }
 
-sched::RoleOp consumerOf(tile::KernelOp kernel) {
-  return llvm::to_vector(kernel.getOps<sched::RoleOp>()).back();
+sched::RoleOp roleOf(tile::KernelOp kernel, sched::RoleKind kind) {
+  for (sched::RoleOp role : kernel.getOps<sched::RoleOp>())
+    if (role.getKind() == kind)
+      return role;
+  return nullptr;
+}
+
+bool hasWorkFor(mlir::Operation *root, sched::RoleKind kind) {
+  return containsOp(root, [&](mlir::Operation *op) { return sched::roleKindOf(op) == kind; });
 }
 
 llvm::SmallVector<mlir::Operation *> usersOfMemory(mlir::Value memory) {
@@ -50,15 +64,15 @@ bool isInnerLevel(tile::ParallelOp level) {
 }
 
 bool isPaired(tile::KernelOp kernel) {
-  return llvm::any_of(collect<sched::TensorMmaOp>(kernel),
-                      [](sched::TensorMmaOp mma) { return mma.getPaired(); });
+  return llvm::any_of(collect<sched::TmemMmaOp>(kernel),
+                      [](sched::TmemMmaOp mma) { return mma.getPaired(); });
 }
 
-int64_t partsOf(tile::KernelOp kernel) {
-  int64_t parts = 1;
+int64_t ringsOf(tile::KernelOp kernel) {
+  int64_t rings = 1;
   for (sched::ChannelOp channel : kernel.getOps<sched::ChannelOp>())
-    parts = std::max<int64_t>(parts, channel.getParts());
-  return parts;
+    rings = std::max<int64_t>(rings, channel.getRings());
+  return rings;
 }
 
 int64_t allocatedColumnsOf(tile::KernelOp kernel) {

@@ -13,23 +13,31 @@ llvm::SmallVector<Op> collect(mlir::Operation *root) {
   return found;
 }
 
+/// Whether `root` or any op inside it meets `predicate`.
+bool containsOp(mlir::Operation *root, llvm::function_ref<bool(mlir::Operation *)> predicate);
+
 template <typename... Ops>
 bool contains(mlir::Operation *root) {
-  return root
-      ->walk([](mlir::Operation *op) {
-        return llvm::isa<Ops...>(op) ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
-      })
-      .wasInterrupted();
+  return containsOp(root, llvm::IsaPred<Ops...>);
 }
 
 /// The use of `value`, if it has only one, in its own block.
 mlir::OpOperand *soleUse(mlir::Value value);
 
-/// Of a kernel whose work is mapped to blocks.
+/// Of a kernel whose work is mapped to CTAs.
 sched::GridOp gridOf(tile::KernelOp kernel);
 
-/// The role that computes. It is the last; those that serve it come before.
-sched::RoleOp consumerOf(tile::KernelOp kernel);
+/// Null if the kernel has no such role.
+sched::RoleOp roleOf(tile::KernelOp kernel, sched::RoleKind kind);
+inline sched::RoleOp consumerOf(tile::KernelOp kernel) {
+  return roleOf(kernel, sched::RoleKind::Consumer);
+}
+
+/// Whether any op under `root` is bound to that kind of role.
+bool hasWorkFor(mlir::Operation *root, sched::RoleKind kind);
+
+/// Whether `loop` is the work loop, or a loop around it.
+inline bool isOverWorkItems(mlir::Operation *loop) { return contains<sched::WorkLoopOp>(loop); }
 
 /// The ops that use a buffer or scratch memory, looking through transposed views.
 llvm::SmallVector<mlir::Operation *> usersOfMemory(mlir::Value memory);
@@ -47,13 +55,13 @@ tile::ParallelOp workOf(tile::KernelOp kernel);
 /// Whether a level's counts are known only on the device.
 bool isInnerLevel(tile::ParallelOp level);
 
-/// Whether the blocks of a cluster share their MMAs.
+/// Whether the CTAs of a cluster share their MMAs.
 bool isPaired(tile::KernelOp kernel);
 
-/// How many parts of the consumers have channels of their own.
-int64_t partsOf(tile::KernelOp kernel);
+/// The most rings that any channel has.
+int64_t ringsOf(tile::KernelOp kernel);
 
-/// The columns of tensor memory that a block allocates: a power of two, or none.
+/// The columns of TMEM that a CTA allocates: a power of two, or none.
 int64_t allocatedColumnsOf(tile::KernelOp kernel);
 
 std::string nameOf(sched::WindowOp window);

@@ -1,5 +1,7 @@
 #include "compiler/analysis/ranges.h"
 
+#include "dialects/sched/ops.h"
+
 #include "dialects/tile/ops.h"
 
 #include "mlir/IR/Matchers.h"
@@ -62,24 +64,23 @@ ConstantIntRanges Ranges::of(Value value) {
 
 ConstantIntRanges Ranges::infer(Value value) {
   auto range = ConstantIntRanges::maxRange(ConstantIntRanges::getStorageBitwidth(value.getType()));
-  // Despite its name, this finds the loop of a carried value too.
-  if (scf::ForOp loop = scf::getForInductionVarOwner(value);
-      loop && value == loop.getInductionVar()) {
+  auto argument = dyn_cast<BlockArgument>(value);
+  if (auto loop =
+          argument ? dyn_cast<sched::AnyLoop>(argument.getOwner()->getParentOp()) : nullptr) {
+    if (value != loop.getInductionVar())
+      return of(loop.getTiedLoopResult(argument));
     int64_t first = least(loop.getLowerBound());
     int64_t last = std::max(greatest(loop.getUpperBound()), first + 1) - 1;
     return ConstantIntRanges::fromSigned(APInt(64, first, true), APInt(64, last, true));
   }
 
-  auto argument = dyn_cast<BlockArgument>(value);
-  if (auto loop = argument ? dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp()) : nullptr)
-    return of(loop.getTiedLoopResult(argument));
-  if (auto loop = value.getDefiningOp<scf::ForOp>()) {
+  if (auto loop = value.getDefiningOp<sched::AnyLoop>()) {
     // A carried value that depends on itself is unbounded; one that doesn't is what it is given.
     known.try_emplace(value, range);
     unsigned index = cast<OpResult>(value).getResultNumber();
     ConstantIntRanges given =
-        of(loop.getInitArgs()[index]).rangeUnion(of(loop.getYieldedValues()[index]));
-    known.insert_or_assign(loop.getRegionIterArg(index), given);
+        of(loop.getInits()[index]).rangeUnion(of(loop.getYieldedValues()[index]));
+    known.insert_or_assign(loop.getRegionIterArgs()[index], given);
     return given;
   }
   if (auto branch = value.getDefiningOp<scf::IfOp>()) {

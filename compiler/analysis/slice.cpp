@@ -1,11 +1,12 @@
 #include "compiler/analysis/slice.h"
 
-#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "dialects/sched/ops.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
 
 namespace raddle {
+using sched::AnyLoop;
 
 void Slice::add(Value value) {
   worklist.push_back(value);
@@ -26,17 +27,17 @@ void Slice::close() {
 void Slice::visit(Operation *op) {
   if (!operations.insert(op).second)
     return;
-  if (auto loop = dyn_cast<scf::ForOp>(op))
+  if (auto loop = dyn_cast<AnyLoop>(op))
     worklist.append({loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
   else
     llvm::append_range(worklist, op->getOperands());
-  if (isa<scf::ForOp, scf::IfOp>(op->getParentOp()))
+  if (isa<AnyLoop, scf::IfOp>(op->getParentOp()))
     visit(op->getParentOp());
 }
 
 void Slice::visit(Value value) {
   if (auto argument = dyn_cast<BlockArgument>(value)) {
-    auto loop = dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp());
+    auto loop = dyn_cast<AnyLoop>(argument.getOwner()->getParentOp());
     if (loop && argument == loop.getInductionVar())
       visit(loop);
     else if (loop)
@@ -48,7 +49,7 @@ void Slice::visit(Value value) {
   visit(op);
   for (Region &region : op->getRegions())
     worklist.push_back(region.front().getTerminator()->getOperand(result.getResultNumber()));
-  if (auto loop = dyn_cast<scf::ForOp>(op))
+  if (auto loop = dyn_cast<AnyLoop>(op))
     worklist.push_back(loop.getTiedLoopInit(result)->get());
 }
 
@@ -72,22 +73,21 @@ void Slice::clone(Block &block, OpBuilder &builder, IRMapping &mapping) const {
     auto mapped = [&](ValueRange originals) {
       return llvm::map_to_vector(originals, [&](Value v) { return mapping.lookupOrDefault(v); });
     };
-    auto cloneBody = [&](Block &body, OpBuilder &nested) {
-      clone(body, nested, mapping);
-      scf::YieldOp::create(nested, op.getLoc(), mapped(kept(body.getTerminator()->getOperands())));
+    auto cloneBody = [&](Block &body) {
+      clone(body, builder, mapping);
+      return mapped(kept(body.getTerminator()->getOperands()));
     };
 
     SmallVector<Value> results = kept(op.getResults());
-    if (auto loop = dyn_cast<scf::ForOp>(op)) {
+    if (auto loop = dyn_cast<AnyLoop>(op)) {
       auto bounds = mapped({loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
-      auto copy = scf::ForOp::create(
-          builder, op.getLoc(), bounds[0], bounds[1], bounds[2], mapped(kept(loop.getInitArgs())),
-          [&](OpBuilder &nested, Location, Value index, ValueRange carried) {
-            mapping.map(loop.getInductionVar(), index);
-            mapping.map(kept(loop.getRegionIterArgs()), carried);
-            cloneBody(*loop.getBody(), nested);
+      AnyLoop copy = loop.createLike(
+          builder, bounds, mapped(kept(loop.getInits())), [&](ValueRange arguments) {
+            mapping.map(loop.getInductionVar(), arguments.front());
+            mapping.map(kept(loop.getRegionIterArgs()), arguments.drop_front());
+            return cloneBody(*loop.getBody());
           });
-      mapping.map(results, copy.getResults());
+      mapping.map(results, copy->getResults());
       continue;
     }
     auto branch = cast<scf::IfOp>(op);
@@ -98,7 +98,7 @@ void Slice::clone(Block &block, OpBuilder &builder, IRMapping &mapping) const {
       if (from.empty())
         continue;
       builder.createBlock(&to);
-      cloneBody(from.front(), builder);
+      scf::YieldOp::create(builder, op.getLoc(), cloneBody(from.front()));
     }
     mapping.map(results, copy.getResults());
   }

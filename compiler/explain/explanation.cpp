@@ -11,14 +11,13 @@ std::optional<Unit> Pace::limiter() const {
 
 std::string_view Pace::limiterName() const { return limiter() ? nameOf(*limiter()) : "latency"; }
 
-int64_t Launch::warpsPerBlock() const {
+int64_t Launch::warpsPerCta() const {
   constexpr int64_t lanes = 32;
   return footprint.threads / lanes;
 }
 
 int64_t Launch::residentWarps(int64_t multiprocessors) const {
-  return warpsPerBlock() *
-         std::min(occupancy.blocks, (blocks + multiprocessors - 1) / multiprocessors);
+  return warpsPerCta() * std::min(occupancy.ctas, (ctas + multiprocessors - 1) / multiprocessors);
 }
 
 double Launch::workingWarps() const {

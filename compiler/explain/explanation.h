@@ -1,14 +1,15 @@
 // All that `raddle explain` says of a kernel, as plain data. docs/explain.md describes each part.
 #pragma once
 
-#include "compiler/analysis/activity.h"
-#include "compiler/analysis/card.h"
-#include "compiler/analysis/demand.h"
-#include "compiler/analysis/occupancy.h"
+#include "compiler/model/activity.h"
+#include "compiler/model/demand.h"
+#include "compiler/target/card.h"
+#include "compiler/target/occupancy.h"
 
 #include <map>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 namespace raddle::explain {
@@ -22,20 +23,20 @@ struct Place {
 
 struct Role {
   std::string name;
-  int64_t teams = 0;
-  int64_t warpgroups = 0; ///< Of each team.
+  int64_t replicas = 0;
+  int64_t warpgroups = 0; ///< Of each replica.
   int64_t registers = 0;  ///< Of each thread.
   int64_t tileRegisters = 0;
 };
 
-/// How some warps spend the time of the block that has the most to do.
+/// How some warps spend the time of the CTA that has the most to do.
 struct ActorTime {
   std::string name;
   int64_t warps = 0;
   std::map<Activity, double> shares;
 };
 
-/// Bytes of shared memory, or columns of tensor memory.
+/// Bytes of shared memory, or columns of TMEM.
 struct Region {
   std::string name;
   int64_t offset = 0;
@@ -48,7 +49,7 @@ struct Region {
 struct Loop {
   Place place;
   bool isWorkItem = false; ///< The kernel has no loop but that over its work items.
-  double iterations = 0;   ///< In a block, on average.
+  double iterations = 0;   ///< In a CTA, on average.
   PerUnit cycles;          ///< That an iteration asks of one SM.
   std::optional<double> period;
 };
@@ -58,11 +59,11 @@ struct Transfer {
   Place place;
   std::string tensor;
   bool isLoad = true;
-  bool isBulk = false;
+  bool isTma = false;
   double bytes = 0;
   double memoryBytes = 0;
   double straddle = 1; ///< The cache lines that a row touches, over those that it would fill.
-  /// Of the block's time, what threads spend on it in the copy engine's stead.
+  /// Of the CTA's time, what threads spend on copies that TMA could not do.
   double copyingShare = 0;
 };
 
@@ -80,7 +81,7 @@ struct BankConflict {
   double share = 0; ///< Of an SM's time, the passes beyond the least.
 };
 
-/// A stretch of the block that has the most to do, in cycles from its start.
+/// A stretch of the CTA that has the most to do, in cycles from its start.
 struct Timeline {
   struct Bar {
     double begin = 0, end = 0;
@@ -116,15 +117,16 @@ struct Launch : Pace {
 
   std::vector<Role> roles;
   std::vector<ActorTime> actors;
-  std::vector<Region> sharedMemory, tensorMemory;
-  int64_t sharedCapacity = 0, tensorCapacity = 0; ///< What a block may have of each.
+  std::vector<Region> sharedMemory, tmem;
+  int64_t sharedCapacity = 0; ///< What a CTA may have.
+  SmLimits sm;
 
   Footprint footprint;
   bool isAssembled = false; ///< Whether its registers are ptxas's count, and not the model's.
   int64_t spilledBytes = 0;
   Occupancy occupancy;
-  int64_t blocks = 0, clusterSize = 1, resident = 0;
-  std::optional<int64_t> shares; ///< Unless only the device counts them.
+  int64_t ctas = 0, clusterSize = 1, resident = 0;
+  std::optional<int64_t> units; ///< Unless only the device counts them.
   bool isPersistent = false;
   double idleShare = 0;
 
@@ -134,19 +136,23 @@ struct Launch : Pace {
   std::vector<BankConflict> bankConflicts;
   Timeline opening, steadyState;
 
-  int64_t warpsPerBlock() const;
+  int64_t warpsPerCta() const;
   std::optional<double> waves() const {
-    return shares ? std::optional(static_cast<double>(*shares) / resident) : std::nullopt;
+    return units ? std::optional(static_cast<double>(*units) / resident) : std::nullopt;
   }
-  /// In an SM that has all the blocks that it will get.
+  /// In an SM that has all the CTAs that it will get.
   int64_t residentWarps(int64_t multiprocessors) const;
-  /// How many of a block's warps wait for nothing, on average.
+  /// How many of a CTA's warps wait for nothing, on average.
   double workingWarps() const;
 };
 
+/// A remark of the compiler. Programs read its `id` and `fields`, and people its `text`.
 struct Decision {
+  using Field = std::variant<int64_t, std::string>;
+
   Place place;
-  std::string topic, text;
+  std::string id, topic, text;
+  std::map<std::string, Field> fields;
 
   bool operator==(const Decision &) const = default;
 };

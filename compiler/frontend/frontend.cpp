@@ -2,9 +2,9 @@
 
 #include "compiler/frontend/dialect_text.h"
 #include "compiler/frontend/generator.h"
-#include "compiler/frontend/host_expr.h"
 #include "compiler/frontend/normalize.h"
 #include "compiler/frontend/parser.h"
+#include "compiler/frontend/signature.h"
 #include "compiler/frontend/subset.h"
 
 #include "mlir/IR/Verifier.h"

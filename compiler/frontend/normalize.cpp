@@ -1,7 +1,7 @@
 #include "compiler/frontend/normalize.h"
 
+#include "compiler/analysis/host_expr.h"
 #include "compiler/frontend/blocks.h"
-#include "compiler/frontend/host_expr.h"
 #include "compiler/frontend/size_limits.h"
 
 using namespace mlir;

@@ -1,6 +1,6 @@
 #include "compiler/interpreter/interpreter.h"
 
-#include "compiler/frontend/host_expr.h"
+#include "compiler/analysis/host_expr.h"
 #include "compiler/interpreter/memory.h"
 #include "compiler/interpreter/outside.h"
 #include "compiler/interpreter/printing.h"
@@ -255,7 +255,7 @@ private:
       return nullptr;
     return [this, tensor, extents = slots(op.getExtents())] {
       Type element = tensor.getType().getElementType();
-      runtime::Tensor memory{.type = frontend::toElementType(element),
+      runtime::Tensor memory{.type = toElementType(element),
                              .rank = static_cast<int32_t>(extents.size())};
       SmallVector<int64_t> shape = integers(extents);
       llvm::copy(shape, memory.shape.begin());

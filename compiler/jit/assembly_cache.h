@@ -1,7 +1,7 @@
 // Keeps what ptxas made by its input, so that no build of the compiler assembles a text twice.
 #pragma once
 
-#include "compiler/codegen/ptxas.h"
+#include "compiler/driver/ptxas.h"
 #include "compiler/jit/cache_store.h"
 
 namespace raddle::jit {

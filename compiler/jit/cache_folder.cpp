@@ -34,7 +34,7 @@ std::string folderNamedBy(const char *variable) {
   const char *value = std::getenv(variable);
   if (!value || !*value)
     return "";
-  // A Dockerfile or a service's unit passes a tilde on as it is.
+  // No shell expands a tilde that is set in a Dockerfile or a systemd unit.
   llvm::SmallString<128> path;
   fs::expand_tilde(value, path);
   return fs::make_absolute(path) ? "" : path.str().str();

@@ -1,7 +1,7 @@
 #include "compiler/jit/compilation.h"
 
 #include "compiler/frontend/diagnostics.h"
-#include "compiler/frontend/host_expr.h"
+#include "compiler/frontend/signature.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/jit/compiler_thread.h"
 #include "runtime/verify.h"
@@ -206,14 +206,14 @@ std::string Compilation::tileText() {
   });
 }
 
-std::string Compilation::text(const VariantKey &key, Stage stage) {
-  if (auto entry = find(key); entry && stage == Stage::Ptx)
+std::string Compilation::text(const VariantKey &key, CodeLevel level) {
+  if (auto entry = find(key); entry && level == CodeLevel::Ptx)
     return entry->variant.ptx;
-  return compile(key, {.stage = stage}).text;
+  return compile(key, {.level = level}).text;
 }
 
 BackendResult Compilation::schedule(const VariantKey &key, const Workload &workload) {
-  return compile(key, {.stage = Stage::Sched, .workload = workload});
+  return compile(key, {.level = CodeLevel::Sched, .workload = workload});
 }
 
 BackendResult Compilation::compile(const VariantKey &key, BackendOptions options) {

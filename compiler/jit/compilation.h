@@ -1,7 +1,7 @@
 // One kernel with one choice of parameters and schedule, and the variants built from it.
 #pragma once
 
-#include "compiler/codegen/backend.h"
+#include "compiler/driver/backend.h"
 #include "compiler/jit/code_cache.h"
 #include "raddle/jit.h"
 #include "runtime/evaluate.h"
@@ -33,8 +33,8 @@ public:
   std::vector<std::shared_ptr<const BuiltVariant>> variants() const;
 
   std::string tileText();
-  /// The text at a stage before the cubin.
-  std::string text(const VariantKey &key, Stage stage);
+  /// The text at a level before the cubin.
+  std::string text(const VariantKey &key, CodeLevel level);
   /// The text in the sched dialect, with the cycles that the model predicts for the workload.
   BackendResult schedule(const VariantKey &key, const Workload &workload);
 

@@ -1,6 +1,6 @@
 #include "compiler/jit/jit_kernel.h"
 
-#include "compiler/targets/registry.h"
+#include "compiler/target/target.h"
 #include "runtime/arguments.h"
 
 namespace raddle::jit {
@@ -40,7 +40,8 @@ JitKernel::JitKernel(std::unique_ptr<Compilation> compilation, std::vector<std::
       chosenTargets(std::move(targets)) {}
 
 const std::vector<std::string> &JitKernel::targets() const {
-  // No sooner, since a process that has started the driver can't use it after a fork.
+  // The cards are looked for as late as possible, since a process that has started the driver can't
+  // use it after a fork.
   std::call_once(targetsSettled, [&] {
     if (chosenTargets.empty())
       chosenTargets = presentTargets();

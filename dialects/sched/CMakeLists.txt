@@ -8,8 +8,11 @@ raddle_tablegen(raddle_sched_generated sched.td
   ops.h.inc -gen-op-decls
   ops.cpp.inc -gen-op-defs)
 raddle_tablegen(raddle_sched_enums enums.td enums.h.inc -gen-enum-decls enums.cpp.inc -gen-enum-defs)
+raddle_tablegen(raddle_sched_interfaces interfaces.td
+  interfaces.h.inc -gen-op-interface-decls
+  interfaces.cpp.inc -gen-op-interface-defs)
 
 raddle_mlir_library(raddle_sched
   SOURCES dialect.cpp ops.cpp register_layout.cpp
-  LINK raddle_layout raddle_tile
-  DEPENDS raddle_sched_generated raddle_sched_enums)
+  LINK raddle_layout raddle_tile MLIRLoopLikeInterface
+  DEPENDS raddle_sched_generated raddle_sched_enums raddle_sched_interfaces)

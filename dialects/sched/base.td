@@ -2,6 +2,8 @@
 #ifndef RADDLE_SCHED_BASE
 #define RADDLE_SCHED_BASE
 
+include "dialects/sched/enums.td"
+include "dialects/sched/interfaces.td"
 include "mlir/IR/AttrTypeBase.td"
 include "mlir/IR/OpBase.td"
 include "mlir/Interfaces/InferIntRangeInterface.td"
@@ -13,7 +15,8 @@ def Sched_Dialect : Dialect {
   let summary = "Tiles with layouts and homes, run by roles that channels join";
   let description = [{
     A kernel enters this dialect one decision at a time. Tiles in registers stay `tensor`s, with a
-    layout as their encoding, so `arith`, `math` and `scf` serve as before.
+    layout as their encoding, so `arith`, `math` and `scf` serve as before. The kernel's attributes
+    `sched.target`, `sched.tensors` and `sched.pins` hold all that the passes are told.
   }];
   let useDefaultAttributePrinterParser = 1;
   let useDefaultTypePrinterParser = 1;
@@ -21,12 +24,27 @@ def Sched_Dialect : Dialect {
 
 class Sched_Op<string mnemonic, list<Trait> traits = []> : Op<Sched_Dialect, mnemonic, traits>;
 
-class Sched_ChannelUseOp<string mnemonic, list<Trait> traits = []> : Sched_Op<mnemonic, traits> {
-  let extraClassDeclaration = "ChannelOp getChannelOp();";
+// An op's effects name the window, buffer, columns or slot that it touches.
+def Sched_Global : Resource<"::raddle::tile::GlobalResource">;
+def Sched_Smem : Resource<"::raddle::sched::SmemResource">;
+def Sched_Tmem : Resource<"::raddle::sched::TmemResource">;
+def Sched_Sync : Resource<"::raddle::sched::SyncResource">;
+class Sched_Read<Type type, Resource memory> : Arg<type, "", [MemRead<memory>]>;
+class Sched_Written<Type type, Resource memory> : Arg<type, "", [MemWrite<memory>]>;
+defvar Sched_Synchronizes = MemoryEffects<[MemWrite<Sched_Sync>]>;
+defvar Sched_ComputesEffects = DeclareOpInterfaceMethods<MemoryEffectsOpInterface>;
+
+class Sched_ChannelUseOp<string mnemonic, list<Trait> traits = [], code declarations = "",
+                         code definitions = "">
+    : Sched_Op<mnemonic, traits # [Sched_ChannelUse]> {
+  let extraClassDeclaration = "ChannelOp getChannelOp();" # declarations;
   let extraClassDefinition = [{
     ChannelOp $cppClass::getChannelOp() { return getChannel().getDefiningOp<ChannelOp>(); }
-  }];
+  }] # definitions;
 }
+
+defvar Sched_GetWindowOp =
+    "WindowOp $cppClass::getWindowOp() { return getWindow().getDefiningOp<WindowOp>(); }";
 
 class Sched_Type<string name, string keyword> : TypeDef<Sched_Dialect, name> {
   let mnemonic = keyword;
@@ -78,7 +96,7 @@ def Sched_PendingType : Sched_Type<"Pending", "pending"> {
 }
 
 def Sched_ColumnsType : Sched_Type<"Columns", "columns"> {
-  let summary = "a matrix in tensor memory, a row to a lane";
+  let summary = "a matrix in TMEM, one row in each lane";
   let parameters = (ins "::mlir::RankedTensorType":$tile);
   let assemblyFormat = "`<` $tile `>`";
 }

@@ -2,7 +2,7 @@
 include "dialects/sched/base.td"
 include "dialects/tile/enums.td"
 
-def Sched_MmaOp : Sched_Op<"mma", [AttrSizedOperandSegments]> {
+def Sched_MmaOp : Sched_Op<"mma", [AttrSizedOperandSegments, Sched_AsyncMma, Sched_ComputesEffects]> {
   let summary = "Starts `acc + lhs · rhs` on the tensor cores";
   let description = [{
     `acc` is a tile, the pending result of an earlier MMA, or absent for zero. With `swapped`, the
@@ -22,8 +22,9 @@ def Sched_MmaOp : Sched_Op<"mma", [AttrSizedOperandSegments]> {
   let hasCanonicalizeMethod = 1;
 }
 
-def Sched_AwaitOp : Sched_Op<"await", [TypesMatchWith<"the result is the pending tile", "pending",
-    "result", "::llvm::cast<PendingType>($_self).getTile()">]> {
+def Sched_AwaitOp : Sched_Op<"await", [Sched_Waits, Sched_Synchronizes,
+    TypesMatchWith<"the result is the pending tile", "pending", "result",
+                   "::llvm::cast<PendingType>($_self).getTile()">]> {
   let summary = "Waits for an MMA, and for every one issued before it";
   let arguments = (ins Sched_PendingType:$pending);
   let results = (outs Sched_Tile:$result);
@@ -45,7 +46,7 @@ def Sched_AnchorOp : Sched_Op<"anchor", [Pure, AllTypesMatch<["source", "result"
   let assemblyFormat = "qualified($layout) `,` $source attr-dict `:` type($result)";
 }
 
-def Sched_RenameOp : Sched_Op<"rename", [Pure]> {
+def Sched_ReinterpretOp : Sched_Op<"reinterpret", [Pure]> {
   let summary = "Makes a tile of values that each thread already holds, at no cost";
   let description = [{
     Value i of the result is value `picks[i]` of the sources laid end to end.
@@ -66,7 +67,7 @@ def Sched_ExchangeOp : Sched_Op<"exchange", [Pure]> {
   let assemblyFormat = "$sources $program attr-dict `:` type($sources) `->` type($result)";
 }
 
-def Sched_FoldOp : Sched_Op<"fold", [Pure]> {
+def Sched_PartialReduceOp : Sched_Op<"partial_reduce", [Pure]> {
   let summary = "Reduces along an axis as far as a thread, or a warp, can by itself";
   let description = [{
     Along `axis`, the result has one partial result for each thread that held a part, or with
@@ -109,18 +110,17 @@ def Sched_RampOp : Sched_Op<"ramp", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Sched_ScaledExpOp : Sched_Op<"scaled_exp", [Pure, AllTypesMatch<["input", "base", "result"]>]> {
+def Sched_ScaledExpOp : Sched_Op<"scaled_exp", [Pure, Sched_PerValue,
+                                                AllTypesMatch<["input", "base", "result"]>]> {
   let summary = "`exp2((input · scale − base) · factor + bias)`, in one FMA and one exp2 an element";
   let description = [{
     `base` has few distinct values in a thread. Where one is so large that the FMA's remainder
-    would matter, the warp subtracts first, as the formula does. With `polynomial`, a quarter of
-    the elements take a cubic on the FMA units instead of the exp2.
+    would matter, the warp subtracts first, as the formula does.
   }];
   let arguments = (ins Sched_Tile:$input, F32:$scale, Sched_Tile:$base, F32Attr:$factor,
-                       OptionalAttr<F32Attr>:$bias, UnitAttr:$polynomial);
+                       OptionalAttr<F32Attr>:$bias);
   let results = (outs Sched_Tile:$result);
   let assemblyFormat = [{
-    $input `,` $scale `,` $base `factor` $factor (`bias` $bias^)?
-    (`polynomial` $polynomial^)? attr-dict `:` type($result)
+    $input `,` $scale `,` $base `factor` $factor (`bias` $bias^)? attr-dict `:` type($result)
   }];
 }

@@ -9,6 +9,7 @@ using namespace mlir;
 
 #include "dialects/sched/dialect.cpp.inc"
 #include "dialects/sched/enums.cpp.inc"
+#include "dialects/sched/interfaces.cpp.inc"
 #define GET_ATTRDEF_CLASSES
 #include "dialects/sched/attributes.cpp.inc"
 #define GET_TYPEDEF_CLASSES

@@ -6,7 +6,7 @@ def Sched_WindowOp : Sched_Op<"window", [Pure, AttrSizedOperandSegments]> {
   let description = [{
     `offsets` has an entry for each axis of the tensor, and the tile runs along `axes`. Along each
     of `boundedAxes` only [lower, upper) is inside, which is then within the tensor or empty.
-    A tile of bytes in a tensor of 4-bit elements holds them in pairs, and goes only by bulk copy.
+    A tile of bytes in a tensor of 4-bit elements holds them in pairs, and goes only by TMA copy.
   }];
   let arguments = (ins AnyType:$tensor, Variadic<I64>:$offsets, DenseI64ArrayAttr:$axes,
                        DenseI64ArrayAttr:$boundedAxes, Variadic<I64>:$lower, Variadic<I64>:$upper);
@@ -26,31 +26,33 @@ def Sched_WindowOp : Sched_Op<"window", [Pure, AttrSizedOperandSegments]> {
   let hasVerifier = 1;
 }
 
-class Sched_AccessOp<string mnemonic> : Sched_Op<mnemonic> {
-  let extraClassDeclaration = "WindowOp getWindowOp();";
-  let extraClassDefinition = [{
-    WindowOp $cppClass::getWindowOp() { return getWindow().getDefiningOp<WindowOp>(); }
-  }];
+class Sched_AccessOp<string mnemonic, code declarations = "", list<Trait> traits = []>
+    : Sched_Op<mnemonic, traits # [Sched_GlobalAccess]> {
+  let extraClassDeclaration = "WindowOp getWindowOp();" # declarations;
+  let extraClassDefinition = Sched_GetWindowOp;
   let hasVerifier = 1;
 }
 
+defvar Sched_Indexed = "bool isIndexed() { return true; }";
+
 def Sched_LoadOp : Sched_AccessOp<"load"> {
   let summary = "Loads a window into registers; outside gives zero";
-  let arguments = (ins Arg<Sched_WindowType, "", [MemRead]>:$window);
+  let arguments = (ins Sched_Read<Sched_WindowType, Sched_Global>:$window);
   let results = (outs AnyType:$result);
   let assemblyFormat = "$window attr-dict `:` type($window) `->` type($result)";
 }
 
 def Sched_StoreOp : Sched_AccessOp<"store"> {
-  let summary = "Stores registers into a window; one replica does, and nothing lands outside";
-  let arguments = (ins AnyType:$value, Sched_WindowType:$window, UnitAttr:$add);
+  let summary = "Stores registers into a window; one thread stores each element inside it";
+  let arguments = (ins AnyType:$value, Sched_Written<Sched_WindowType, Sched_Global>:$window,
+                       UnitAttr:$add);
   let assemblyFormat = "(`add` $add^)? $value `,` $window attr-dict `:` type($value) `,` type($window)";
 }
 
-def Sched_GatherOp : Sched_AccessOp<"gather"> {
+def Sched_GatherOp : Sched_AccessOp<"gather", Sched_Indexed, [Sched_PerValue]> {
   let summary = "Loads a window, with each element's coordinate along one axis given by `indices`";
   let description = [{ `indices` has the tile's shape, and varies only along that axis. }];
-  let arguments = (ins Arg<Sched_WindowType, "", [MemRead]>:$window, Sched_Tile:$indices,
+  let arguments = (ins Sched_Read<Sched_WindowType, Sched_Global>:$window, Sched_Tile:$indices,
                        I64Attr:$along);
   let results = (outs Sched_Tile:$result);
   let assemblyFormat = [{
@@ -58,24 +60,25 @@ def Sched_GatherOp : Sched_AccessOp<"gather"> {
   }];
 }
 
-def Sched_ScatterOp : Sched_AccessOp<"scatter"> {
+def Sched_ScatterOp : Sched_AccessOp<"scatter", Sched_Indexed> {
   let summary = "Stores a tile where `gather` would load it";
-  let arguments = (ins Sched_Tile:$value, Sched_WindowType:$window, Sched_Tile:$indices,
-                       I64Attr:$along, UnitAttr:$add);
+  let arguments = (ins Sched_Tile:$value, Sched_Written<Sched_WindowType, Sched_Global>:$window,
+                       Sched_Tile:$indices, I64Attr:$along, UnitAttr:$add);
   let assemblyFormat = [{
     (`add` $add^)? $value `,` $window `by` $indices `along` $along attr-dict `:`
     type($value) `,` type($window) `,` type($indices)
   }];
 }
 
-def Sched_BulkStoreOp : Sched_AccessOp<"bulk_store"> {
-  let summary = "Stores a tile through shared memory and the copy engine";
+def Sched_TmaStoreOp : Sched_AccessOp<"tma_store", "bool getTma() { return true; }"> {
+  let summary = "Stores a tile through shared memory, by TMA";
   let description = [{
     Each warp sends its own rows, in pieces `pieceBytes` wide, through its share of `staging`. The
     copies may outlast the op, unless `drain` is set. With `add`, they add atomically.
   }];
-  let arguments = (ins Sched_Tile:$value, Sched_WindowType:$window,
-                       AnyTypeOf<[Sched_ScratchType, Sched_BufferType]>:$staging,
+  let arguments = (ins Sched_Tile:$value, Sched_Written<Sched_WindowType, Sched_Global>:$window,
+                       Sched_Written<AnyTypeOf<[Sched_ScratchType, Sched_BufferType]>,
+                                     Sched_Smem>:$staging,
                        I64Attr:$pieceBytes, UnitAttr:$drain, UnitAttr:$add);
   let assemblyFormat = [{
     (`add` $add^)? $value `,` $window `through` $staging `pieces` $pieceBytes (`drain` $drain^)?
@@ -84,29 +87,31 @@ def Sched_BulkStoreOp : Sched_AccessOp<"bulk_store"> {
 }
 
 def Sched_AllocOp : Sched_Op<"alloc"> {
-  let summary = "Shared memory of a team's own, until its last use";
+  let summary = "Shared memory of a replica's own, until its last use";
   let description = [{
-    A `lasting` allocation shares its bytes with nothing. `offset` is the first team's place in
-    shared memory, and the others follow at distances of `teamStride`.
+    A `lasting` allocation shares its bytes with nothing. `offset` is the first replica's place in
+    shared memory, and the others follow at distances of `replicaStride`.
   }];
   let arguments = (ins I64Attr:$bytes, UnitAttr:$lasting, OptionalAttr<I64Attr>:$offset,
-                       OptionalAttr<I64Attr>:$teamStride);
-  let results = (outs Res<AnyTypeOf<[Sched_ScratchType, Sched_BufferType]>, "", [MemAlloc]>:$result);
+                       OptionalAttr<I64Attr>:$replicaStride);
+  let results = (outs Res<AnyTypeOf<[Sched_ScratchType, Sched_BufferType]>, "",
+                          [MemAlloc<Sched_Smem>]>:$result);
   let builders = [OpBuilder<(ins "::mlir::Type":$type, "int64_t":$bytes), [{
     build($_builder, $_state, type, bytes, false, nullptr, nullptr);
   }]>];
   let assemblyFormat = [{
-    (`lasting` $lasting^)? $bytes (`at` $offset^ `step` $teamStride)? attr-dict `:` type($result)
+    (`lasting` $lasting^)? $bytes (`at` $offset^ `step` $replicaStride)? attr-dict `:` type($result)
   }];
 }
 
-def Sched_StageOp : Sched_Op<"stage"> {
+def Sched_SmemStoreOp : Sched_Op<"smem_store"> {
   let summary = "Writes a tile into a buffer, for an MMA to read after a sync";
   let description = [{
-    The buffer's padding is `zeroed` where an MMA sums over it. Any other padding reaches only that
-    of the product.
+    The buffer's padding is `zeroed` where an MMA sums over it. Any other padding affects only the
+    product's own padding.
   }];
-  let arguments = (ins Sched_Tile:$value, Sched_BufferType:$buffer, UnitAttr:$zeroed);
+  let arguments = (ins Sched_Tile:$value, Sched_Written<Sched_BufferType, Sched_Smem>:$buffer,
+                       UnitAttr:$zeroed);
   let assemblyFormat = [{
     $value `,` $buffer (`zeroed` $zeroed^)? attr-dict `:` type($value) `,` type($buffer)
   }];
@@ -124,15 +129,15 @@ def Sched_TransposeOp : Sched_Op<"transpose", [Pure]> {
 
 def Sched_WriteOp : Sched_Op<"write"> {
   let summary = "Writes each element of a tile at `start + strides · coordinate`, in elements";
-  let arguments = (ins Sched_Tile:$value, Sched_ScratchType:$scratch, I64:$start,
-                       DenseI64ArrayAttr:$strides);
+  let arguments = (ins Sched_Tile:$value, Sched_Written<Sched_ScratchType, Sched_Smem>:$scratch,
+                       I64:$start, DenseI64ArrayAttr:$strides);
   let assemblyFormat = "$value `,` $scratch `[` $start `]` $strides attr-dict `:` type($value)";
   let hasVerifier = 1;
 }
 
 def Sched_ReadOp : Sched_Op<"read"> {
   let summary = "Reads each element of a tile from `start + strides · coordinate`, in elements";
-  let arguments = (ins Arg<Sched_ScratchType, "", [MemRead]>:$scratch, I64:$start,
+  let arguments = (ins Sched_Read<Sched_ScratchType, Sched_Smem>:$scratch, I64:$start,
                        DenseI64ArrayAttr:$strides);
   let results = (outs Sched_Tile:$result);
   let assemblyFormat = "$scratch `[` $start `]` $strides attr-dict `:` type($result)";

@@ -44,11 +44,22 @@ FailureOr<BufferType> namedBuffer(Op op) {
   return channel.getBufferType(op.getIndex());
 }
 
-RankedTensorType foldedType(Value source, int axis, bool acrossLanes) {
+RankedTensorType partialType(Value source, int axis, bool acrossLanes) {
   RegisterLayout layout = layoutOf(source).partial(axis, acrossLanes ? warpSize : 1);
   SmallVector<int64_t> shape(tileOf(source).getShape());
   shape[axis] = layout.shape()[axis];
   return withLayout(tileOf(source).clone(shape), layout);
+}
+
+/// An MMA reads its operands that are in memory, and joins the tensor cores' queue.
+void addMmaEffects(Operation *mma, SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  for (OpOperand &operand : mma->getOpOperands()) {
+    if (isa<BufferType>(operand.get().getType()))
+      effects.emplace_back(MemoryEffects::Read::get(), &operand, SmemResource::get());
+    else if (isa<ColumnsType>(operand.get().getType()))
+      effects.emplace_back(MemoryEffects::Read::get(), &operand, TmemResource::get());
+  }
+  effects.emplace_back(MemoryEffects::Write::get(), SyncResource::get());
 }
 
 void setRange(Value value, int64_t least, int64_t greatest, SetIntRangeFn set) {
@@ -59,27 +70,27 @@ void setRange(Value value, int64_t least, int64_t greatest, SetIntRangeFn set) {
 
 // Roles.
 
-void BlockIdOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn set) {
+void CtaIdOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn set) {
   setRange(getResult(), 0, INT32_MAX - 1, set);
 }
-void BlockCountOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn set) {
+void CtaCountOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn set) {
   setRange(getResult(), 1, INT32_MAX, set);
 }
-void TeamOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn set) {
+void ReplicaOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn set) {
   setRange(getResult(), 0, 7, set);
 }
 
 LogicalResult RoleOp::verify() {
   if (getTotalWarpgroups() < 1)
-    return emitOpError("needs at least one team of one warpgroup");
+    return emitOpError("needs at least one replica of one warpgroup");
   WalkResult walk = getRegion().walk([&](Operation *op) -> WalkResult {
     for (Value result : op->getResults()) {
       if (!tileOf(result) || !hasLayout(result))
         continue;
       const RegisterLayout &layout = layoutOf(result);
-      if (layout.threadCount() != getTeamThreads())
+      if (layout.threadCount() != getReplicaThreads())
         return op->emitOpError() << "spreads a tile over " << layout.threadCount()
-                                 << " threads, in a team of " << getTeamThreads();
+                                 << " threads, in a replica of " << getReplicaThreads();
       if (!llvm::equal(tileOf(result).getShape(), layout.shape(), std::less_equal{}))
         return op->emitOpError("has a layout that doesn't cover its tile");
     }
@@ -88,47 +99,70 @@ LogicalResult RoleOp::verify() {
   return failure(walk.wasInterrupted());
 }
 
-LogicalResult CrewOp::verify() {
+void WorkLoopOp::build(OpBuilder &builder, OperationState &state, Value first, Value end,
+                       Value step, ValueRange initArgs) {
+  state.addOperands({first, end, step});
+  state.addOperands(initArgs);
+  state.addTypes(initArgs.getTypes());
+  Block &body = state.addRegion()->emplaceBlock();
+  for (Value typical : ArrayRef(state.operands).drop_front(2))
+    body.addArgument(typical.getType(), state.location);
+}
+
+void NextItemOp::build(OpBuilder &, OperationState &) {}
+
+LogicalResult WorkLoopOp::verify() {
+  if (!llvm::equal(getBody()->getArgumentTypes(), getOperands().drop_front(2).getTypes()))
+    return emitOpError("needs an argument for the work unit, and one for each carried value");
+  return success();
+}
+
+AnyLoop AnyLoop::createLike(OpBuilder &builder, ValueRange bounds, ValueRange inits,
+                            function_ref<SmallVector<Value>(ValueRange)> body) {
+  OperationState state(getLoc(), (*this)->getName());
+  WorkLoopOp::build(builder, state, bounds[0], bounds[1], bounds[2], inits);
+  AnyLoop loop(builder.create(state));
+  OpBuilder::InsertionGuard guard(builder);
+  builder.setInsertionPointToStart(loop.getBody());
+  SmallVector<Value> yielded = body(loop.getBody()->getArguments());
+  builder.create(getLoc(), getBody()->getTerminator()->getName().getIdentifier(), yielded);
+  return loop;
+}
+
+LogicalResult WarpRangeOp::verify() {
   int64_t end = getFirstWarp() + getWarps();
-  if (getWarps() < 1 || end * warpSize > getParentOp().getTeamThreads())
-    return emitOpError("needs some of its team's warps");
+  if (getWarps() < 1 || end * warpSize > getParentOp().getReplicaThreads())
+    return emitOpError("needs some of its replica's warps");
   return success();
 }
 
 int64_t warpsAt(Operation *op) {
-  if (auto crew = op->getParentOfType<CrewOp>())
-    return crew.getWarps();
-  return op->getParentOfType<RoleOp>().getTeamThreads() / warpSize;
+  if (auto range = op->getParentOfType<WarpRangeOp>())
+    return range.getWarps();
+  return op->getParentOfType<RoleOp>().getReplicaThreads() / warpSize;
 }
 
 bool isElected(Operation *op) {
-  auto crew = op->getParentOfType<CrewOp>();
-  return crew && crew.getElected();
+  auto range = op->getParentOfType<WarpRangeOp>();
+  return range && range.getElected();
 }
 
 // Channels.
 
-void ChannelOp::build(OpBuilder &builder, OperationState &state, StringRef name, Party filler,
-                      Party reader, ArrayRef<Type> buffers) {
+void ChannelOp::build(OpBuilder &builder, OperationState &state, StringRef name, RoleKind filler,
+                      RoleKind reader, ArrayRef<Type> buffers) {
   build(builder, state, builder.getType<ChannelType>(), name, builder.getTypeArrayAttr(buffers), 1,
         Value(), nullptr, filler, reader, 1, 0, 0, nullptr);
 }
 
 ChannelOp channelOf(Operation *op) {
-  for (Value operand : op->getOperands())
-    if (auto channel = operand.getDefiningOp<ChannelOp>())
-      return channel;
-  return nullptr;
+  auto use = dyn_cast<ChannelUse>(op);
+  return use ? use.getChannel().getDefiningOp<ChannelOp>() : nullptr;
 }
 
-std::optional<Party> partyOf(Operation *op) {
-  if (isa<AcquireOp, CopyOp, PrefetchOp, RelayOp, CommitOp>(op))
-    return channelOf(op).getFiller();
-  if (isa<WaitOp, SkipOp, ReleaseOp, FetchOp>(op))
-    return channelOf(op).getReader();
-  if (isa<TensorMmaOp, RescaleOp>(op))
-    return isa<RescaleOp>(op) ? Party::Rescaler : Party::Issuer;
-  return std::nullopt;
+std::optional<RoleKind> roleKindOf(Operation *op) {
+  auto bound = dyn_cast<RoleBound>(op);
+  return bound ? std::optional(bound.getRoleKind()) : std::nullopt;
 }
 
 BufferType ChannelOp::getBufferType(unsigned index) {
@@ -146,8 +180,8 @@ LogicalResult ChannelOp::verify() {
   if (getStages() < 1 ||
       !llvm::all_of(getBuffers().getAsValueRange<TypeAttr>(), llvm::IsaPred<BufferType>))
     return emitOpError("needs at least one stage, of nothing but buffers");
-  if (getParts() < 1 || getBands() % getParts() != 0)
-    return emitOpError("must divide its bands evenly among its parts");
+  if (getRings() < 1 || getBands() % getRings() != 0)
+    return emitOpError("must divide its bands evenly among its rings");
   return success();
 }
 
@@ -155,18 +189,18 @@ LogicalResult CopyOp::verify() {
   FailureOr<BufferType> buffer = namedBuffer(*this);
   if (failed(buffer))
     return failure();
-  if (getMulticast() && !(getBulk() && getChannelOp().getMulticast()))
-    return emitOpError("can multicast only in bulk, into a multicast channel");
+  if (getMulticast() && !(getTma() && getChannelOp().getMulticast()))
+    return emitOpError("can multicast only by TMA, into a multicast channel");
   RankedTensorType part = tileOf(getWindow().getType().getContent()), whole = buffer->getTile();
-  if (getBulk() && part && part.getRank() == 2 && whole.getRank() == 2 &&
+  if (getTma() && part && part.getRank() == 2 && whole.getRank() == 2 &&
       std::cmp_less_equal(getRow() + part.getDimSize(0), whole.getDimSize(0)))
     whole = whole.clone({part.getDimSize(0), whole.getDimSize(1)});
   else if (getRow() != 0)
-    return emitOpError("can fill some rows of a buffer only in bulk, and within it");
+    return emitOpError("can fill some rows of a buffer only by TMA, and within it");
   return verifySameTile(*this, getWindow().getType().getContent(), whole);
 }
 
-LogicalResult RelayOp::verify() {
+LogicalResult SmemTransposeOp::verify() {
   FailureOr<BufferType> buffer = namedBuffer(*this);
   if (failed(buffer))
     return failure();
@@ -190,7 +224,7 @@ LogicalResult ReleaseOp::verify() {
   return success();
 }
 
-LogicalResult FetchOp::verify() {
+LogicalResult SmemLoadOp::verify() {
   if (!getChannelOp() || getChannelOp().getBuffers().size() != 1)
     return emitOpError("needs a channel of one buffer");
   return verifySameTile(*this, getType(), getChannelOp().getBufferType(0));
@@ -204,6 +238,10 @@ LogicalResult SlotBufferOp::verify() {
 }
 
 // Memory.
+
+WindowOp GlobalAccess::getWindowOp() { return getWindow().getDefiningOp<WindowOp>(); }
+
+bool GlobalAccess::writes() { return hasEffect<MemoryEffects::Write>(*this, getWindow()); }
 
 Type WindowOp::getElementType() { return getElementTypeOrSelf(getType().getContent()); }
 
@@ -233,9 +271,9 @@ LogicalResult LoadOp::verify() { return verifyAccess(*this, getResult()); }
 LogicalResult StoreOp::verify() { return verifyAccess(*this, getValue()); }
 LogicalResult GatherOp::verify() { return verifyAccess(*this, getResult()); }
 LogicalResult ScatterOp::verify() { return verifyAccess(*this, getValue()); }
-LogicalResult BulkStoreOp::verify() { return verifyAccess(*this, getValue()); }
+LogicalResult TmaStoreOp::verify() { return verifyAccess(*this, getValue()); }
 
-LogicalResult StageOp::verify() {
+LogicalResult SmemStoreOp::verify() {
   return verifySameTile(*this, getValue().getType(), getBuffer().getType());
 }
 
@@ -273,6 +311,15 @@ LogicalResult MmaOp::verify() {
   return success();
 }
 
+void MmaOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  addMmaEffects(*this, effects);
+}
+
+void TmemMmaOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  addMmaEffects(*this, effects);
+  effects.emplace_back(MemoryEffects::Write::get(), &getSumMutable(), TmemResource::get());
+}
+
 /// The hardware starts from zero for free.
 LogicalResult MmaOp::canonicalize(MmaOp op, PatternRewriter &rewriter) {
   if (!op.getAcc() || !matchPattern(op.getAcc(), m_PosZeroFloat()))
@@ -281,7 +328,7 @@ LogicalResult MmaOp::canonicalize(MmaOp op, PatternRewriter &rewriter) {
   return success();
 }
 
-LogicalResult TensorMmaOp::verify() {
+LogicalResult TmemMmaOp::verify() {
   RankedTensorType lhs = tileOf(getLhs()), rhs = tileOf(getRhs());
   SmallVector<int64_t> product{lhs.getDimSize(0), rhs.getDimSize(1) * (getPaired() ? 2 : 1)};
   if (lhs.getDimSize(1) != rhs.getDimSize(0) || tileOf(getSum()).getShape() != ArrayRef(product))
@@ -293,7 +340,7 @@ LogicalResult ConvertOp::verify() {
   return verifySameTile(*this, getSource().getType(), getType());
 }
 
-LogicalResult RenameOp::verify() {
+LogicalResult ReinterpretOp::verify() {
   if (!hasLayout(getResult()) || !llvm::all_of(getSources(), hasLayout))
     return emitOpError("needs tiles with layouts");
   int64_t available = 0;
@@ -305,14 +352,14 @@ LogicalResult RenameOp::verify() {
   return success();
 }
 
-void FoldOp::build(OpBuilder &builder, OperationState &state, Value source, int64_t axis,
-                   tile::ReduceKind kind, bool acrossLanes) {
-  build(builder, state, foldedType(source, axis, acrossLanes), source, axis, kind, acrossLanes);
+void PartialReduceOp::build(OpBuilder &builder, OperationState &state, Value source, int64_t axis,
+                            tile::ReduceKind kind, bool acrossLanes) {
+  build(builder, state, partialType(source, axis, acrossLanes), source, axis, kind, acrossLanes);
 }
 
-LogicalResult FoldOp::verify() {
+LogicalResult PartialReduceOp::verify() {
   if (!hasLayout(getSource()) || getAxis() >= tileOf(getSource()).getShape().size() ||
-      getType() != foldedType(getSource(), getAxis(), getAcrossLanes()))
+      getType() != partialType(getSource(), getAxis(), getAcrossLanes()))
     return emitOpError("must leave each partial result with the threads that computed it");
   return success();
 }

@@ -7,9 +7,36 @@
 #include "dialects/tile/ops.h"
 
 #include "mlir/Interfaces/InferIntRangeInterface.h"
+#include "mlir/Interfaces/LoopLikeInterface.h"
 
 #include "dialects/sched/dialect.h.inc"
 #include "dialects/sched/enums.h.inc"
+
+namespace raddle::sched {
+
+class WindowOp;
+
+struct SmemResource : mlir::SideEffects::Resource::Base<SmemResource> {
+  llvm::StringRef getName() final { return "shared memory"; }
+};
+struct TmemResource : mlir::SideEffects::Resource::Base<TmemResource> {
+  llvm::StringRef getName() final { return "TMEM"; }
+};
+/// The state of mbarriers and named barriers, and the queue of MMAs in flight.
+struct SyncResource : mlir::SideEffects::Resource::Base<SyncResource> {
+  llvm::StringRef getName() final { return "synchronization"; }
+};
+
+/// The op stalls its threads until other threads, or the tensor cores, have done something.
+template <typename Op>
+class Waits : public mlir::OpTrait::TraitBase<Op, Waits> {};
+/// The op treats each value of a thread by itself, like an elementwise op with extra operands.
+template <typename Op>
+class PerValue : public mlir::OpTrait::TraitBase<Op, PerValue> {};
+
+} // namespace raddle::sched
+
+#include "dialects/sched/interfaces.h.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "dialects/sched/attributes.h.inc"
@@ -21,10 +48,26 @@
 
 namespace raddle::sched {
 
+/// An `scf.for` or a `sched.work_loop`, which have the same operands, arguments and results.
+class AnyLoop : public mlir::LoopLikeOpInterface {
+public:
+  using LoopLikeOpInterface::LoopLikeOpInterface;
+
+  mlir::Value getLowerBound() { return (*this)->getOperand(0); }
+  mlir::Value getUpperBound() { return (*this)->getOperand(1); }
+  mlir::Value getStep() { return (*this)->getOperand(2); }
+  mlir::Block *getBody() { return &(*this)->getRegion(0).front(); }
+  mlir::Value getInductionVar() { return getBody()->getArgument(0); }
+
+  /// Builds a loop of the same kind. `body` gets its arguments, and returns what it yields.
+  AnyLoop createLike(mlir::OpBuilder &builder, mlir::ValueRange bounds, mlir::ValueRange inits,
+                     llvm::function_ref<llvm::SmallVector<mlir::Value>(mlir::ValueRange)> body);
+};
+
 /// Swizzles act on absolute addresses, so buffers start at multiples of this.
 constexpr int64_t bufferAlignment = 1024;
 
-/// Tensor memory has this many lanes, so a tile lies in it in bands of as many rows, side by side.
+/// TMEM has this many lanes. A taller tile is cut into bands of this height, stored side by side.
 constexpr int64_t bandRows = 128;
 
 /// The tile that a register tile, a place in memory or a pending result stands for; else null.
@@ -43,15 +86,15 @@ BufferType transposed(BufferType buffer);
 /// The masks whose conjunction `condition` is; none if it is anything else.
 llvm::SmallVector<MaskOp> conjoinedMasks(mlir::Value condition);
 
-/// How many warps run `op` together: its crew's, or its team's.
+/// How many warps run `op` together: its warp range's, or its replica's.
 int64_t warpsAt(mlir::Operation *op);
 /// Whether one elected thread runs `op`.
 bool isElected(mlir::Operation *op);
 
 /// The channel that `op` works on, or null.
 ChannelOp channelOf(mlir::Operation *op);
-/// Who runs an op on a channel, or one that only one party can; nothing for any other op.
-std::optional<Party> partyOf(mlir::Operation *op);
+/// The kind of role that must run `op`; nothing if any may.
+std::optional<RoleKind> roleKindOf(mlir::Operation *op);
 
 /// The size of an element in memory.
 int64_t bytesOf(mlir::Type element);

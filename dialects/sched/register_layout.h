@@ -19,7 +19,7 @@ using Coordinate = llvm::SmallVector<int64_t, 4>;
 /// One leaf of a layout, read as a move along one axis of the tile.
 struct Digit {
   int64_t extent = 1;
-  int axis = -1; ///< -1 where the digit moves nowhere, so that its threads hold replicas.
+  int axis = -1; ///< -1 for a stride of 0: its threads hold the same elements.
   int64_t stride = 0;
 
   bool operator==(const Digit &) const = default;
@@ -57,14 +57,14 @@ public:
   Coordinate threadCoordinate(int64_t thread) const { return coordinateOf(threadMode(thread)); }
   Coordinate valueCoordinate(int64_t value) const { return coordinateOf(valueMode(value)); }
 
-  /// Whether each element of the padded shape has exactly one owner, replicas aside.
+  /// Whether each element of the padded shape has exactly one owner, ignoring digits of stride 0.
   bool coversShape() const;
 
   /// How many consecutive values are consecutive along `axis`, starting at a multiple of that.
   int64_t runLength(int axis) const;
 
   /// The same registers, where axis i of the result is axis `sources[i]`, or a new axis of extent
-  /// 1 for -1. An axis that is left out is collapsed: threads along it become replicas.
+  /// 1 for -1. An axis that is left out is collapsed: its threads then hold the same elements.
   RegisterLayout withAxes(llvm::ArrayRef<int64_t> sources) const;
   /// The layout of a reduction along `axis`, and so of what is broadcast along it.
   RegisterLayout collapsed(int axis) const;

@@ -1,18 +1,56 @@
 // Who runs what: the grid, roles, and the order between their threads.
 include "dialects/sched/base.td"
+include "mlir/Interfaces/LoopLikeInterface.td"
 
-def Sched_GridOp : Sched_Op<"grid"> {
-  let summary = "Launches blocks, in clusters, for some shares of work";
+def Sched_GridOp : Sched_Op<"grid", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Launches CTAs, in clusters, for some work units";
   let description = [{
-    A persistent grid has at most as many blocks as the card holds at once; any other has one for
-    each share. Both are rounded up to whole clusters. With `uncounted`, only the device knows how
-    many shares there are, and `shares` is a bound.
+    A work unit is what a CTA takes at a time: one work item, or a long one with a short one. A
+    persistent grid has at most as many CTAs as the card holds at once; any other has one for each
+    unit. Both are rounded up to whole clusters. With `uncounted`, only the device knows how many
+    units there are, and `units` is a bound.
   }];
-  let arguments = (ins I64:$shares, I64Attr:$clusterSize, UnitAttr:$persistent,
-                       UnitAttr:$uncounted);
+  let arguments = (ins I64:$units, I64Attr:$clusterSize, UnitAttr:$persistent, UnitAttr:$uncounted);
   let assemblyFormat = [{
-    $shares `cluster` $clusterSize (`persistent` $persistent^)? (`uncounted` $uncounted^)? attr-dict
+    $units `cluster` $clusterSize (`persistent` $persistent^)? (`uncounted` $uncounted^)? attr-dict
   }];
+}
+
+def Sched_WorkLoopOp : Sched_Op<"work_loop", [
+    LoopLikeOpInterface, RecursiveMemoryEffects, SingleBlockImplicitTerminator<"NextItemOp">,
+    RangedTypesMatchWith<"it gives what it carries", "initArgs", "results", "$_self">]> {
+  let summary = "Runs its body once for each work item that this CTA takes";
+  let description = [{
+    It counts and carries values as `scf.for` does. Its iterations don't depend on each other
+    through global memory. Ranges that only the device can count are `scf.for` loops around it.
+  }];
+  let arguments = (ins I64:$first, I64:$end, I64:$step, Variadic<AnyType>:$initArgs);
+  let results = (outs Variadic<AnyType>:$results);
+  let regions = (region SizedRegion<1>:$region);
+  let skipDefaultBuilders = 1;
+  let builders = [OpBuilder<(ins "::mlir::Value":$first, "::mlir::Value":$end, "::mlir::Value":$step,
+                                 CArg<"::mlir::ValueRange", "{}">:$initArgs)>];
+  let assemblyFormat = [{
+    $first `to` $end `step` $step (`carrying` $initArgs^ `:` type($initArgs))?
+    attr-dict-with-keyword $region
+  }];
+  let extraClassDeclaration = [{
+    ::llvm::SmallVector<::mlir::Region *> getLoopRegions() { return {&getRegion()}; }
+    ::llvm::MutableArrayRef<::mlir::OpOperand> getInitsMutable() { return getInitArgsMutable(); }
+    ::mlir::Block::BlockArgListType getRegionIterArgs() { return getBody()->getArguments().drop_front(); }
+    std::optional<::llvm::MutableArrayRef<::mlir::OpOperand>> getYieldedValuesMutable() {
+      return getBody()->back().getOpOperands();
+    }
+    std::optional<::mlir::ResultRange> getLoopResults() { return getResults(); }
+  }];
+  let hasVerifier = 1;
+}
+
+def Sched_NextItemOp : Sched_Op<"next_item", [Pure, Terminator, HasParent<"WorkLoopOp">]> {
+  let summary = "Ends a work item, and gives the values that the work loop carries";
+  let arguments = (ins Variadic<AnyType>:$carried);
+  let builders = [OpBuilder<(ins)>];
+  let assemblyFormat = "attr-dict ($carried^ `:` type($carried))?";
 }
 
 class Sched_PositionOp<string mnemonic, string text> : Sched_Op<mnemonic, [Pure,
@@ -23,66 +61,72 @@ class Sched_PositionOp<string mnemonic, string text> : Sched_Op<mnemonic, [Pure,
   let skipDefaultBuilders = 1;
   let assemblyFormat = "attr-dict";
 }
-def Sched_BlockIdOp : Sched_PositionOp<"block_id", "This block's position in the grid">;
-def Sched_BlockCountOp : Sched_PositionOp<"block_count", "How many blocks the grid has">;
-def Sched_TeamOp : Sched_PositionOp<"team", "This team's position in its role">;
+def Sched_CtaIdOp : Sched_PositionOp<"cta_id", "This CTA's position in the grid">;
+def Sched_CtaCountOp : Sched_PositionOp<"cta_count", "How many CTAs the grid has">;
+def Sched_ReplicaOp : Sched_PositionOp<"replica", "This replica's position in its role">;
 
-def Sched_RoleOp : Sched_Op<"role", [SingleBlock, NoTerminator, NoRegionArguments]> {
-  let summary = "Code that some warpgroups of each block run";
-  let description = [{
-    Roles run at the same time, on consecutive warpgroups. A role has one or more teams. Each team
-    runs the body by itself, with its tiles spread over its `warpgroups`. `registers` is each
-    thread's allowance, where roles don't share alike.
-  }];
-  let arguments = (ins StrAttr:$name, I64Attr:$warpgroups, I64Attr:$teams,
-                       OptionalAttr<I64Attr>:$registers);
+class Sched_ScopeOp<string mnemonic, list<Trait> traits = []>
+    : Sched_Op<mnemonic, traits # [SingleBlock, NoTerminator, NoRegionArguments, RecursiveMemoryEffects]> {
   let regions = (region SizedRegion<1>:$region);
+}
+
+// Its own effect keeps a role that has nothing to do, since its warps are launched anyway.
+def Sched_RoleOp : Sched_ScopeOp<"role", [Sched_Synchronizes]> {
+  let summary = "Code that some warpgroups of each CTA run";
+  let description = [{
+    Roles run at the same time, on consecutive warpgroups. A role has one or more replicas. Each
+    runs the body by itself, with its tiles spread over its `warpgroups`. `registers` is each
+    thread's allowance, where the roles don't have equal shares.
+  }];
+  let arguments = (ins Sched_RoleKind:$kind, I64Attr:$warpgroups, I64Attr:$replicas,
+                       OptionalAttr<I64Attr>:$registers);
   let assemblyFormat = [{
-    $name `teams` $teams `warpgroups` $warpgroups (`registers` $registers^)?
+    $kind `replicas` $replicas `warpgroups` $warpgroups (`registers` $registers^)?
     attr-dict-with-keyword $region
   }];
   let extraClassDeclaration = [{
-    int64_t getTeamThreads() { return getWarpgroups() * warpgroupSize; }
-    int64_t getTotalWarpgroups() { return getWarpgroups() * getTeams(); }
+    ::llvm::StringRef getName() { return stringifyRoleKind(getKind()); }
+    int64_t getReplicaThreads() { return getWarpgroups() * warpgroupSize; }
+    int64_t getTotalWarpgroups() { return getWarpgroups() * getReplicas(); }
   }];
   let hasVerifier = 1;
 }
 
-def Sched_CrewOp : Sched_Op<"crew", [SingleBlock, NoTerminator, NoRegionArguments,
-                                     HasParent<"RoleOp">]> {
+def Sched_WarpRangeOp : Sched_ScopeOp<"warp_range", [HasParent<"RoleOp">, Sched_Synchronizes]> {
   let summary = "Code that some consecutive warps of a role run by themselves";
   let description = [{
-    In an `elected` crew, one thread of each warp runs the body, and channel ops are that thread's alone.
+    With `elected`, one thread of each warp runs the body, and channel ops are that thread's alone.
   }];
-  let arguments = (ins I64Attr:$firstWarp, I64Attr:$warps, UnitAttr:$elected);
-  let regions = (region SizedRegion<1>:$region);
+  let arguments = (ins Sched_RoleKind:$kind, I64Attr:$firstWarp, I64Attr:$warps, UnitAttr:$elected);
   let assemblyFormat = [{
-    `from` $firstWarp `warps` $warps (`elected` $elected^)? attr-dict-with-keyword $region
+    $kind `from` $firstWarp `warps` $warps (`elected` $elected^)? attr-dict-with-keyword $region
   }];
   let hasVerifier = 1;
 }
 
-def Sched_EachPartOp : Sched_Op<"each_part", [SingleBlock, NoTerminator, NoRegionArguments]> {
-  let summary = "Runs its body for each part of the consumers in turn, on that part's rings";
-  let arguments = (ins I64Attr:$parts);
-  let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "$parts attr-dict-with-keyword $region";
+def Sched_EachRingOp : Sched_ScopeOp<"each_ring"> {
+  let summary = "Runs its body once for each ring of the channels that it uses";
+  let arguments = (ins I64Attr:$rings);
+  let assemblyFormat = "$rings attr-dict-with-keyword $region";
 }
 
-class Sched_SignalOp<string mnemonic, string text> : Sched_Op<mnemonic> {
+class Sched_BarrierOp<string mnemonic, string text, list<Trait> traits = []>
+    : Sched_Op<mnemonic, traits # [Sched_Synchronizes]> {
   let summary = text;
   let assemblyFormat = "attr-dict";
 }
-def Sched_SyncOp : Sched_SignalOp<"sync", "Waits for the team, and orders its memory accesses">;
-def Sched_TakeTurnOp : Sched_SignalOp<"take_turn",
-  "Waits until the role's previous warpgroup has passed the turn; the first starts with it">;
-def Sched_PassTurnOp : Sched_SignalOp<"pass_turn", "Gives the turn to the role's next warpgroup">;
+def Sched_SyncOp : Sched_BarrierOp<"sync",
+  "Waits for all threads of the replica, and orders their memory accesses", [Sched_Waits]>;
+def Sched_PingpongWaitOp : Sched_BarrierOp<"pingpong_wait",
+  "Waits until the role's previous warpgroup has arrived; the first starts freely", [Sched_Waits]>;
+def Sched_PingpongArriveOp : Sched_BarrierOp<"pingpong_arrive", "Lets the role's next warpgroup go on">;
 
-def Sched_OrderOp : Sched_Op<"order", [RangedTypesMatchWith<"", "inputs", "results", "$_self">]> {
+def Sched_OrderOp : Sched_Op<"order", [Sched_Synchronizes,
+                                       RangedTypesMatchWith<"", "inputs", "results", "$_self">]> {
   let summary = "Finishes computing some tiles before anything after it starts";
   let description = [{
-    An assembler may hoist a wait above arithmetic that was meant to overlap the MMA waited for.
-    It moves nothing across this op, which returns its operands.
+    ptxas may hoist a wait above arithmetic that was meant to overlap the MMA waited for. It moves
+    nothing across this op, which returns its operands.
   }];
   let arguments = (ins Variadic<Sched_Tile>:$inputs);
   let results = (outs Variadic<Sched_Tile>:$results);

@@ -12,7 +12,7 @@
 namespace raddle::sched {
 
 /// A matrix cut along its contiguous axis into slabs that are `swizzleBytes` wide, which is how
-/// copy engines write and tensor cores read. Within a slab, 16-byte chunks are swizzled, so that
+/// TMA writes and tensor cores read. Within a slab, 16-byte chunks are swizzled, so that
 /// eight consecutive rows fall in different banks.
 struct SharedLayout {
   static constexpr int64_t chunkBytes = 16;

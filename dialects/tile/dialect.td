@@ -71,6 +71,11 @@ class Tile_Op<string mnemonic, list<Trait> traits = []> : Op<Tile_Dialect, mnemo
   let hasVerifier = 1;
 }
 
+// Effects on global memory name their view. Any other write only keeps its op from being erased.
+def Tile_Global : Resource<"::raddle::tile::GlobalResource">;
+defvar Tile_ReadView = [MemRead<Tile_Global>];
+defvar Tile_WrittenView = [MemWrite<Tile_Global>];
+
 defvar Tile_InfersRange = DeclareOpInterfaceMethods<InferIntRangeInterface, ["inferResultRanges"]>;
 
 #endif

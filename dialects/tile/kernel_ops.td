@@ -3,7 +3,7 @@
 include "dialects/tile/dialect.td"
 
 def Tile_KernelOp : Tile_Op<"kernel", [
-    IsolatedFromAbove, NoTerminator, SingleBlock, Symbol,
+    IsolatedFromAbove, NoTerminator, RecursiveMemoryEffects, SingleBlock, Symbol,
     DeclareOpInterfaceMethods<OpAsmOpInterface, ["getAsmBlockArgumentNames"]>]> {
   let summary = "A kernel: what one launch computes";
   let description = [{
@@ -65,7 +65,7 @@ def Tile_DimOp : Tile_Op<"dim", [
   }];
 }
 
-def Tile_ShapeOp : Tile_Op<"shape", [HasParent<"KernelOp">]> {
+def Tile_ShapeOp : Tile_Op<"shape", [HasParent<"KernelOp">, MemoryEffects<[MemWrite]>]> {
   let summary = "Declares the shape of a tensor argument";
   let description = [{
     Gives one extent per axis, computed from dimensions and constants, and the text that names it
@@ -82,7 +82,7 @@ def Tile_ShapeOp : Tile_Op<"shape", [HasParent<"KernelOp">]> {
   }];
 }
 
-def Tile_RequireOp : Tile_Op<"require", [HasParent<"KernelOp">]> {
+def Tile_RequireOp : Tile_Op<"require", [HasParent<"KernelOp">, MemoryEffects<[MemWrite]>]> {
   let summary = "A condition that every launch must meet";
   let description = [{
     The condition is computed from dimensions, scalar arguments and constants. A launch that

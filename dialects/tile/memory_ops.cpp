@@ -74,15 +74,16 @@ bool hasAtomicAdd(Type element) {
 }
 
 BlockArgument tensorAccessedBy(Operation *op) {
-  if (!isa<LoadOp, StoreOp, GatherOp, ScatterOp>(op))
-    return {};
-  return rootOf(op->getOperand(isa<LoadOp, GatherOp>(op) ? 0 : 1));
+  SmallVector<MemoryEffects::EffectInstance, 1> effects;
+  if (auto declared = dyn_cast<MemoryEffectOpInterface>(op))
+    declared.getEffectsOnResource(GlobalResource::get(), effects);
+  return effects.empty() ? nullptr : rootOf(effects.front().getValue());
 }
 
 bool writes(Operation *root, Value tensor) {
   return root
       ->walk([&](Operation *op) {
-        return isa<StoreOp, ScatterOp>(op) && tensorAccessedBy(op) == tensor
+        return hasEffect<MemoryEffects::Write>(op) && tensorAccessedBy(op) == tensor
                    ? WalkResult::interrupt()
                    : WalkResult::advance();
       })

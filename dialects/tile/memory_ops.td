@@ -42,7 +42,7 @@ def Tile_ExtentOp : Tile_Op<"extent", [Pure, Tile_InfersRange]> {
   let hasFolder = 1;
 }
 
-def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>]> {
+def Tile_LoadOp : Tile_Op<"load"> {
   let summary = "Reads a tile or a scalar";
   let description = [{
     `offsets` places the first element, with an entry for each axis of the view. The tile's axes
@@ -53,14 +53,15 @@ def Tile_LoadOp : Tile_Op<"load", [MemoryEffects<[MemRead]>]> {
     %t = tile.load %x[%b, %i, %j] axes [1, 2] : !tile.view<?x?x?xbf16> -> tensor<128x64xbf16>
     ```
   }];
-  let arguments = (ins Tile_ViewType:$source, Variadic<I64>:$offsets, DenseI64ArrayAttr:$axes);
+  let arguments = (ins Arg<Tile_ViewType, "", Tile_ReadView>:$source, Variadic<I64>:$offsets,
+                       DenseI64ArrayAttr:$axes);
   let results = (outs Tile_Value:$result);
   let assemblyFormat = [{
     $source `[` $offsets `]` `axes` $axes attr-dict `:` qualified(type($source)) `->` type($result)
   }];
 }
 
-def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
+def Tile_StoreOp : Tile_Op<"store"> {
   let summary = "Writes a tile or a scalar";
   let description = [{
     Addresses elements as `tile.load` does, and skips those outside the view. With `add`, it adds
@@ -70,15 +71,15 @@ def Tile_StoreOp : Tile_Op<"store", [MemoryEffects<[MemWrite]>]> {
     tile.store %t, %y[%i, %j] axes [0, 1] : tensor<128x64xf32>, !tile.view<?x?xf32>
     ```
   }];
-  let arguments = (ins Tile_Value:$value, Tile_ViewType:$target, Variadic<I64>:$offsets,
-                       DenseI64ArrayAttr:$axes, UnitAttr:$add);
+  let arguments = (ins Tile_Value:$value, Arg<Tile_ViewType, "", Tile_WrittenView>:$target,
+                       Variadic<I64>:$offsets, DenseI64ArrayAttr:$axes, UnitAttr:$add);
   let assemblyFormat = [{
     (`add` $add^)? $value `,` $target `[` $offsets `]` `axes` $axes attr-dict
     `:` type($value) `,` qualified(type($target))
   }];
 }
 
-def Tile_GatherOp : Tile_Op<"gather", [MemoryEffects<[MemRead]>]> {
+def Tile_GatherOp : Tile_Op<"gather"> {
   let summary = "Reads a tile whose slices along one axis are picked by indices";
   let description = [{
     As `tile.load`, except that position i along the tile's axis `along` is the view's
@@ -89,8 +90,8 @@ def Tile_GatherOp : Tile_Op<"gather", [MemoryEffects<[MemRead]>]> {
         : !tile.view<?x?xf16>, tensor<32xi64> -> tensor<32x64xf16>
     ```
   }];
-  let arguments = (ins Tile_ViewType:$source, Variadic<I64>:$offsets, DenseI64ArrayAttr:$axes,
-                       Tile_Tile:$indices, I64Attr:$along);
+  let arguments = (ins Arg<Tile_ViewType, "", Tile_ReadView>:$source, Variadic<I64>:$offsets,
+                       DenseI64ArrayAttr:$axes, Tile_Tile:$indices, I64Attr:$along);
   let results = (outs Tile_Tile:$result);
   let assemblyFormat = [{
     $source `[` $offsets `]` `axes` $axes `by` $indices `along` $along attr-dict
@@ -98,7 +99,7 @@ def Tile_GatherOp : Tile_Op<"gather", [MemoryEffects<[MemRead]>]> {
   }];
 }
 
-def Tile_ScatterOp : Tile_Op<"scatter", [MemoryEffects<[MemWrite]>]> {
+def Tile_ScatterOp : Tile_Op<"scatter"> {
   let summary = "Writes a tile where `tile.gather` would read it";
   let description = [{
     `add` is that of `tile.store`. Without it, an element that repeated indices name gets any one of
@@ -109,8 +110,9 @@ def Tile_ScatterOp : Tile_Op<"scatter", [MemoryEffects<[MemWrite]>]> {
         : tensor<32x64xf32>, !tile.view<?x?xf32>, tensor<32xi64>
     ```
   }];
-  let arguments = (ins Tile_Tile:$value, Tile_ViewType:$target, Variadic<I64>:$offsets,
-                       DenseI64ArrayAttr:$axes, Tile_Tile:$indices, I64Attr:$along, UnitAttr:$add);
+  let arguments = (ins Tile_Tile:$value, Arg<Tile_ViewType, "", Tile_WrittenView>:$target,
+                       Variadic<I64>:$offsets, DenseI64ArrayAttr:$axes, Tile_Tile:$indices,
+                       I64Attr:$along, UnitAttr:$add);
   let assemblyFormat = [{
     (`add` $add^)? $value `,` $target `[` $offsets `]` `axes` $axes `by` $indices `along` $along
     attr-dict `:` type($value) `,` qualified(type($target)) `,` type($indices)

@@ -21,6 +21,10 @@ inline constexpr int64_t maxTileElements = int64_t{1} << 20;
 /// The most axes of a tile or a view.
 inline constexpr int64_t maxRank = 8;
 
+struct GlobalResource : mlir::SideEffects::Resource::Base<GlobalResource> {
+  llvm::StringRef getName() final { return "global memory"; }
+};
+
 bool isElementType(mlir::Type type);
 bool isTileType(mlir::Type type);
 /// An 8- or 4-bit element type. These have no arithmetic.

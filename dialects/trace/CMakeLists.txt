@@ -6,4 +6,5 @@ raddle_tablegen(raddle_trace_generated ops.td
   ops.h.inc -gen-op-decls
   ops.cpp.inc -gen-op-defs)
 
-raddle_mlir_library(raddle_trace SOURCES ops.cpp DEPENDS raddle_trace_generated)
+raddle_mlir_library(raddle_trace SOURCES ops.cpp LINK MLIRSideEffectInterfaces
+                                 DEPENDS raddle_trace_generated)

@@ -1,4 +1,4 @@
-// What a traced kernel leaves in memory: one log for each actor of its first blocks.
+// What a traced kernel leaves in memory: one log for each actor of its first CTAs.
 #pragma once
 
 #include <array>
@@ -6,7 +6,7 @@
 
 namespace raddle::trace {
 
-constexpr int64_t tracedBlocks = 4;
+constexpr int64_t tracedCtas = 4;
 
 /// Memory starts as zeros. Clocks count the SM's cycles, and wrap.
 struct Log {

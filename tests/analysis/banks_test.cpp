@@ -1,4 +1,4 @@
-#include "compiler/analysis/banks.h"
+#include "compiler/model/banks.h"
 
 #include "dialects/layout/swizzle.h"
 

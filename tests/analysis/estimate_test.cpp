@@ -1,5 +1,5 @@
 #include "compiler/jit/compilation.h"
-#include "compiler/targets/registry.h"
+#include "compiler/target/target.h"
 
 #include <gtest/gtest.h>
 
@@ -40,8 +40,8 @@ double attention(int64_t length, const Configuration &configuration) {
 }
 
 TEST(Estimate, EveryTargetHasACardOfItsOwn) {
-  for (const Target *target : everyTarget())
-    EXPECT_EQ(cardFor(target->name).target, target->name.str());
+  for (const Target &target : everyTarget())
+    EXPECT_EQ(cardFor(target.name).target, target.name.str());
 }
 
 TEST(Estimate, ALargeGemmTakesLittleMoreThanItsTensorCycles) {

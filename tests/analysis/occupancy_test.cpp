@@ -1,4 +1,4 @@
-#include "compiler/analysis/occupancy.h"
+#include "compiler/target/occupancy.h"
 
 #include <gtest/gtest.h>
 
@@ -11,10 +11,12 @@
 namespace raddle {
 namespace {
 
+constexpr SmLimits sm{.tmemColumns = 512};
+
 TEST(Occupancy, NamesWhatCapsIt) {
   auto expect = [](const Footprint &block, int64_t blocks, std::string_view cap) {
-    EXPECT_EQ(occupancyOf(block).blocks, blocks) << cap;
-    EXPECT_EQ(occupancyOf(block).cap, cap);
+    EXPECT_EQ(occupancyOf(block, sm).ctas, blocks) << cap;
+    EXPECT_EQ(occupancyOf(block, sm).cap, cap);
   };
   expect({.threads = 384, .registers = 168, .sharedBytes = 232448}, 1, "shared_memory");
   expect({.threads = 384, .registers = 168, .sharedBytes = 65536}, 1, "registers");
@@ -22,7 +24,7 @@ TEST(Occupancy, NamesWhatCapsIt) {
   expect({.threads = 128, .registers = 24}, 16, "warps");
   expect({.threads = 128, .registers = 24, .barriers = 16}, 4, "barriers");
   expect({.threads = 32, .registers = 24}, 32, "blocks");
-  expect({.threads = 128, .registers = 24, .tensorColumns = 256}, 2, "tensor_memory");
+  expect({.threads = 128, .registers = 24, .tmemColumns = 256}, 2, "tensor_memory");
 }
 
 /// The toolkit's header holds the driver's rules.
@@ -57,7 +59,7 @@ TEST(Occupancy, AgreesWithTheToolkit) {
     ASSERT_EQ(cudaOccMaxActiveBlocksPerMultiprocessor(&expected, &card, &function, &state,
                                                       block.threads, block.sharedBytes),
               CUDA_OCC_SUCCESS);
-    ASSERT_EQ(occupancyOf(block).blocks, expected.activeBlocksPerMultiprocessor)
+    ASSERT_EQ(occupancyOf(block, sm).ctas, expected.activeBlocksPerMultiprocessor)
         << block.threads << " threads, " << block.registers << " registers, " << block.sharedBytes
         << " bytes, " << block.barriers << " barriers, on sm_" << card.computeMajor;
   }

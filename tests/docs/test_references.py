@@ -84,8 +84,8 @@ def test_the_command_line_page_has_every_command_and_flag_and_no_other():
 
 
 def test_the_architecture_page_has_every_pass_and_knob():
-    passes = re.findall(r'^ +\{"([\w-]+)",', read("compiler/codegen/pipeline.cpp"), re.MULTILINE)
-    knobs = re.findall(r'Knob \w+\{"(\w+)"', read("compiler/transforms/knobs.h"))
+    passes = re.findall(r'^ +\{"([\w-]+)",', read("compiler/passes/pipeline.cpp"), re.MULTILINE)
+    knobs = re.findall(r'Knob \w+\{"(\w+)"', read("compiler/passes/knobs.h"))
     assert passes and knobs
     assert {*passes, *knobs} - words_in(ROOT / "docs/architecture.md") == set()
 

@@ -58,7 +58,7 @@ Entries attentionSchedules() {
           "BM=64 stages=3 consumers=1 persistent=true",
           "BM=128 stages=2 split_masks=false defer_sums=false",
           "BM=128 stages=2 fold_scales=false bulk_stores=false",
-          "BM=128 stages=2 reorder=false polynomial_exp=true",
+          "BM=128 stages=2 reorder=false",
           "BM=64 stages=2 consumers=2",
       },
       {
@@ -141,7 +141,7 @@ TEST(Schedules, TwoTilesOfQueriesFillTensorMemory) {
   for (auto [causal, cluster] : {std::pair{false, "1"}, {true, "1"}, {false, "2"}}) {
     Kernel kernel = libraryKernel("attention_lazy",
                                   Attention({.depth = 128}, causal).parameters({{"BM", "256"}}),
-                                  {{"cluster", cluster}, {"polynomial_exp", "true"}});
+                                  {{"cluster", cluster}});
     EXPECT_EQ(kernel.report().spilled_bytes, 0);
     for (int64_t keys : {0, 100, 600})
       EXPECT_TRUE(Attention({.batch = 1, .queries = 530, .keys = keys, .depth = 128}, causal)

@@ -233,6 +233,16 @@ TEST(Advice, NamesTheSlowPathAndItsReason) {
   EXPECT_EQ(advice["line"].number(), 8);
 }
 
+TEST(Explain, ADecisionHasAnIdAndFields) {
+  auto decisions = explained(libraryKernel("gemm", "stages=3"), cube)["decisions"].items();
+  auto found =
+      std::ranges::find(decisions, "stages.count", [](Json each) { return each["id"].text(); });
+  ASSERT_NE(found, decisions.end());
+  EXPECT_EQ((*found)["fields"]["channel"].text(), "a+b");
+  EXPECT_EQ((*found)["fields"]["stages"].number(), 3);
+  EXPECT_EQ((*found)["text"].text(), "a+b has 3 of 49152 bytes");
+}
+
 TEST(Page, EscapesTheAuthorsTextAndFetchesNothing) {
   Kernel kernel = compileSource(R"(# </td></table><script>alert("1 & 2")</script> {0} é
 kernel copy<BN = 128>(x: f32[N], out y: f32[N]) {

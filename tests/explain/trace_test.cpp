@@ -97,8 +97,8 @@ TEST(Trace, RecordsEachWaitMmaAndCopyOfEveryRole) {
   EXPECT_FALSE(trace["otherData"]["truncated"].isTrue());
   Tracks tracks = tracksOf(trace);
   ASSERT_EQ(tracks.size(), 2U);
-  for (auto &[block, threads] : tracks) {
-    ASSERT_EQ(threads.size(), 3U) << block;
+  for (auto &[cta, threads] : tracks) {
+    ASSERT_EQ(threads.size(), 3U) << cta;
     for (auto &[thread, events] : threads)
       for (size_t i = 1; i < events.size(); ++i)
         EXPECT_NEAR(events[i].begin, events[i - 1].end, 1e-6) << thread;

@@ -2,8 +2,9 @@
 // suite covers its diagnostics and the IR that it emits.
 #include "compiler/frontend/frontend.h"
 
+#include "compiler/analysis/host_expr.h"
 #include "compiler/frontend/diagnostics.h"
-#include "compiler/frontend/host_expr.h"
+#include "compiler/frontend/signature.h"
 
 #include <gtest/gtest.h>
 

@@ -2,7 +2,7 @@
 #include "compiler/frontend/source.h"
 #include "compiler/frontend/diagnostics.h"
 #include "compiler/frontend/frontend.h"
-#include "compiler/frontend/host_expr.h"
+#include "compiler/frontend/signature.h"
 #include "tests/fuzz/target.h"
 
 namespace raddle::fuzz {

@@ -2,9 +2,10 @@
 // execution tests also hold it against the kernel library's formulas.
 #include "compiler/interpreter/interpreter.h"
 
+#include "compiler/analysis/host_expr.h"
 #include "compiler/frontend/diagnostics.h"
 #include "compiler/frontend/frontend.h"
-#include "compiler/frontend/host_expr.h"
+#include "compiler/frontend/signature.h"
 #include "runtime/narrow_floats.h"
 
 #include <gtest/gtest.h>
@@ -166,7 +167,7 @@ TEST_F(Interpreter, FoldedCastsAgreeAtEveryCodeAndTie) {
                      : a == b.convertToDouble() && std::signbit(a) == b.isNegative();
   };
   for (mlir::Type type : types) {
-    runtime::ElementType element = frontend::toElementType(type);
+    runtime::ElementType element = toElementType(type);
     unsigned width = type.getIntOrFloatBitWidth();
     for (unsigned code = 0; code < 1U << width; ++code) {
       double value = decodeNarrow(element, code);

@@ -88,10 +88,10 @@ CUresult destroy(T *object) {
   return CUDA_SUCCESS;
 }
 
-CUkernel kernelOf(CUfunction function) { return reinterpret_cast<CUkernel>(function); }
+CUkernel frontend::kernelOf(CUfunction function) { return reinterpret_cast<CUkernel>(function); }
 
 int blocksPerSm(CUfunction function, size_t sharedBytes) {
-  if (sharedBytes > static_cast<size_t>(kernelOf(function)->sharedLimit))
+  if (sharedBytes > static_cast<size_t>(frontend::kernelOf(function)->sharedLimit))
     return 0;
   return std::min<int>(sharedPerSm / std::max<size_t>(sharedBytes, 1), 8);
 }
@@ -264,7 +264,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
     if (config->gridDimX == 0 || blocksPerSm(function, config->sharedMemBytes) == 0)
       return CUDA_ERROR_INVALID_VALUE;
     CUstream stream = config->hStream;
-    mock::Launch launch{kernelOf(function)->name,
+    mock::Launch launch{frontend::kernelOf(function)->name,
                         size_t{config->gridDimX} * config->gridDimY * config->gridDimZ,
                         config->blockDimX * config->blockDimY * config->blockDimZ,
                         config->sharedMemBytes,

@@ -1,11 +1,11 @@
-// What the compiler derives for tensor memory, against the PTX manual and known encodings.
-#include "compiler/schedule/mma_tiling.h"
-#include "compiler/targets/blackwell/tcgen05.h"
-#include "compiler/targets/registry.h"
+// What the compiler derives for TMEM, against the PTX manual and known encodings.
+#include "compiler/lowering/mma/tcgen05.h"
+#include "compiler/passes/mma/mma_tiling.h"
+#include "compiler/target/target.h"
 
 #include <gtest/gtest.h>
 
-namespace raddle::blackwell {
+namespace raddle::tcgen05 {
 namespace {
 using namespace mlir;
 
@@ -48,4 +48,4 @@ TEST_F(Blackwell, EveryWarpKeepsToItsOwnLanes) {
 }
 
 } // namespace
-} // namespace raddle::blackwell
+} // namespace raddle::tcgen05

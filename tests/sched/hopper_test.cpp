@@ -1,13 +1,13 @@
 // What the compiler derives from layouts, against the PTX manual's formulas and known encodings.
-#include "compiler/schedule/mma_tiling.h"
-#include "compiler/targets/common/tensor_cores.h"
-#include "compiler/targets/registry.h"
+#include "compiler/lowering/mma/tensor_cores.h"
+#include "compiler/passes/mma/mma_tiling.h"
+#include "compiler/target/target.h"
 
 #include <gtest/gtest.h>
 
 #include <set>
 
-namespace raddle::hopper {
+namespace raddle::wgmma {
 namespace {
 
 using lowering::matrixDescriptor;
@@ -99,4 +99,4 @@ TEST(SharedLayouts, SwizzleAsTheCopyEngineDoes) {
 }
 
 } // namespace
-} // namespace raddle::hopper
+} // namespace raddle::wgmma

@@ -1,12 +1,13 @@
 // Converts tiles between random layouts on the simulator, by whatever means the planner finds.
 #include "compiler/analysis/queries.h"
-#include "compiler/codegen/llvm_backend.h"
-#include "compiler/codegen/pipeline.h"
+#include "compiler/driver/llvm_backend.h"
 #include "compiler/frontend/frontend.h"
-#include "compiler/frontend/host_expr.h"
-#include "compiler/schedule/mma_tiling.h"
-#include "compiler/schedule/movement.h"
-#include "compiler/targets/registry.h"
+#include "compiler/frontend/signature.h"
+#include "compiler/lowering/lower.h"
+#include "compiler/passes/layout/movement.h"
+#include "compiler/passes/mma/mma_tiling.h"
+#include "compiler/passes/pipeline.h"
+#include "compiler/target/target.h"
 #include "runtime/kernel.h"
 #include "simulator/device.h"
 
@@ -40,10 +41,11 @@ protected:
     OwningOpRef<ModuleOp> module = std::move(frontend::parseKernel(context, {"", source})->module);
     tile::KernelOp kernel = frontend::kernelOf(*module);
     runtime::Artifact artifact{frontend::signatureOf(kernel)};
-    PassContext passContext = *contextFor(kernel, target, {{"consumers", "1"}});
+    configure(kernel, target.name, {{"consumers", "1"}});
+    PassContext passContext = *contextOf(kernel);
     MovementPlan plan;
     for (const KernelPass &pass : pipeline()) {
-      EXPECT_TRUE(succeeded(runPass(pass, kernel, passContext)));
+      EXPECT_TRUE(succeeded(runPass(pass, kernel)));
       if (pass.name != "assign-layouts")
         continue;
       StoreOp store = collect<StoreOp>(kernel).front();
@@ -55,10 +57,10 @@ protected:
       store.getValueMutable().assign(moved);
       plan = planMovement(Movement::conversion(tileOf(loaded), tileOf(moved)));
     }
-    FailureOr<LoweredKernel> lowered = target.lower(kernel, {passContext.tensors});
+    FailureOr<LoweredKernel> lowered = lowerKernel(kernel, target, {passContext.tensors});
     artifact.variants.push_back({.target = target.name.str(),
                                  .guard = passContext.tensors,
-                                 .ptx = *runLlvm(*lowered->module, target.name, Stage::Ptx),
+                                 .ptx = *runLlvm(*lowered->module, target.name, CodeLevel::Ptx),
                                  .steps = {lowered->launch}});
     copy = runtime::loadKernel(std::move(artifact));
     return plan;

@@ -127,11 +127,11 @@ TEST_P(RegisterLayouts, PartialResultsSplitEachLine) {
     RegisterLayout partial = layout.partial(axis, firstThread);
     ASSERT_TRUE(isSound(partial));
     // Each position along the axis is summed into exactly one partial result.
-    std::map<int64_t, std::set<int64_t>> partsOf;
+    std::map<int64_t, std::set<int64_t>> ringsOf;
     for (int64_t thread : llvm::seq(layout.threadCount()))
       for (const Coordinate &element : heldBy(layout, thread))
-        partsOf[element[axis]].insert(partial.threadCoordinate(thread)[axis]);
-    for (const auto &[position, parts] : partsOf)
+        ringsOf[element[axis]].insert(partial.threadCoordinate(thread)[axis]);
+    for (const auto &[position, parts] : ringsOf)
       ASSERT_EQ(parts.size(), 1U) << "position " << position;
     // And only threads that can combine their values share one.
     for (int64_t thread : llvm::seq(layout.threadCount()))

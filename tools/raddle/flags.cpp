@@ -7,7 +7,7 @@ namespace flags {
 
 cl::OptionCategory category("Options");
 
-cl::SubCommand compile("compile", "Compile a kernel");
+cl::SubCommand compile("compile", "Compile a kernel. MLIR's --mlir-* flags apply to its passes");
 cl::SubCommand run("run", "Run a kernel on .npy files or on random inputs");
 cl::SubCommand bench("bench", "Time a kernel on the GPU");
 cl::SubCommand tune("tune", "Find and keep the fastest parameters and schedule");

@@ -1,6 +1,6 @@
 #include "tools/raddle/layout_svg.h"
 
-#include "compiler/explain/markup.h"
+#include "compiler/explain/render/markup.h"
 
 #include "llvm/ADT/STLExtras.h"
 

@@ -1,5 +1,6 @@
 // The raddle command.
 
+#include "compiler/api/pass_flags.h"
 #include "tools/raddle/commands.h"
 #include "tools/raddle/flags.h"
 
@@ -40,9 +41,17 @@ int main(int argc, char **argv) {
   llvm::cl::HideUnrelatedOptions(flags::category);
   llvm::cl::SetVersionPrinter(
       [](llvm::raw_ostream &out) { out << "raddle " << raddle_version() << "\n"; });
-  if (!llvm::cl::ParseCommandLineOptions(argc, argv, "Raddle, a compiler of tile kernels\n",
-                                         &llvm::errs()))
+  std::vector<const char *> own{argv[0]}, forMlir{argv[0]};
+  for (const char *argument : llvm::ArrayRef(argv + 1, argv + argc))
+    (llvm::StringRef(argument).starts_with("--mlir-") ? forMlir : own).push_back(argument);
+  if (!llvm::cl::ParseCommandLineOptions(static_cast<int>(own.size()), own.data(),
+                                         "Raddle, a compiler of tile kernels\n", &llvm::errs()))
     return usageStatus;
+  if (forMlir.size() > 1) {
+    flags::ignoreCache = true; // No pass runs for code that is in the cache.
+    if (!raddle_internal_set_pass_flags(static_cast<int>(forMlir.size()), forMlir.data()))
+      return usageStatus;
+  }
   try {
     dispatch();
   } catch (const UsageError &error) {

@@ -10,21 +10,21 @@
 
 // -----
 
-// expected-error @below {{needs at least one team of one warpgroup}}
-sched.role "idle" teams 0 warpgroups 1 {
+// expected-error @below {{needs at least one replica of one warpgroup}}
+sched.role consumer replicas 0 warpgroups 1 {
   sched.sync
 }
 
 // -----
 
-sched.role "consumer" teams 1 warpgroups 2 {
-  // expected-error @below {{spreads a tile over 128 threads, in a team of 256}}
+sched.role consumer replicas 1 warpgroups 2 {
+  // expected-error @below {{spreads a tile over 128 threads, in a replica of 256}}
   %t = tile.iota 0 : tensor<128xi64, #sched.layout<128, "(32,4):(1,32)", "1:0">>
 }
 
 // -----
 
-sched.role "consumer" teams 1 warpgroups 1 {
+sched.role consumer replicas 1 warpgroups 1 {
   // expected-error @below {{has a layout that doesn't cover its tile}}
   %t = tile.iota 0 : tensor<129xi64, #sched.layout<128, "(32,4):(1,32)", "1:0">>
 }
@@ -56,8 +56,8 @@ tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
   %w = sched.window %x[%i, %i] axes [0, 1] bounds [] [] [] : !tile.view<?x?xf16> -> !window
   %channel = sched.channel "a" stages 2 [!square]
   %slot = sched.wait %channel
-  // expected-error @below {{can multicast only in bulk, into a multicast channel}}
-  sched.copy bulk multicast %w to %channel[%slot][0] : !window
+  // expected-error @below {{can multicast only by TMA, into a multicast channel}}
+  sched.copy tma multicast %w to %channel[%slot][0] : !window
 }
 
 // -----
@@ -169,7 +169,7 @@ tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
   %scratch = sched.alloc 512 : !sched.scratch
   %t = arith.constant dense<0.0> : tensor<8x8xf16>
   // expected-error @below {{moves 'tensor<8x8xf16>' where}}
-  sched.bulk_store %t, %w through %scratch pieces 32 : tensor<8x8xf16>, !window, !sched.scratch
+  sched.tma_store %t, %w through %scratch pieces 32 : tensor<8x8xf16>, !window, !sched.scratch
 }
 
 // -----
@@ -179,7 +179,7 @@ tile.kernel @k() {
   %a = sched.alloc 2048 : !buffer
   %t = arith.constant dense<0.0> : tensor<8x8xf16>
   // expected-error @below {{moves 'tensor<8x8xf16>' where}}
-  sched.stage %t, %a : tensor<8x8xf16>, !buffer
+  sched.smem_store %t, %a : tensor<8x8xf16>, !buffer
 }
 
 // -----
@@ -266,7 +266,7 @@ tile.kernel @k() {
 tile.kernel @k() {
   %t = arith.constant dense<0.0> : tensor<8x8xf16>
   // expected-error @below {{needs tiles with layouts}}
-  %r = sched.rename %t [0] : tensor<8x8xf16> -> tensor<8x8xf16>
+  %r = sched.reinterpret %t [0] : tensor<8x8xf16> -> tensor<8x8xf16>
 }
 
 // -----
@@ -275,7 +275,7 @@ tile.kernel @k() {
 tile.kernel @k() {
   %s = tile.iota 0 : !spread
   // expected-error @below {{must pick one source value for each value of its result}}
-  %r = sched.rename %s [0, 2] : !spread -> !spread
+  %r = sched.reinterpret %s [0, 2] : !spread -> !spread
 }
 
 // -----
@@ -284,5 +284,5 @@ tile.kernel @k() {
 tile.kernel @k() {
   %s = tile.iota 0 : !spread
   // expected-error @below {{must leave each partial result with the threads that computed it}}
-  %r = sched.fold sum %s axis 0 : !spread -> !spread
+  %r = sched.partial_reduce sum %s axis 0 : !spread -> !spread
 }

@@ -1,0 +1,79 @@
+// What ops do to memory, read from their declared effects, and the order that follows from it.
+#pragma once
+
+#include "dialects/sched/ops.h"
+
+namespace raddle {
+
+struct MemoryAccess {
+  mlir::SideEffects::Resource *resource = nullptr;
+  /// What may alias nothing else: a tensor argument, an allocation, a slot, or a channel's cursor.
+  mlir::Value memory;
+  bool writes = false;
+  bool isAtomic = false;
+
+  bool isGlobal() const { return llvm::isa<tile::GlobalResource>(resource); }
+  bool isShared() const { return llvm::isa<sched::SmemResource>(resource); }
+  bool conflictsWith(const MemoryAccess &other) const {
+    return memory == other.memory && (writes || other.writes) && !(isAtomic && other.isAtomic);
+  }
+};
+
+/// Those of `op` itself, not of its regions. An MMA reads until it is awaited, so a wait has the
+/// accesses of its MMA.
+llvm::SmallVector<MemoryAccess, 2> accessesOf(mlir::Operation *op);
+
+bool writesGlobalMemory(mlir::Operation *op);
+bool writesSharedMemory(mlir::Operation *op);
+
+/// All the kernel's accesses to the tensor that `window` lies in.
+llvm::SmallVector<sched::GlobalAccess> accessesToTensor(sched::WindowOp window);
+
+/// Whether the parallel block writes the window's tensor.
+bool isWritable(sched::WindowOp window);
+
+/// Whether `op` needs anything that is read from a tensor which the kernel may write. If so, no
+/// other role can run it ahead of the consumers.
+bool dependsOnWrites(mlir::Operation *op);
+/// Likewise, for the conditions and the bounds of the loops around `op` alone.
+bool isControlledByWrites(mlir::Operation *op);
+
+/// Whether another thread of the same work item may touch the elements that `access` does, with one
+/// of the two writing. Atomic adds need no order among themselves.
+bool needsOrdering(sched::GlobalAccess access);
+
+/// Whether `op` touches memory that other threads of its block of code may too, so that it must
+/// stay between the same two barriers.
+bool isOrderedByBarriers(mlir::Operation *op);
+
+/// The wait for an MMA's result, or null.
+mlir::Operation *awaitOf(mlir::Value pending);
+
+/// The order that consecutive ops without regions must keep: that of values, of conflicting
+/// accesses, of barriers, and of each channel's protocol.
+class DependenceGraph {
+public:
+  explicit DependenceGraph(llvm::ArrayRef<mlir::Operation *> ops);
+
+  /// The ops that must come directly before `op`.
+  llvm::ArrayRef<mlir::Operation *> predecessorsOf(mlir::Operation *op) const {
+    return predecessors.at(op).getArrayRef();
+  }
+  /// Does nothing unless `earlier` is one of the graph's ops.
+  void addEdge(mlir::Operation *earlier, mlir::Operation *later);
+
+private:
+  void addChannelEdges(mlir::Operation *op);
+  void addBarrierEdges(mlir::Operation *op);
+  void addMemoryEdges(mlir::Operation *op);
+
+  llvm::DenseMap<mlir::Operation *, llvm::SmallSetVector<mlir::Operation *, 4>> predecessors;
+
+  // What has been seen so far, while the graph is built.
+  mlir::Operation *lastBarrier = nullptr;
+  llvm::SmallVector<mlir::Operation *> sinceBarrier;
+  llvm::DenseMap<mlir::Value, llvm::SmallVector<std::pair<mlir::Operation *, MemoryAccess>>>
+      sinceWrite;
+};
+
+} // namespace raddle

@@ -1,0 +1,17 @@
+// The part of a kernel that the host evaluates at launch.
+#pragma once
+
+#include "dialects/tile/ops.h"
+#include "runtime/signature.h"
+
+#include <optional>
+
+namespace raddle {
+
+/// The value as an expression, if it is a scalar computed only from dimensions, extents, scalar
+/// arguments and constants, by ops that the host has.
+std::optional<runtime::Expr> toHostExpr(mlir::Value value);
+
+runtime::ElementType toElementType(mlir::Type type);
+
+} // namespace raddle

@@ -1,7 +1,0 @@
-llvm_map_components_to_libnames(llvm_libraries NVPTXCodeGen NVPTXDesc NVPTXInfo Passes FrontendOpenMP)
-
-raddle_mlir_library(raddle_codegen PRECOMPILED raddle_pass_headers
-  SOURCES backend.cpp llvm_backend.cpp pipeline.cpp ptxas.cpp subprocess.cpp
-  LINK raddle_targets MLIRBuiltinToLLVMIRTranslation MLIRLLVMIRTransforms
-       MLIRLLVMToLLVMIRTranslation MLIRNVVMToLLVMIRTranslation MLIRTargetLLVMIRExport
-       ${llvm_libraries})

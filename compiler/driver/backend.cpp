@@ -1,0 +1,211 @@
+// Schedules, lowers and assembles a kernel. ptxas has the last word: where it spills or serializes
+// the MMAs, a more modest schedule is tried, and the best attempt is kept with its remarks.
+// Each parallel block is scheduled as a kernel of its own, and becomes one step of the launch.
+#include "compiler/driver/backend.h"
+
+#include "compiler/driver/llvm_backend.h"
+#include "compiler/frontend/signature.h"
+#include "compiler/frontend/size_limits.h"
+#include "compiler/lowering/lower.h"
+#include "compiler/model/estimate.h"
+#include "compiler/passes/pipeline.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
+#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
+#include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+
+using namespace mlir;
+
+namespace raddle {
+namespace {
+
+struct Attempt {
+  std::optional<BackendResult> result;
+  std::vector<Diagnostic> diagnostics;
+  std::string scheduled; ///< The sched dialect's text, which tells equal attempts apart.
+  OwningOpRef<ModuleOp> module;
+
+  std::pair<size_t, int> flaws() const {
+    return {result->report.notes.size(), result->report.spilledBytes};
+  }
+};
+
+/// Skips the symbols that entry points have in common: shared memory, and the driver's functions.
+void moveInto(ModuleOp target, ModuleOp source) {
+  for (Operation &op : llvm::make_early_inc_range(*source.getBody()))
+    if (!target.lookupSymbol(SymbolTable::getSymbolName(&op)))
+      op.moveBefore(target.getBody(), target.getBody()->end());
+}
+
+/// Whether every access is to a single element, so that no alignment could make it faster.
+bool isAccessedByElement(ArrayRef<tile::KernelOp> kernels, unsigned position) {
+  return llvm::all_of(kernels, [&](tile::KernelOp kernel) {
+    return llvm::all_of(kernel.getBody()->getArgument(position).getUsers(), [](Operation *user) {
+      auto window = dyn_cast<sched::WindowOp>(user);
+      return !window || window.getShape().empty();
+    });
+  });
+}
+
+FailureOr<BackendResult> generate(ModuleOp schedule, const PassContext &context,
+                                  const BackendOptions &options) {
+  auto kernels = llvm::to_vector(schedule.getOps<tile::KernelOp>());
+  tile::KernelOp kernel = kernels.front();
+  runtime::Variant variant{.target = options.target};
+  std::vector<runtime::TensorClass> tensors = context.tensors;
+  std::vector<uint32_t> byElement;
+  for (auto [position, tensor] : llvm::enumerate(tensors)) {
+    variant.requiresWorkspace |= kernel.isScratch(position);
+    if (kernel.isScratch(position))
+      continue;
+    if (isAccessedByElement(kernels, position)) {
+      tensor.alignment = runtime::Alignment::Element;
+      byElement.push_back(position);
+    }
+    variant.guard.push_back(tensor);
+  }
+  OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
+  for (tile::KernelOp scheduled : kernels) {
+    FailureOr<LoweredKernel> lowered =
+        lowerKernel(scheduled, context.target, {tensors, options.debugBarriers});
+    if (failed(lowered))
+      return failure();
+    moveInto(*module, *lowered->module);
+    variant.steps.emplace_back(lowered->launch);
+    variant.workspaceBytes = lowered->workspaceBytes;
+    variant.scratch = lowered->scratch;
+  }
+  FailureOr<std::string> text = runLlvm(*module, options.target, options.level);
+  if (failed(text))
+    return failure();
+  BackendResult result{.text = *text, .byElement = byElement};
+  if (options.level == CodeLevel::Llvm)
+    return result;
+  variant.ptx = *text;
+  result.variant = std::move(variant);
+  if (options.level == CodeLevel::Ptx)
+    return result;
+
+  std::optional<std::string> ptxas = findPtxas();
+  if (!ptxas) {
+    remark(kernel.getLoc(), "ptxas.missing", "none was found, so the driver will assemble the PTX");
+    return result;
+  }
+  llvm::Expected<Assembly> assembly = options.assemble({*ptxas, *text, options.target});
+  if (!assembly)
+    return emitError(kernel.getLoc(), toString(assembly.takeError()));
+  result.variant.cubin = std::move(assembly->cubin);
+  result.report = parseAssemblyLog(assembly->log);
+  return result;
+}
+
+/// Has no result if it fails, or if it schedules the kernel just as `previous` did.
+Attempt attempt(ModuleOp source, const PassContext &context, const BackendOptions &options,
+                StringRef previous) {
+  Attempt outcome{.module = source.clone()};
+  ScopedDiagnosticHandler collector(source.getContext(), [&](Diagnostic &diagnostic) {
+    outcome.diagnostics.push_back(std::move(diagnostic));
+  });
+  PassManager manager(source.getContext());
+  addPasses(manager);
+  manager.enableVerifier(false); // Each pass verifies, and names itself if that fails.
+  if (succeeded(applyPassManagerCLOptions(manager)))
+    applyDefaultTimingPassManagerCLOptions(manager);
+  if (failed(manager.run(*outcome.module)))
+    return outcome;
+  llvm::raw_string_ostream text(outcome.scheduled);
+  outcome.module->print(text, OpPrintingFlags().assumeVerified());
+  if (options.level == CodeLevel::Sched)
+    outcome.result = BackendResult{.text = outcome.scheduled};
+  else if (outcome.scheduled != previous)
+    outcome.result = generate(*outcome.module, context, options);
+  return outcome;
+}
+
+/// Makes a schedule ask less of the registers, as far as its pins allow.
+struct Fallback {
+  StringRef attribute;
+  int toleratedSpill; ///< Spilling up to this many bytes costs less than the fallback.
+};
+
+Attempt bestAttempt(ModuleOp source, const PassContext &context, const BackendOptions &options) {
+  Attempt best = attempt(source, context, options, "");
+  std::string previous = best.scheduled;
+  for (auto [attribute, toleratedSpill] :
+       {Fallback{leanProducerFallback, 0},
+        Fallback{noOverlapFallback, context.target.heuristics.toleratedSpillBytes}}) {
+    if (!best.result || best.flaws() <= std::pair<size_t, int>(0, toleratedSpill) ||
+        options.debugBarriers)
+      break;
+    frontend::kernelOf(source)->setAttr(attribute, UnitAttr::get(source.getContext()));
+    Attempt next = attempt(source, context, options, previous);
+    previous = next.scheduled;
+    if (next.result && next.flaws() < best.flaws())
+      best = std::move(next);
+  }
+  return best;
+}
+
+/// Nothing where the model had to guess.
+std::optional<double> predictCycles(ModuleOp schedule, const PassContext &context,
+                                    const Workload &workload) {
+  double cycles = 0;
+  for (tile::KernelOp kernel : schedule.getOps<tile::KernelOp>()) {
+    Estimate own = estimate(kernel, context.target, context.tensors,
+                            likelyFootprint(kernel, context.target), workload);
+    if (!own.guesses.empty())
+      return std::nullopt;
+    cycles += own.cycles;
+  }
+  return cycles;
+}
+
+/// Does what the options ask of the attempt that is kept.
+void finish(Attempt &best, const PassContext &context, const BackendOptions &options) {
+  if (options.workload)
+    best.result->cycles = predictCycles(*best.module, context, *options.workload);
+  if (options.inspect)
+    options.inspect({*best.module, best.diagnostics, *best.result});
+  if (options.instrument) {
+    options.instrument({*best.module, best.diagnostics, *best.result});
+    best.result = generate(*best.module, context, options);
+  }
+}
+
+} // namespace
+
+FailureOr<BackendResult> compileVariant(ModuleOp module, const BackendOptions &options) {
+  module.getContext()->loadDialect<LLVM::LLVMDialect, NVVM::NVVMDialect>();
+  OwningOpRef<ModuleOp> source = module.clone();
+  tile::KernelOp kernel = frontend::kernelOf(*source);
+  configure(kernel, options.target, options.schedule, options.tensors);
+  FailureOr<PassContext> context = contextOf(kernel);
+  if (failed(context) || failed(frontend::verifyCodeSize(kernel)))
+    return failure();
+
+  Attempt best = bestAttempt(*source, *context, options);
+  if (best.result)
+    finish(best, *context, options);
+  for (Diagnostic &diagnostic : best.diagnostics)
+    module.getContext()->getDiagEngine().emit(std::move(diagnostic));
+  if (!best.result)
+    return failure();
+  const AssemblyReport &report = best.result->report;
+  if (report.spilledBytes > 0)
+    remark(kernel.getLoc(), "ptxas.spill",
+           "{bytes} bytes of each thread spill; smaller tiles would be faster",
+           report.spilledBytes);
+  for (const std::string &note : report.notes)
+    remark(kernel.getLoc(), "ptxas.note", "{note}", note);
+  return std::move(*best.result);
+}
+
+void registerBackend(DialectRegistry &registry) {
+  registerPassDialects(registry);
+  registry.insert<LLVM::LLVMDialect, NVVM::NVVMDialect>();
+  registerBuiltinDialectTranslation(registry);
+  registerLLVMDialectTranslation(registry);
+  registerNVVMDialectTranslation(registry);
+}
+
+} // namespace raddle

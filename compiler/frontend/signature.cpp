@@ -1,0 +1,44 @@
+#include "compiler/frontend/signature.h"
+
+#include "compiler/analysis/host_expr.h"
+#include "compiler/frontend/diagnostics.h"
+
+using namespace mlir;
+
+namespace raddle::frontend {
+
+runtime::Signature signatureOf(tile::KernelOp kernel) {
+  runtime::Signature signature{.name = kernel.getSymName().str()};
+  for (StringRef name : kernel.getDimensions().getAsValueRange<StringAttr>())
+    signature.dimensions.push_back(name.str());
+
+  for (auto [position, type] : llvm::enumerate(kernel.getBody()->getArgumentTypes())) {
+    auto view = dyn_cast<tile::ViewType>(type);
+    tile::Access access = kernel.getArgumentAccess(position);
+    if (access == tile::Access::Scratch)
+      break;
+    signature.arguments.push_back({.name = kernel.getArgumentName(position).str(),
+                                   .type = toElementType(view ? view.getElementType() : type),
+                                   .isTensor = static_cast<bool>(view),
+                                   .access = access == tile::Access::In ? runtime::Access::In
+                                             : access == tile::Access::Out
+                                                 ? runtime::Access::Out
+                                                 : runtime::Access::InOut});
+  }
+  for (auto shape : kernel.getOps<tile::ShapeOp>()) {
+    unsigned position = tile::rootOf(shape.getArgument()).getArgNumber();
+    if (kernel.isScratch(position))
+      continue;
+    runtime::Argument &argument = signature.arguments[position];
+    for (auto [extent, text] : llvm::zip(shape.getExtents(), shape.getTexts())) {
+      argument.shape.push_back(*toHostExpr(extent));
+      argument.shapeText.push_back(cast<StringAttr>(text).str());
+    }
+  }
+  for (auto require : kernel.getOps<tile::RequireOp>())
+    signature.requirements.push_back(
+        {*toHostExpr(require.getCondition()), require.getText().str(), describe(require.getLoc())});
+  return signature;
+}
+
+} // namespace raddle::frontend

@@ -1,0 +1,196 @@
+// Ops that make, rearrange and reduce tiles without leaving the registers.
+#include "compiler/lowering/core/op_lowerings.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+#include <map>
+
+namespace raddle::lowering {
+using namespace sched;
+namespace {
+
+/// Independent chains in a reduction, which hide the latency of one another's instructions.
+constexpr size_t reductionChains = 2;
+
+Value identityOf(Emitter &emit, tile::ReduceKind kind, Type type) {
+  if (kind == tile::ReduceKind::Sum)
+    return emit.zero(type);
+  bool isMax = kind == tile::ReduceKind::Max;
+  if (type.isInteger())
+    return emit.i64(isMax ? INT64_MIN : INT64_MAX);
+  return emit.f32((isMax ? -1 : 1) * std::numeric_limits<float>::infinity());
+}
+
+Value combine(Emitter &emit, tile::ReduceKind kind, Value a, Value b) {
+  bool isInteger = a.getType().isInteger();
+  switch (kind) {
+  case tile::ReduceKind::Sum:
+    return isInteger ? Value(emit.make<LLVM::AddOp>(a, b)) : emit.make<LLVM::FAddOp>(a, b);
+  case tile::ReduceKind::Max:
+    return isInteger ? Value(emit.make<LLVM::SMaxOp>(a, b)) : emit.make<LLVM::MaximumOp>(a, b);
+  case tile::ReduceKind::Min:
+    return isInteger ? Value(emit.make<LLVM::SMinOp>(a, b)) : emit.make<LLVM::MinimumOp>(a, b);
+  }
+  llvm_unreachable("a reduction of no kind");
+}
+
+/// The value of the lane whose number differs in the bits of `distance`.
+Value exchange(Emitter &emit, Value value, int64_t distance) {
+  if (value.getType().isInteger(64)) {
+    SmallVector<Value> halves = emit.unpack(value, emit.getI32Type());
+    auto widened = [&](Value half) {
+      return emit.make<LLVM::ZExtOp>(value.getType(), exchange(emit, half, distance));
+    };
+    Value low = widened(halves[0]);
+    return emit.make<LLVM::OrOp>(low, emit.make<LLVM::ShlOp>(widened(halves[1]), emit.i64(32)));
+  }
+  return emit.make<NVVM::ShflOp>(value.getType(), emit.i32(-1), value, emit.i32(distance),
+                                 emit.i32(warpSize - 1), NVVM::ShflKind::bfly, nullptr);
+}
+
+SmallVector<int64_t> laneDistancesAlong(const RegisterLayout &layout, int axis) {
+  SmallVector<int64_t> distances;
+  for (int64_t distance = 1; distance < warpSize; distance *= 2)
+    if (layout.threadCoordinate(distance)[axis] != 0)
+      distances.push_back(distance);
+  return distances;
+}
+
+/// Masks that rise alike along a line of values need one comparison an element between them.
+Registers intersection(Lowering &lowering, ArrayRef<MaskOp> masks) {
+  const RegisterLayout &layout = layoutOf(MaskOp(masks.front()));
+  SmallVector<Int> thread = lowering.threadCoordinate(layout);
+  auto slacks = llvm::map_to_vector(masks, [&](MaskOp mask) {
+    auto [least, greatest] = mask.getExtremes();
+    Int slack = clamp(lowering.integer(mask.getBound()), least - 1, greatest).i32();
+    for (auto [coordinate, coefficient] : llvm::zip(thread, mask.getCoefficients()))
+      slack = slack - coordinate * coefficient;
+    return slack;
+  });
+
+  std::map<Coordinate, std::map<int64_t, Int>> tightest; // By line, then by slope.
+  Registers predicates;
+  for (int64_t value : llvm::seq(layout.valueCount())) {
+    Coordinate line = layout.valueCoordinate(value);
+    int64_t position = std::exchange(line.back(), 0);
+    // Left to the comparison's constant, so that all lines of one mask share a register.
+    int64_t common = linearize(line, MaskOp(masks.front()).getCoefficients());
+    auto [limits, isNew] = tightest.try_emplace(line);
+    for (size_t index = 0; isNew && index < masks.size(); ++index) {
+      ArrayRef<int64_t> coefficients = MaskOp(masks[index]).getCoefficients();
+      Int slack = slacks[index] - (linearize(line, coefficients) - common);
+      Int &limit = limits->second[coefficients.back()];
+      limit = limit.value ? min(limit, slack) : slack;
+    }
+    Value predicate;
+    for (auto [slope, limit] : limits->second)
+      predicate = lowering.emit.both(predicate, limit >= slope * position + common);
+    predicates.push_back(predicate);
+  }
+  return predicates;
+}
+
+} // namespace
+
+void lower(Lowering &lowering, arith::ConstantOp op) {
+  Emitter &emit = lowering.emit;
+  Type type = lowering.registerType(op);
+  auto elements = dyn_cast<DenseElementsAttr>(op.getValue());
+  Attribute scalar = elements ? elements.getSplatValue<Attribute>() : op.getValue();
+  Value value;
+  if (auto real = dyn_cast<FloatAttr>(scalar))
+    value = emit.constant(type.isInteger() ? TypedAttr(emit.getIntegerAttr(
+                                                 type, real.getValue().bitcastToAPInt().zext(8)))
+                                           : emit.getFloatAttr(type, real.getValueAsDouble()));
+  else
+    value = emit.constant(emit.getIntegerAttr(
+        type, cast<IntegerAttr>(scalar).getValue().trunc(type.getIntOrFloatBitWidth())));
+  lowering.set(op, Registers(elements ? layoutOf(op).valueCount() : 1, value));
+}
+
+void lower(Lowering &lowering, tile::BroadcastOp op) {
+  lowering.set(op, Registers(layoutOf(op).valueCount(), lowering.scalar(op.getSource())));
+}
+
+void lower(Lowering &lowering, tile::IotaOp op) {
+  const RegisterLayout &layout = layoutOf(op);
+  Int thread = lowering.threadCoordinate(layout)[op.getAxis()];
+  DenseMap<int64_t, Value> known;
+  Registers indices;
+  for (int64_t value : llvm::seq(layout.valueCount())) {
+    int64_t step = layout.valueCoordinate(value)[op.getAxis()];
+    Value &index = known[step];
+    indices.push_back(index = index ? index : thread + step);
+  }
+  lowering.set(op, indices);
+}
+
+void lower(Lowering &lowering, MaskOp op) { lowering.set(op, intersection(lowering, op)); }
+
+bool intersectMasks(Lowering &lowering, Operation *op) {
+  SmallVector<MaskOp> masks =
+      isa<arith::AndIOp>(op) ? conjoinedMasks(op->getResult(0)) : SmallVector<MaskOp>();
+  if (!masks.empty())
+    lowering.set(op->getResult(0), intersection(lowering, masks));
+  return !masks.empty();
+}
+
+void lower(Lowering &lowering, RampOp op) {
+  Emitter &emit = lowering.emit;
+  const RegisterLayout &layout = layoutOf(op);
+  Int start = lowering.integer(op.getStart()).i64();
+  for (auto [coordinate, slope] : llvm::zip(lowering.threadCoordinate(layout), op.getSlopes()))
+    start = start + coordinate * slope;
+  // Only the last addition rounds.
+  Value rounded = emit.make<LLVM::SIToFPOp>(emit.getF32Type(), start);
+  Int dropped = start - emit.wrap(emit.make<LLVM::FPToSIOp>(emit.getI64Type(), rounded));
+  Value rest = emit.make<LLVM::SIToFPOp>(emit.getF32Type(), dropped.i32());
+  Registers values;
+  for (int64_t value : llvm::seq(layout.valueCount())) {
+    Value rise =
+        emit.f32(static_cast<float>(linearize(layout.valueCoordinate(value), op.getSlopes())));
+    values.push_back(emit.make<LLVM::FAddOp>(rounded, emit.make<LLVM::FAddOp>(rest, rise)));
+  }
+  lowering.set(op, values);
+}
+
+void lower(Lowering &lowering, ReinterpretOp op) {
+  Registers available;
+  for (Value source : op.getSources())
+    available.append(lowering.get(source));
+  lowering.set(
+      op, llvm::map_to_vector<4>(op.getPicks(), [&](int32_t pick) { return available[pick]; }));
+}
+
+void lower(Lowering &lowering, PartialReduceOp op) {
+  Emitter &emit = lowering.emit;
+  const RegisterLayout &layout = layoutOf(op.getSource());
+  Registers inside = lowering.inside(op.getSource().getType());
+  std::map<Coordinate, Registers> lines;
+  for (auto [index, value] : llvm::enumerate(lowering.get(op.getSource()))) {
+    Coordinate line = layout.valueCoordinate(index);
+    line[op.getAxis()] = 0;
+    Value term = value.getType().isInteger() ? emit.wrap(value).i64() : value;
+    lines[line].push_back(
+        emit.select(inside[index], term, identityOf(emit, op.getKind(), term.getType())));
+  }
+
+  Registers results;
+  for (int64_t index : llvm::seq(layoutOf(op).valueCount())) {
+    Registers terms = lines[layoutOf(op).valueCoordinate(index)];
+    size_t chains = std::min(reductionChains, terms.size());
+    for (size_t next = chains; next < terms.size(); ++next)
+      terms[next % chains] = combine(emit, op.getKind(), terms[next % chains], terms[next]);
+    Value total = terms[0];
+    for (size_t chain = 1; chain < chains; ++chain)
+      total = combine(emit, op.getKind(), total, terms[chain]);
+    results.push_back(total);
+  }
+  if (op.getAcrossLanes())
+    for (int64_t distance : laneDistancesAlong(layout, op.getAxis()))
+      for (Value &total : results)
+        total = combine(emit, op.getKind(), total, exchange(emit, total, distance));
+  lowering.set(op, results);
+}
+
+} // namespace raddle::lowering

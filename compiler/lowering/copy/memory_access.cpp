@@ -1,0 +1,138 @@
+// LLVM has no predicated access, and a branch around each one would keep ptxas from batching them.
+#include "compiler/lowering/copy/memory_access.h"
+
+#include "compiler/lowering/core/lowering.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/Support/FormatVariadic.h"
+
+namespace raddle::lowering {
+namespace {
+
+/// The registers of one access. PTX has none narrower than 16 bits.
+struct Words {
+  int64_t count, bits;
+
+  Words(Type element, int64_t elements) {
+    int64_t elementBits = element.getIntOrFloatBitWidth();
+    bits = std::min(elementBits * elements, std::max<int64_t>(32, elementBits));
+    count = elementBits * elements / bits;
+  }
+  int64_t registerBits() const { return std::max<int64_t>(bits, 16); }
+  std::string suffix() const {
+    return llvm::formatv("{0}.u{1}", count > 1 ? ".v" + std::to_string(count) : "", bits);
+  }
+  std::string list(int64_t first) const {
+    auto names = llvm::map_range(llvm::seq(first, first + count),
+                                 [](int64_t i) { return "$" + std::to_string(i); });
+    return count > 1 ? "{" + llvm::join(names, ", ") + "}" : *names.begin();
+  }
+};
+
+StringRef nameOf(Space space) { return space == Space::Shared ? "shared" : "global"; }
+
+std::string guard(Value predicate, int64_t operand) {
+  return predicate ? "@$" + std::to_string(operand) + " " : "";
+}
+
+} // namespace
+
+SmallVector<Value> load(Emitter &emit, Space space, Int address, Type element, int64_t count,
+                        Value predicate) {
+  if (element.isInteger(1)) {
+    return llvm::map_to_vector(
+        load(emit, space, address, emit.getI8Type(), count, predicate), [&](Value byte) -> Value {
+          return emit.make<LLVM::ICmpOp>(LLVM::ICmpPredicate::ne, byte, emit.zero(byte.getType()));
+        });
+  }
+  Words words(element, count);
+  Type type = emit.getIntegerType(words.registerBits());
+  SmallVector<Value> inputs(predicate ? words.count : 0, emit.zero(type));
+  unsigned tied = inputs.size();
+  inputs.push_back(address);
+  if (predicate)
+    inputs.push_back(predicate);
+  std::string text = llvm::formatv("{0}ld.{1}{2} {3}, [${4}];", guard(predicate, words.count + 1),
+                                   nameOf(space), words.suffix(), words.list(0), words.count);
+  SmallVector<Value> loaded =
+      emit.ptx(text, SmallVector<Type>(words.count, type), inputs, Effects::Memory, tied);
+  for (Value &word : loaded)
+    word = emit.resize(word, emit.getIntegerType(words.bits));
+  return emit.unpack(loaded, element);
+}
+
+void store(Emitter &emit, Space space, Int address, ArrayRef<Value> elements, Value predicate) {
+  if (elements.front().getType().isInteger(1)) {
+    auto bytes = llvm::map_to_vector(elements, [&](Value bit) -> Value {
+      return emit.make<LLVM::ZExtOp>(emit.getI8Type(), bit);
+    });
+    return store(emit, space, address, bytes, predicate);
+  }
+  Words words(elements.front().getType(), std::ssize(elements));
+  SmallVector<Value> inputs{address};
+  for (Value word : emit.pack(elements))
+    inputs.push_back(emit.resize(word, emit.getIntegerType(words.registerBits())));
+  if (predicate)
+    inputs.push_back(predicate);
+  emit.ptx(llvm::formatv("{0}st.{1}{2} [$0], {3};", guard(predicate, words.count + 1),
+                         nameOf(space), words.suffix(), words.list(1))
+               .str(),
+           {}, inputs);
+}
+
+SmallVector<Value> loadElements(Emitter &emit, Int place, Type element, int64_t count,
+                                Value predicate) {
+  Type byte = emit.getI8Type();
+  if (placesPerByte(element) == 1) {
+    SmallVector<Value> values =
+        load(emit, Space::Global, place, storedType(element), count, predicate);
+    // e8m0 has no zero, and gives 1.
+    if (isa<Float8E8M0FNUType>(element))
+      for (Value &value : values)
+        value = emit.select(predicate, value, emit.constant(emit.getI8IntegerAttr(127)));
+    return values;
+  }
+  SmallVector<Value> values;
+  for (Value pair : load(emit, Space::Global, place >> 1, byte, (count + 1) / 2, predicate)) {
+    Int both = emit.wrap(pair).i32();
+    if (count == 1)
+      return {emit.resize((both >> (place.i32() & 1) * 4) & 0xF, byte)};
+    values.append({emit.resize(both & 0xF, byte), emit.resize((both >> 4) & 0xF, byte)});
+  }
+  return values;
+}
+
+void storeElements(Emitter &emit, Int place, Type element, ArrayRef<Value> values,
+                   Value predicate) {
+  if (placesPerByte(element) == 1)
+    return store(emit, Space::Global, place, values, predicate);
+  auto code = [&](size_t index) { return emit.wrap(values[index]).i32(); };
+  if (values.size() == 1) {
+    // Another thread may be storing the other half of the byte.
+    auto shifted = [&](Int bits) { return emit.make<LLVM::ShlOp>(bits, (place.i32() & 7) * 4); };
+    emit.when(predicate, [&] {
+      emit.ptx("red.global.and.b32 [$0], $1;\n\tred.global.or.b32 [$0], $2;", {},
+               {(place >> 1) & -4, emit.wrap(shifted(emit.i32(0xF))) ^ -1, shifted(code(0))});
+    });
+    return;
+  }
+  SmallVector<Value> bytes;
+  for (size_t index = 0; index < values.size(); index += 2)
+    bytes.push_back(emit.resize(code(index) + code(index + 1) * 16, emit.getI8Type()));
+  store(emit, Space::Global, place >> 1, bytes, predicate);
+}
+
+void addElement(Emitter &emit, Int place, Value value, Value predicate) {
+  Type type = value.getType();
+  unsigned bits = type.getIntOrFloatBitWidth();
+  std::string name = type.isInteger() ? "u" + std::to_string(bits)
+                     : type.isF32()   ? "f32"
+                     : type.isF16()   ? "noftz.f16"
+                                      : "noftz.bf16";
+  SmallVector<Value> inputs{place, bits == 16 ? emit.bitcast(value, emit.getI16Type()) : value};
+  if (predicate)
+    inputs.push_back(predicate);
+  emit.ptx(guard(predicate, 2) + "red.global.add." + name + " [$0], $1;", {}, inputs);
+}
+
+} // namespace raddle::lowering

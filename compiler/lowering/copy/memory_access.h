@@ -1,0 +1,30 @@
+// Predicated loads and stores of up to 16 bytes.
+#pragma once
+
+#include "compiler/lowering/core/emitter.h"
+
+namespace raddle::lowering {
+
+/// Takes the first value, the length, the address and the predicate of one vector.
+using Access = function_ref<void(int64_t, int64_t, Int, Value)>;
+
+enum class Space : uint8_t { Shared, Global };
+
+/// `count` elements at an address aligned to their size together; zeros where `predicate` is false.
+/// A null predicate is true. Booleans take a byte each.
+/// No load is `.nc`: a kernel may start while the one before it still writes its inputs.
+SmallVector<Value> load(Emitter &emit, Space space, Int address, Type element, int64_t count,
+                        Value predicate);
+
+void store(Emitter &emit, Space space, Int address, ArrayRef<Value> elements, Value predicate);
+
+/// How many elements of a tensor a byte holds, if that is whole. Its addresses count in those.
+inline int64_t placesPerByte(Type element) { return isa<Float4E2M1FNType>(element) ? 2 : 1; }
+
+/// As above, but for the elements of a tensor, as the language defines them.
+SmallVector<Value> loadElements(Emitter &emit, Int place, Type element, int64_t count,
+                                Value predicate);
+void storeElements(Emitter &emit, Int place, Type element, ArrayRef<Value> values, Value predicate);
+void addElement(Emitter &emit, Int place, Value value, Value predicate);
+
+} // namespace raddle::lowering

@@ -1,0 +1,206 @@
+// Tiles that threads write to shared memory and read from it.
+#include "compiler/analysis/access.h"
+#include "compiler/lowering/copy/memory_access.h"
+#include "compiler/lowering/core/op_lowerings.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+#include <map>
+
+namespace raddle::lowering {
+using namespace sched;
+namespace {
+
+void zeroPadding(Lowering &lowering, BufferType buffer, Int base) {
+  Emitter &emit = lowering.emit;
+  SharedLayout layout = buffer.getLayout();
+  ArrayRef<int64_t> shape = buffer.getTile().getShape();
+  auto zeroElement = [&](Int index, ValueRange) {
+    Int row = index / layout.shape[1], column = index % layout.shape[1];
+    Int offset = swizzled(layout, offsetAlong(layout, 0, row) + offsetAlong(layout, 1, column));
+    store(emit, Space::Shared, lowering.sharedAddress(base + offset),
+          emit.zero(emit.getIntegerType(8 * layout.elementBytes)),
+          emit.make<LLVM::OrOp>(row >= shape[0], column >= shape[1]));
+    return SmallVector<Value>();
+  };
+  emit.loop(lowering.role.thread, emit.i32(layout.shape[0] * layout.shape[1]),
+            emit.i32(lowering.role.op.getReplicaThreads()), {}, zeroElement);
+}
+
+/// Visits a warp's blocks of 16 rows by 16 columns. Each lane gets the address of half a row.
+void forEachMatrix(Lowering &lowering, RankedTensorType tile, const SharedLayout &layout, Int base,
+                   Access access) {
+  constexpr int64_t halfRow = 8;
+  const RegisterLayout &registers = layoutOf(tile);
+  SmallVector<Int> warp = lowering.threadCoordinate(registers, warpSize);
+  Int row = warp[0] + lowering.role.lane % WarpRows::rows;
+  Int column = warp[1] + lowering.role.lane / WarpRows::rows * halfRow;
+  auto addressAt = [&](int64_t columnStep) {
+    Int offset = offsetAlong(layout, 0, row) + offsetAlong(layout, 1, column + columnStep);
+    return lowering.sharedAddress(base + swizzled(layout, offset));
+  };
+  // From the start of a slab, a step within it is an exclusive or, which needs no register.
+  bool startsSlab = llvm::all_of(llvm::drop_begin(registers.threadDigits()), [&](Digit digit) {
+    return digit.axis != 1 || digit.stride % layout.slabWidth() == 0;
+  });
+  for (int64_t first = 0; first < registers.valueCount(); first += halfRow) {
+    Coordinate step = registers.valueCoordinate(first);
+    int64_t inSlab = step[1] % layout.slabWidth();
+    Int address = startsSlab ? (addressAt(0) ^ (inSlab * layout.elementBytes)) +
+                                   layout.offsets(1)(step[1] - inSlab)
+                             : addressAt(step[1]);
+    access(first, halfRow, address + layout.offsets(0)(step[0]), {});
+  }
+}
+
+/// Visits the runs of this thread's values that are neighbours in the buffer at `base` too.
+void forEachRun(Lowering &lowering, RankedTensorType tile, const SharedLayout &layout, Int base,
+                Access access) {
+  const RegisterLayout &registers = layoutOf(tile);
+  int missingAxes = 2 - registers.rank();
+  int64_t length = runLength(tile, layout);
+  Registers inside = lowering.inside(tile);
+  SmallVector<Int> thread = lowering.threadCoordinate(registers);
+  for (int64_t first = 0; first < registers.valueCount(); first += length) {
+    Int offset = lowering.emit.i32(0);
+    for (auto [axis, step] : llvm::enumerate(registers.valueCoordinate(first)))
+      offset = offset + offsetAlong(layout, axis + missingAxes, thread[axis] + step);
+    access(first, length, lowering.sharedAddress(base + swizzled(layout, offset)), inside[first]);
+  }
+}
+
+} // namespace
+
+Int evaluate(const layout::Layout &layout, Int index) {
+  Int offset = index.like(0);
+  for (const layout::Layout &leaf : layout.leaves()) {
+    offset = offset + index % leaf.extent() * leaf.stride();
+    index = index / leaf.extent();
+  }
+  return offset;
+}
+
+Int offsetAlong(const SharedLayout &layout, int axis, Int coordinate) {
+  return evaluate(layout.offsets(axis), coordinate);
+}
+
+Int swizzled(const SharedLayout &layout, Int offset) {
+  layout::Swizzle swizzle = layout.swizzle();
+  return offset ^
+         ((offset >> swizzle.shift) & (((int64_t{1} << swizzle.bits) - 1) << swizzle.base));
+}
+
+void fenceAsyncProxy(Emitter &emit) {
+  emit.make<NVVM::FenceProxyOp>(NVVM::ProxyKind::async_shared,
+                                emit.getAttr<NVVM::SharedSpaceAttr>(NVVM::SharedSpace::shared_cta));
+}
+
+SmallVector<Value> loadMatrices(Emitter &emit, Int address, bool transposed) {
+  return emit.ptx(std::string("ldmatrix.sync.aligned.m8n8.x4") + (transposed ? ".trans" : "") +
+                      ".shared.b16 {$0, $1, $2, $3}, [$4];",
+                  SmallVector<Type>(4, emit.getI32Type()), address.value);
+}
+
+void storeMatrices(Emitter &emit, Int address, ArrayRef<Value> words) {
+  emit.make<NVVM::StMatrixOp>(sharedPointerTo(emit, address), words, NVVM::MMALayout::row,
+                              emit.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8),
+                              NVVM::LdStMatrixEltType::B16);
+}
+
+void lower(Lowering &lowering, AllocOp op) {
+  lowering.set(op, {lowering.role.replica * *op.getReplicaStride() + *op.getOffset()});
+}
+
+void lower(Lowering &lowering, SmemStoreOp op) {
+  Emitter &emit = lowering.emit;
+  RankedTensorType tile = op.getValue().getType();
+  Int base = lowering.integer(op.getBuffer());
+  Registers values = lowering.get(op.getValue());
+  Value isOwner = lowering.isOwner(layoutOf(tile));
+  SharedLayout layout = op.getBuffer().getType().getLayout();
+  if (movesAsMatrices(tile, layout))
+    forEachMatrix(lowering, tile, layout, base,
+                  [&](int64_t first, int64_t length, Int address, Value) {
+                    storeMatrices(emit, address, emit.pack(ArrayRef(values).slice(first, length)));
+                  });
+  else
+    forEachRun(lowering, tile, layout, base,
+               [&](int64_t first, int64_t length, Int address, Value inside) {
+                 store(emit, Space::Shared, address, ArrayRef(values).slice(first, length),
+                       emit.both(isOwner, inside));
+               });
+  if (op.getZeroed())
+    zeroPadding(lowering, op.getBuffer().getType(), base);
+  fenceAsyncProxy(emit);
+}
+
+Registers readBuffer(Lowering &lowering, RankedTensorType tile, const SharedLayout &layout,
+                     Int offset) {
+  Registers values;
+  if (movesAsMatrices(tile, layout)) {
+    forEachMatrix(lowering, tile, layout, offset, [&](int64_t, int64_t, Int address, Value) {
+      values.append(lowering.emit.unpack(loadMatrices(lowering.emit, address, /*transposed=*/false),
+                                         tile.getElementType()));
+    });
+    return values;
+  }
+  forEachRun(lowering, tile, layout, offset,
+             [&](int64_t, int64_t length, Int address, Value inside) {
+               values.append(load(lowering.emit, Space::Shared, address,
+                                  storedType(tile.getElementType()), length, inside));
+             });
+  return values;
+}
+
+void lower(Lowering &lowering, WriteOp op) {
+  Emitter &emit = lowering.emit;
+  RankedTensorType tile = op.getValue().getType();
+  const RegisterLayout &layout = layoutOf(tile);
+  int64_t bytes = bytesOf(tile.getElementType());
+  Int position = lowering.integer(op.getStart()).i32();
+  for (auto [coordinate, stride] : llvm::zip(lowering.threadCoordinate(layout), op.getStrides()))
+    position = position + coordinate * stride;
+  Int origin = lowering.sharedAddress(lowering.integer(op.getScratch()) + position * bytes);
+
+  Registers inside = lowering.inside(tile);
+  Value isOwner = lowering.isOwner(layout);
+  for (auto [index, value] : llvm::enumerate(lowering.get(op.getValue())))
+    store(emit, Space::Shared,
+          origin + linearize(layout.valueCoordinate(index), op.getStrides()) * bytes,
+          tile.getElementType().isInteger(64) ? emit.wrap(value).i64() : value,
+          emit.both(isOwner, inside[index]));
+}
+
+void lower(Lowering &lowering, ReadOp op) {
+  Emitter &emit = lowering.emit;
+  RankedTensorType tile = op.getType();
+  const RegisterLayout &layout = layoutOf(tile);
+  SmallVector<Int> thread = lowering.threadCoordinate(layout);
+  std::map<Coordinate, Value> known;
+  Registers values;
+  for (int64_t index : llvm::seq(layout.valueCount())) {
+    Coordinate step = layout.valueCoordinate(index);
+    for (auto [distance, stride] : llvm::zip(step, op.getStrides()))
+      distance = stride == 0 ? 0 : distance;
+    Value &value = known[step];
+    if (!value) {
+      Int position = lowering.integer(op.getStart()).i32();
+      for (auto [axis, stride] : llvm::enumerate(op.getStrides())) {
+        // Padding repeats the last element, which keeps the address inside.
+        Int coordinate = thread[axis] + step[axis];
+        bool isPadded = layout.shape()[axis] > tile.getDimSize(axis);
+        position =
+            position +
+            (isPadded ? min(coordinate, emit.i32(tile.getDimSize(axis) - 1)) : coordinate) * stride;
+      }
+      Int offset = lowering.integer(op.getScratch()) + position * bytesOf(tile.getElementType());
+      value = load(emit, Space::Shared, lowering.sharedAddress(offset), lowering.registerType(op),
+                   1, {})
+                  .front();
+    }
+    values.push_back(value);
+  }
+  lowering.set(op, values);
+}
+
+} // namespace raddle::lowering

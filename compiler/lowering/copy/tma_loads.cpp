@@ -1,0 +1,82 @@
+// Loads by TMA.
+#include "compiler/lowering/copy/tma_boxes.h"
+#include "compiler/lowering/core/op_lowerings.h"
+
+namespace raddle::lowering {
+using namespace sched;
+namespace {
+
+constexpr unsigned clusterSpace = 7;
+
+/// The tallest box of whole atoms that divides `rows`.
+int64_t boxRows(int64_t rows, const Target &target) {
+  int64_t height = std::min(rows, target.tma.boxExtent);
+  while (rows % height != 0)
+    height -= SharedLayout::rowsPerAtom;
+  return height;
+}
+
+} // namespace
+
+void copyByTma(Lowering &lowering, CopyOp op, Int offset, Int barrier) {
+  Emitter &emit = lowering.emit;
+  WindowOp window = op.getWindowOp();
+  BufferType buffer = op.getBufferType();
+  SharedLayout layout = buffer.getLayout();
+  int64_t rows = copiedRows(window, buffer), parts = op.getMulticast() ? lowering.clusterSize : 1;
+  int64_t height = boxRows(rows / parts, lowering.target);
+  Boxes boxes(lowering, window, layout, Boxes::Direction::Load);
+
+  Value signal = lowering.sharedPointer(barrier);
+  NVVM::CTAGroupKindAttr group;
+  if (lowering.isPaired && op.getChannelOp().getReader() == RoleKind::Issuer) {
+    signal = sharedPointerTo(emit, lowering.clusterAddress(barrier, emit.i32(0)));
+    group = emit.getAttr<NVVM::CTAGroupKindAttr>(NVVM::CTAGroupKind::CTA_2);
+  }
+  auto copyRows = [&](Int first, int64_t count, Value recipients) {
+    auto start = [&](const Boxes::Rows &box) {
+      for (int64_t slab : llvm::seq(layout.slabCount())) {
+        Int target =
+            offset + (box.first + op.getRow()) * layout.swizzleBytes + slab * layout.slabBytes();
+        // A CTA's own address in shared memory also names it in its cluster.
+        Value pointer =
+            emit.make<LLVM::IntToPtrOp>(emit.getType<LLVM::LLVMPointerType>(clusterSpace),
+                                        lowering.sharedAddress(target).value);
+        emit.make<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>(
+            pointer, box.map, boxes.coordinates(box, emit.i32(slab * layout.slabWidth())), signal,
+            ValueRange(), recipients, Value(), NVVM::TMALoadMode::TILE, false, group, Value());
+      }
+    };
+    for (int64_t step = 0; step < count; step += height)
+      boxes.cover(first + step, height, start);
+    return SmallVector<Value>();
+  };
+  auto alone = [&] { return copyRows(emit.i32(0), rows, {}); };
+  auto together = [&] {
+    Int rank = emit.wrap(emit.make<NVVM::ClusterId>(emit.getI32Type()));
+    return copyRows(rank * (rows / parts), rows / parts,
+                    emit.constant(emit.getI16IntegerAttr((1 << parts) - 1)));
+  };
+  if (op.getMulticast())
+    emit.choose(lowering.scalar(op.getChannelOp().getMulticast()), together, alone);
+  else
+    alone();
+}
+
+void prefetchByTma(Lowering &lowering, PrefetchOp op) {
+  Emitter &emit = lowering.emit;
+  WindowOp window = op.getWindowOp();
+  BufferType buffer = op.getBufferType();
+  SharedLayout layout = buffer.getLayout();
+  int64_t rows = copiedRows(window, buffer), height = boxRows(rows, lowering.target);
+  Boxes boxes(lowering, window, layout, Boxes::Direction::Load);
+  for (int64_t row = 0; row < rows; row += height) {
+    Boxes::Rows box = boxes.whole(emit.i32(row), height);
+    for (int64_t slab : llvm::seq(layout.slabCount()))
+      emit.make<NVVM::CpAsyncBulkTensorPrefetchOp>(
+          box.map, boxes.coordinates(box, emit.i32(slab * layout.slabWidth())), ValueRange(),
+          NVVM::TMALoadMode::TILE, Value());
+  }
+}
+
+} // namespace raddle::lowering

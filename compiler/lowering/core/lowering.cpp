@@ -1,0 +1,240 @@
+// The entry point: its shared memory, its start, and its roles.
+#include "compiler/analysis/host_expr.h"
+#include "compiler/analysis/queries.h"
+#include "compiler/lowering/core/op_lowerings.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+namespace raddle::lowering {
+using namespace sched;
+using runtime::Expr;
+namespace {
+
+constexpr unsigned sharedSpace = 3;
+
+/// Names a range of warps, barriers or bytes in a PTX comment, for the simulator's reports.
+void annotate(Emitter &emit, StringRef kind, const Twine &name, int64_t first, int64_t count) {
+  emit.ptx(llvm::formatv("// raddle.{0} {1} {2} {3}", kind, name.str(), first, count).str(), {},
+           {});
+}
+
+LLVM::LLVMFuncOp createEntry(Emitter &emit, ModuleOp module, StringRef kernelName) {
+  emit.setInsertionPointToEnd(module.getBody());
+  // A prefix keeps the name clear of PTX's own words.
+  std::string name = "raddle_" + kernelName.str();
+  llvm::transform(name, name.begin(), [](char c) { return llvm::isAlnum(c) ? c : '_'; });
+  auto function = emit.make<LLVM::LLVMFuncOp>(
+      name, LLVM::LLVMFunctionType::get(emit.getType<LLVM::LLVMVoidType>(), {}));
+  function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), emit.getUnitAttr());
+  emit.setEntry(emit.createBlock(&function.getBody()));
+  return function;
+}
+
+} // namespace
+
+Lowering::Lowering(tile::KernelOp kernel, const Target &target, const LoweringOptions &options)
+    : kernel(kernel), target(target), options(options), emit(kernel.getLoc(), kernel.getContext()),
+      module(ModuleOp::create(kernel.getLoc())),
+      function(createEntry(emit, *module, kernel.getSymName())),
+      parameters(emit, function, kernel) {
+  clusterSize = gridOf(kernel).getClusterSize();
+  isPaired = raddle::isPaired(kernel);
+}
+
+void Lowering::layOutSharedMemory() {
+  int64_t mbarrierBytes = target.barriers.mbarrierBytes;
+  for (ChannelOp channel : kernel.getOps<ChannelOp>()) {
+    int64_t bytes = channel.getStages() * channel.getSlotBytes();
+    if (bytes == 0)
+      continue;
+    annotate(emit, "buffer", channel.getName(), *channel.getOffset(), bytes);
+    sharedBytes = std::max<int64_t>(sharedBytes, *channel.getOffset() + bytes);
+  }
+  consumerOf(kernel).walk([&](AllocOp alloc) {
+    // Other allocations share their bytes, so no one name fits.
+    for (int64_t replica = 0;
+         alloc.getLasting() &&
+         std::cmp_less(replica, alloc->getParentOfType<RoleOp>().getReplicas());
+         ++replica)
+      annotate(emit, "buffer", "staging", *alloc.getOffset() + replica * *alloc.getReplicaStride(),
+               alloc.getBytes());
+    int64_t lastReplica =
+        (alloc->getParentOfType<RoleOp>().getReplicas() - 1) * *alloc.getReplicaStride();
+    sharedBytes =
+        std::max<int64_t>(sharedBytes, *alloc.getOffset() + lastReplica + alloc.getBytes());
+  });
+  sharedBytes = llvm::alignTo(sharedBytes, mbarrierBytes);
+  for (ChannelOp channel : kernel.getOps<ChannelOp>()) {
+    barrierOffsets[channel] = sharedBytes;
+    for (StringRef side : {"full", "empty"}) {
+      int64_t count = channel.getStages() * channel.getRings();
+      annotate(emit, "barrier", channel.getName() + "." + side, sharedBytes, count);
+      sharedBytes += count * mbarrierBytes;
+    }
+  }
+  if (contains<ChannelOp>(kernel))
+    spareOffset = std::exchange(sharedBytes, sharedBytes + mbarrierBytes);
+  if (contains<OrderOp>(kernel))
+    sharedBytes += mbarrierBytes;
+
+  OpBuilder top = OpBuilder::atBlockBegin(module->getBody());
+  auto memory = LLVM::GlobalOp::create(
+      top, kernel.getLoc(), LLVM::LLVMArrayType::get(emit.getI8Type(), 0), false,
+      LLVM::Linkage::External, "shared_memory", Attribute(), bufferAlignment, sharedSpace);
+  sharedBase = emit.wrap(
+      emit.make<LLVM::PtrToIntOp>(emit.getI32Type(), emit.make<LLVM::AddressOfOp>(memory)));
+}
+
+Value sharedPointerTo(Emitter &emit, Int address) {
+  return emit.make<LLVM::IntToPtrOp>(emit.getType<LLVM::LLVMPointerType>(sharedSpace),
+                                     address.value);
+}
+
+Int Lowering::clusterAddress(Int offset, Value rank) {
+  return offset + emit.wrap(emit.ptx("mapa.shared::cluster.u32 $0, $1, $2;", emit.getI32Type(),
+                                     {sharedBase, rank}, Effects::None)[0]);
+}
+
+void Lowering::syncAll(bool orders) {
+  if (clusterSize == 1) {
+    // Each role runs its own copy of this instruction, which an aligned barrier doesn't allow.
+    if (role.op)
+      emit.make<LLVM::CallIntrinsicOp>(emit.getStringAttr("llvm.nvvm.barrier.cta.sync.all"),
+                                       ValueRange{emit.i32(0)});
+    else
+      emit.make<NVVM::Barrier0Op>();
+    return;
+  }
+  if (orders)
+    emit.make<NVVM::ClusterArriveOp>(UnitAttr());
+  else
+    emit.make<NVVM::ClusterArriveRelaxedOp>(UnitAttr());
+  emit.make<NVVM::ClusterWaitOp>(UnitAttr());
+}
+
+void Lowering::setUpBarriers(bool orders) {
+  if (!contains<ChannelOp, OrderOp>(kernel))
+    return;
+  emit.when(emit.wrap(emit.make<NVVM::ThreadIdXOp>(emit.getI32Type())) == 0, [&] {
+    prefetchPoint = emit.getInsertionBlock();
+    for (ChannelOp channel : kernel.getOps<ChannelOp>())
+      initializeBarriers(*this, channel);
+    if (contains<OrderOp>(kernel))
+      emit.make<NVVM::MBarrierInitOp>(sharedPointer(emit.i32(idleBarrierOffset())), emit.i32(1),
+                                      Value());
+    emit.make<NVVM::FenceMbarrierInitOp>();
+    fenceAsyncProxy(emit);
+  });
+  syncAll(orders);
+}
+
+void Lowering::lowerRole(RoleOp op, Int thread, Int warp) {
+  int64_t replicaWarps = op.getReplicaThreads() / warpSize;
+  bool hasReplicas = op.getReplicas() > 1;
+  role = {op,
+          hasReplicas ? warp / replicaWarps : emit.i32(0),
+          hasReplicas ? thread % op.getReplicaThreads() : thread,
+          hasReplicas ? warp % replicaWarps : warp,
+          thread % warpSize,
+          warp / (warpgroupSize / warpSize)};
+
+  // The call that reports a timeout needs more registers than a shrunken role has.
+  if (op.getRegisters() && !options.debugBarriers) {
+    bool grows = op.getKind() == RoleKind::Consumer;
+    emit.make<NVVM::SetMaxRegisterOp>(*op.getRegisters(),
+                                      grows ? NVVM::SetMaxRegisterAction::increase
+                                            : NVVM::SetMaxRegisterAction::decrease);
+  }
+  values.clear();
+  cursors = Cursors(emit, op);
+  // Each role computes the kernel's scalars for itself.
+  for (Operation &outer : *kernel.getBody())
+    if (!isa<RoleOp, GridOp, ChannelOp, tile::ShapeOp, tile::RequireOp>(outer))
+      lowerOp(&outer);
+  if (contains<PingpongWaitOp>(op))
+    startPingpong(*this);
+  lowerBlock(*op.getBody());
+  if (contains<TmaStoreOp>(op))
+    awaitTmaStores(*this, 0);
+  finishRole();
+}
+
+FailureOr<Expr> Lowering::gridCtas() {
+  using enum Expr::Op;
+  GridOp grid = gridOf(kernel);
+  std::optional<Expr> units = toHostExpr(grid.getUnits());
+  if (!units)
+    return emitError(grid.getLoc(),
+                     "the ranges of a 'parallel' block must follow from the kernel's "
+                     "dimensions and scalar arguments");
+  Expr size = Expr::constant(clusterSize);
+  Expr clusters =
+      Expr::apply(Div, {Expr::apply(Add, {*units, Expr::constant(clusterSize - 1)}), size});
+  Expr ctas = Expr::apply(Mul, {clusters, size});
+  if (!grid.getPersistent())
+    return ctas;
+  // Too many work units make too large a grid, which the runtime refuses.
+  Expr limit = Expr::apply(Select, {Expr::apply(LessEqual, {*units, Expr::constant(INT32_MAX)}),
+                                    Expr::leaf(ResidentBlocks), Expr::constant(INT64_MAX)});
+  return Expr::apply(Min, {ctas, limit});
+}
+
+FailureOr<LoweredKernel> Lowering::run() {
+  FailureOr<Expr> ctas = gridCtas();
+  if (failed(ctas))
+    return failure();
+  layOutSharedMemory();
+  Int thread = emit.wrap(emit.make<NVVM::ThreadIdXOp>(emit.getI32Type()));
+  // The shuffle shows ptxas that all lanes agree, so that it may use uniform registers.
+  Int warp = emit.wrap(emit.make<NVVM::ShflOp>(emit.getI32Type(), emit.i32(-1), thread / warpSize,
+                                               emit.i32(0), emit.i32(warpSize - 1),
+                                               NVVM::ShflKind::idx, nullptr)) &
+             (warpSize - 1);
+  warpInCta = warp;
+  startCta();
+  // The set-up above overlaps the previous kernel's end, and the next kernel's may overlap this
+  // one.
+  emit.ptx("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;", {}, {});
+
+  auto roles = llvm::to_vector(kernel.getOps<RoleOp>());
+  int64_t threads = 0;
+  auto lowerRoles = [&](auto &self, ArrayRef<RoleOp> rest) -> SmallVector<Value> {
+    RoleOp op = rest.front();
+    int64_t first = std::exchange(threads, threads + op.getTotalWarpgroups() * warpgroupSize);
+    annotate(emit, "role", op.getName(), first / warpSize, (threads - first) / warpSize);
+    auto own = [&] {
+      lowerRole(op, thread - first, warp - first / warpSize);
+      return SmallVector<Value>();
+    };
+    if (rest.size() == 1)
+      return own();
+    return emit.choose(warp < threads / warpSize, own,
+                       [&] { return self(self, rest.drop_front()); });
+  };
+  lowerRoles(lowerRoles, roles);
+  emit.make<LLVM::ReturnOp>(ValueRange());
+  if (hasFailed)
+    return failure();
+
+  for (Value map : parameters.tensorMaps()) {
+    emit.setInsertionPointToStart(prefetchPoint ? prefetchPoint : &function.getBody().front());
+    emit.make<NVVM::PrefetchOp>(NVVM::PrefetchCacheLevelAttr(), NVVM::CacheEvictionPriorityAttr(),
+                                map, Value(), true);
+  }
+  auto i32 = [](int64_t value) { return static_cast<int32_t>(value); };
+  function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
+                    emit.getDenseI32ArrayAttr(i32(threads)));
+  if (contains<AsyncMma>(kernel))
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), emit.getI32IntegerAttr(1));
+  if (clusterSize > 1)
+    function->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(),
+                      emit.getDenseI32ArrayAttr({i32(clusterSize), 1, 1}));
+  runtime::LaunchStep launch{
+      function.getName().str(),  *ctas, i32(threads), i32(clusterSize), i32(sharedBytes),
+      parameters.finish(),
+      /*awaitsPredecessor=*/true};
+  return LoweredKernel{std::move(module), std::move(launch), parameters.workspaceBytes(),
+                       parameters.scratchTensors()};
+}
+
+} // namespace raddle::lowering

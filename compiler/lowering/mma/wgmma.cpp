@@ -1,0 +1,181 @@
+#include "compiler/lowering/mma/wgmma.h"
+
+#include "compiler/lowering/core/op_lowerings.h"
+#include "compiler/lowering/mma/tensor_cores.h"
+#include "compiler/passes/mma/mma_tiling.h"
+
+#include "llvm/Support/FormatVariadic.h"
+
+#include <map>
+
+namespace raddle::wgmma {
+using namespace lowering;
+using namespace sched;
+namespace {
+
+std::map<Coordinate, int64_t> valuesByCoordinate(const RegisterLayout &layout) {
+  std::map<Coordinate, int64_t> values;
+  for (int64_t value : llvm::seq(layout.valueCount()))
+    values[layout.valueCoordinate(value)] = value;
+  return values;
+}
+
+/// The values of a tile that make up one atom's fragment, at a row and a column.
+SmallVector<int64_t> fragmentAt(const std::map<Coordinate, int64_t> &values,
+                                const RegisterLayout &atom, int64_t row, int64_t column) {
+  return llvm::map_to_vector(llvm::seq(atom.valueCount()), [&](int64_t value) {
+    Coordinate step = atom.valueCoordinate(value);
+    return values.at({row + step[0], column + step[1]});
+  });
+}
+
+std::string waitText(int64_t groupsLeft) {
+  return llvm::formatv("wgmma.wait_group.sync.aligned {0};", groupsLeft);
+}
+
+/// How many MMAs are sure to have been issued after `pending` when control reaches `point`.
+int64_t issuedSince(Value pending, Operation *point) {
+  int64_t count = 0;
+  for (Operation *op = point->getPrevNode(); op && op != pending.getDefiningOp();
+       op = op->getPrevNode())
+    count += isa<MmaOp>(op);
+  auto carried = dyn_cast<BlockArgument>(pending);
+  if (!carried)
+    return count;
+  auto loop = cast<scf::ForOp>(carried.getOwner()->getParentOp());
+  Value start = loop.getTiedLoopInit(carried)->get(),
+        yielded = loop.getTiedLoopYieldedValue(carried)->get();
+  return count +
+         std::min(issuedSince(start, loop), issuedSince(yielded, loop.getBody()->getTerminator()));
+}
+
+/// Writes the instructions of one MMA as a single piece of inline PTX, so that nothing can come
+/// between its fence and its commit. The accumulators are its first operands.
+class GroupWriter {
+public:
+  GroupWriter(Lowering &lowering, MmaOp op)
+      : lowering(lowering), op(op), element(tileOf(op.getLhs()).getElementType()),
+        atom(*lowering.target.mmaAtom(element)), tiling(op, lowering.target),
+        accumulators(valuesByCoordinate(tiling.accumulator())) {
+    SmallVector<Int> corner = lowering.threadCoordinate(tiling.accumulator(), warpgroupSize);
+    rhsOperand = addInput(descriptorAddress(lowering, op.getRhs(), 1, corner[1]));
+    if (isa<BufferType>(op.getLhs().getType()))
+      lhsOperand = addInput(descriptorAddress(lowering, op.getLhs(), 0, corner[0]));
+    else
+      prepareLhsRegisters();
+  }
+
+  void write() {
+    text = "{\n\t.reg .b32 low;\n\t.reg .b64 lhs, rhs;\n\twgmma.fence.sync.aligned;\n";
+    for (int64_t depth = 0; depth < tileOf(op.getLhs()).getDimSize(1); depth += atom.depth)
+      for (int64_t row = 0; row < tiling.groupRows(); row += atom.rows())
+        for (int64_t column = 0; column < tiling.groupColumns(); column += atom.maxColumns)
+          writeInstruction(row, column, depth);
+    text += "\twgmma.commit_group.sync.aligned;\n\t}";
+  }
+
+  std::string text;
+  Registers inputs;       ///< The operands after the accumulators.
+  Registers lhsRegisters; ///< Those of `inputs` that the MMA goes on reading.
+
+private:
+  int64_t addInput(Value value) {
+    inputs.push_back(value);
+    return std::ssize(accumulators) + std::ssize(inputs) - 1;
+  }
+
+  void prepareLhsRegisters() {
+    lhsValues = paddedWithZeros(lowering, op.getLhs(), atom.depth);
+    // The operand's own layout may take the depth in another order, as its buffer then does.
+    lhsPositions = valuesByCoordinate(tiling.lhs(tileOf(op.getLhs()).getDimSize(1)));
+  }
+
+  std::string lhsFragment(int64_t row, int64_t depth) {
+    auto elements = llvm::map_to_vector(fragmentAt(lhsPositions, *atom.lhs, row, depth),
+                                        [&](int64_t value) { return lhsValues[value]; });
+    SmallVector<Value> words = lowering.emit.pack(elements);
+    lhsRegisters.append(words);
+    return operandList(llvm::map_to_vector(words, [&](Value word) { return addInput(word); }));
+  }
+
+  /// Sets the register `name` to the descriptor of a buffer's part, and returns whether the
+  /// instruction must read it transposed.
+  bool writeDescriptor(StringRef name, Value buffer, int64_t operand, int depthAxis, int64_t depth,
+                       int64_t other) {
+    SharedLayout layout = cast<BufferType>(buffer.getType()).getLayout();
+    uint64_t descriptor = matrixDescriptor(
+        layout, depthAxis, layout.offsets(depthAxis)(depth) + layout.offsets(1 - depthAxis)(other));
+    text += llvm::formatv("\tadd.s32 low, ${0}, {1:x};\n\tmov.b64 {2}, {{low, {3:x}};\n", operand,
+                          llvm::Lo_32(descriptor), name, llvm::Hi_32(descriptor));
+    return layout.contiguousAxis != depthAxis;
+  }
+
+  void writeInstruction(int64_t row, int64_t column, int64_t depth) {
+    int64_t columns = std::min(atom.maxColumns, tiling.groupColumns() - column);
+    SmallVector<int64_t> results;
+    for (int64_t step = 0; step < columns; step += atom.columnStep())
+      results.append(fragmentAt(accumulators, atom.accumulator, row, column + step));
+
+    std::string lhs = "lhs", transposes;
+    if (lhsValues.empty())
+      transposes += writeDescriptor(lhs, op.getLhs(), lhsOperand, 1, depth, row) ? ", 1" : ", 0";
+    else
+      lhs = lhsFragment(row, depth);
+    transposes += writeDescriptor("rhs", op.getRhs(), rhsOperand, 0, depth, column) ? ", 1" : ", 0";
+    bool accumulates = op.getAcc() || depth > 0;
+    text += llvm::formatv(
+        "\twgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{4} {5}, {6}, rhs, {7}, 1, 1{8};\n",
+        atom.rows(), columns, atom.depth, ptxNameOf(element),
+        ptxNameOf(tileOf(op.getRhs()).getElementType()), operandList(results), lhs,
+        static_cast<int>(accumulates), atom.transposes ? transposes : "");
+  }
+
+  Lowering &lowering;
+  MmaOp op;
+  Type element;
+  const MmaAtom &atom;
+  MmaTiling tiling;
+  std::map<Coordinate, int64_t> accumulators, lhsPositions;
+  Registers lhsValues;
+  int64_t lhsOperand = 0, rhsOperand = 0;
+};
+
+} // namespace
+
+bool WgmmaLowering::lowerTargetOp(Operation *op) {
+  if (auto mma = dyn_cast<MmaOp>(op))
+    lowerMma(mma);
+  else if (auto await = dyn_cast<AwaitOp>(op))
+    lowerAwait(await);
+  return isa<MmaOp, AwaitOp>(op);
+}
+
+void WgmmaLowering::lowerMma(MmaOp op) {
+  GroupWriter group(*this, op);
+  group.write();
+  Registers operands = op.getAcc() ? get(op.getAcc()) : Registers();
+  unsigned tied = operands.size();
+  operands.append(group.inputs);
+  SmallVector<Type> results(layoutOf(op).valueCount(), emit.getF32Type());
+  set(op, Registers(emit.ptx(group.text, results, operands, Effects::Memory, tied)));
+  group.lhsRegisters.append(operandsInFlight.lookup(op.getAcc()));
+  operandsInFlight[op] = group.lhsRegisters;
+}
+
+void WgmmaLowering::finishMmas(MutableArrayRef<Value> accumulators) {
+  SmallVector<Type> types(accumulators.size(), emit.getF32Type());
+  llvm::copy(emit.ptx(waitText(0), types, ValueRange(accumulators), Effects::Memory, types.size()),
+             accumulators.begin());
+}
+
+void WgmmaLowering::lowerAwait(AwaitOp op) {
+  // The wait passes the results through, so that nothing reads them sooner, and names the operands,
+  // so that nothing reuses their registers sooner.
+  Registers operands = op->use_empty() ? Registers() : get(op.getPending());
+  SmallVector<Type> results(operands.size(), emit.getF32Type());
+  operands.append(operandsInFlight.lookup(op.getPending()));
+  std::string text = waitText(issuedSince(op.getPending(), op));
+  set(op, Registers(emit.ptx(text, results, operands, Effects::Memory, results.size())));
+}
+
+} // namespace raddle::wgmma

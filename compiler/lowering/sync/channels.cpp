@@ -1,0 +1,197 @@
+// Channels as mbarriers. Each stage has a "full" barrier, on which the filling threads arrive and
+// TMA copies count their bytes, and an "empty" one, on which each reading warp arrives.
+// In a pair of CTAs only the first has an issuer, so both signal the issuer in that CTA.
+#include "compiler/analysis/access.h"
+#include "compiler/analysis/queries.h"
+#include "compiler/lowering/core/op_lowerings.h"
+
+namespace raddle::lowering {
+using namespace sched;
+namespace {
+
+Int fullBarrier(Lowering &lowering, ChannelOp channel, Int stage) {
+  if (channel.getRings() > 1)
+    stage = stage + lowering.role.ring % channel.getRings() * channel.getStages();
+  return stage * lowering.target.barriers.mbarrierBytes + lowering.barrierOffset(channel);
+}
+
+Int emptyBarrier(Lowering &lowering, ChannelOp channel, Int stage) {
+  return fullBarrier(lowering, channel, stage) +
+         channel.getStages() * channel.getRings() * lowering.target.barriers.mbarrierBytes;
+}
+
+/// Whether the arrivals of `from` that `to` waits for come from both CTAs of a pair.
+bool crossesPair(Lowering &lowering, RoleKind from, RoleKind to) {
+  return lowering.isPaired && to == RoleKind::Issuer && from != RoleKind::Issuer;
+}
+
+/// How many warps of a CTA work on one ring of a channel, on the side of `op`.
+int64_t warpsOnRing(Operation *op) {
+  bool servesEachRing = roleKindOf(op) == RoleKind::Rescaler;
+  return warpsAt(op) / (servesEachRing ? 1 : channelOf(op).getRings());
+}
+
+Int bufferOffset(ChannelOp channel, Int stage, unsigned index) {
+  return stage * channel.getSlotBytes() + (*channel.getOffset() + channel.getBufferOffset(index));
+}
+
+template <typename Op>
+Operation *anyUser(ChannelOp channel) {
+  auto user = llvm::find_if(channel->getUsers(), llvm::IsaPred<Op>);
+  return user == channel->user_end() ? nullptr : *user;
+}
+
+/// Runs `body` in the one thread that starts the role's TMA copies.
+void inLeader(Lowering &lowering, function_ref<void()> body) {
+  Emitter &emit = lowering.emit;
+  if (lowering.role.isOneThread)
+    return body();
+  emit.when(lowering.role.warp == 0, [&] { emit.when(electLane(emit), body); });
+}
+
+void signalFree(Lowering &lowering, Operation *op) {
+  Emitter &emit = lowering.emit;
+  ChannelOp channel = channelOf(op);
+  Int offset = signalledBarrier(lowering, op), lane = lowering.role.lane;
+  if (crossesPair(lowering, channel.getReader(), channel.getFiller())) {
+    emit.ptx("@$1 mbarrier.arrive.release.cluster.shared::cluster.b64 _, [$0];", {},
+             {lowering.clusterAddress(offset, emit.i32(0)), lane == 0});
+    return;
+  }
+  if (!channel.getMulticast()) {
+    emit.ptx("@$1 mbarrier.arrive.shared::cta.b64 _, [$0];", {},
+             {lowering.sharedAddress(offset), lane == 0});
+    return;
+  }
+  // Lane i arrives in CTA i. While multicast is off, all those lanes arrive in their own CTA, so
+  // the mbarrier expects the same count either way.
+  Value cta = emit.select(lowering.scalar(channel.getMulticast()), lane % lowering.clusterSize,
+                          emit.make<NVVM::ClusterId>(emit.getI32Type()));
+  emit.ptx("@$1 mbarrier.arrive.shared::cluster.b64 _, [$0];", {},
+           {lowering.clusterAddress(offset, cta), lane < lowering.clusterSize});
+}
+
+} // namespace
+
+void initializeBarriers(Lowering &lowering, ChannelOp channel) {
+  Emitter &emit = lowering.emit;
+  Operation *filler = anyUser<AcquireOp>(channel), *consumer = anyUser<WaitOp>(channel);
+  if (!filler)
+    return;
+  // Every thread that waits for a free slot also arrives, so none can fall a whole phase behind.
+  int64_t fillers = warpsOnRing(filler) * (isElected(filler) ? 1 : warpSize);
+  // Where the channel's loop was folded away, its filler may still wait for the last releases.
+  int64_t releasers = consumer ? warpsOnRing(consumer) : 1;
+  if (crossesPair(lowering, channel.getFiller(), channel.getReader()))
+    fillers *= lowering.clusterSize;
+  if (channel.getMulticast() || crossesPair(lowering, channel.getReader(), channel.getFiller()))
+    releasers *= lowering.clusterSize;
+  Int barrier = emit.i32(lowering.barrierOffset(channel));
+  for (int64_t count : {fillers, releasers})
+    for (uint64_t slot = 0; slot < channel.getStages() * channel.getRings(); ++slot)
+      emit.make<NVVM::MBarrierInitOp>(
+          lowering.sharedPointer(
+              std::exchange(barrier, barrier + lowering.target.barriers.mbarrierBytes)),
+          emit.i32(count), Value());
+}
+
+Int signalledBarrier(Lowering &lowering, Operation *op) {
+  Int stage = lowering.integer(op->getOperand(1));
+  return isa<CommitOp>(op) ? fullBarrier(lowering, channelOf(op), stage)
+                           : emptyBarrier(lowering, channelOf(op), stage);
+}
+
+void lower(Lowering &lowering, AcquireOp op) {
+  ChannelOp channel = op.getChannelOp();
+  auto [stage, phase] = lowering.cursors.advance(lowering.emit, op);
+  // The phase before the first counts as complete, so a fresh slot is free.
+  waitOnBarrier(lowering, emptyBarrier(lowering, channel, stage), phase ^ 1,
+                channel.getName() + ".empty",
+                crossesPair(lowering, channel.getReader(), channel.getFiller()));
+  // The readers' loads may still be in flight after their release. The fence keeps TMA, which is
+  // another proxy, from overwriting the slot under them.
+  if (anyUser<SmemLoadOp>(channel) && !channel.getMulticast())
+    fenceAsyncProxy(lowering.emit);
+  lowering.set(op, {stage});
+}
+
+void lower(Lowering &lowering, CopyOp op) {
+  ChannelOp channel = op.getChannelOp();
+  Int stage = lowering.integer(op.getSlot()), offset = bufferOffset(channel, stage, op.getIndex());
+  if (op.getTma())
+    inLeader(lowering,
+             [&] { copyByTma(lowering, op, offset, fullBarrier(lowering, channel, stage)); });
+  else
+    copyByThreads(lowering, op, offset);
+}
+
+void lower(Lowering &lowering, SmemTransposeOp op) {
+  transposeInto(lowering, op,
+                bufferOffset(op.getChannelOp(), lowering.integer(op.getSlot()), op.getIndex()));
+}
+
+void lower(Lowering &lowering, PrefetchOp op) {
+  inLeader(lowering, [&] { prefetchByTma(lowering, op); });
+}
+
+void lower(Lowering &lowering, CommitOp op) {
+  Emitter &emit = lowering.emit;
+  int64_t bytes = 0;
+  bool threadsWrote = false;
+  for (Operation *user : op.getSlot().getUsers()) {
+    if (auto copy = dyn_cast<CopyOp>(user)) {
+      bytes += copy.getTma() ? copiedBytes(copy) : 0;
+      threadsWrote |= !copy.getTma();
+    }
+    threadsWrote |= isa<SmemTransposeOp>(user);
+  }
+  if (threadsWrote)
+    fenceAsyncProxy(emit);
+  Int offset = signalledBarrier(lowering, op);
+  Value announces = lowering.role.isOneThread ? Value() : lowering.role.thread == 0;
+  Value expected = emit.select(announces, emit.i32(bytes), emit.i32(0));
+  ChannelOp channel = op.getChannelOp();
+  if (crossesPair(lowering, channel.getFiller(), channel.getReader()))
+    emit.ptx("mbarrier.arrive.expect_tx.release.cluster.shared::cluster.b64 _, [$0], $1;", {},
+             {lowering.clusterAddress(offset, emit.i32(0)), expected});
+  else if (bytes == 0)
+    emit.make<NVVM::MBarrierArriveOp>(Type(), lowering.sharedPointer(offset), Value());
+  else
+    emit.make<NVVM::MBarrierArriveExpectTxOp>(Type(), lowering.sharedPointer(offset), expected,
+                                              NVVM::MemScopeKind::CTA, false, Value());
+}
+
+void lower(Lowering &lowering, WaitOp op) {
+  ChannelOp channel = op.getChannelOp();
+  auto [stage, phase] = lowering.cursors.advance(lowering.emit, op);
+  waitOnBarrier(lowering, fullBarrier(lowering, channel, stage), phase, channel.getName() + ".full",
+                crossesPair(lowering, channel.getFiller(), channel.getReader()));
+  lowering.set(op, {stage});
+}
+
+void lower(Lowering &lowering, SkipOp op) { lowering.cursors.advance(lowering.emit, op); }
+
+void lower(Lowering &lowering, SlotBufferOp op) {
+  lowering.set(op,
+               {bufferOffset(op.getChannelOp(), lowering.integer(op.getSlot()), op.getIndex())});
+}
+
+void lower(Lowering &lowering, ReleaseOp op) {
+  // One lane arrives for its warp, so the warp must have converged. A wait for an MMA does that.
+  if (op.getReaders().empty())
+    syncWarp(lowering.emit);
+  signalFree(lowering, op);
+}
+
+void lower(Lowering &lowering, SmemLoadOp op) {
+  ChannelOp channel = op.getChannelOp();
+  lowering.set(op, readBuffer(lowering, op.getType(), channel.getBufferType(0).getLayout(),
+                              bufferOffset(channel, lowering.integer(op.getSlot()), 0)));
+  // Another CTA's loader can't fence for these reads, so the reader does.
+  if (channel.getMulticast())
+    fenceAsyncProxy(lowering.emit);
+  syncWarp(lowering.emit);
+  signalFree(lowering, op);
+}
+
+} // namespace raddle::lowering

@@ -1,0 +1,200 @@
+#include "compiler/model/resources.h"
+
+#include "compiler/analysis/access.h"
+#include "compiler/analysis/divisions.h"
+#include "dialects/sched/ops.h"
+
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+
+namespace raddle {
+using namespace sched;
+namespace {
+
+/// Ops whose results are other names for their operands' registers.
+bool isAlias(Operation *op) {
+  return isa_and_present<ReinterpretOp, tile::BroadcastOp, tile::PermuteOp>(op);
+}
+
+/// Whether a thread has so few distinct values of a tile that it takes their reciprocals first.
+bool isRepeated(Value tile, size_t leastRepeats) {
+  auto reinterpret = tile.getDefiningOp<ReinterpretOp>();
+  if (!reinterpret)
+    return isa_and_present<tile::BroadcastOp>(tile.getDefiningOp());
+  ArrayRef<int32_t> picks = reinterpret.getPicks();
+  return llvm::SmallDenseSet<int32_t>(picks.begin(), picks.end()).size() * leastRepeats <=
+         picks.size();
+}
+
+class RegisterCounter {
+public:
+  explicit RegisterCounter(int64_t threads) : threads(threads) {}
+
+  /// Walks `block` backward from the values that are `live` after it, to those live before it.
+  void walk(Block &block, llvm::SetVector<Value> &live) {
+    for (Operation &op : llvm::reverse(block)) {
+      for (Value result : op.getResults())
+        live.remove(result);
+      walkRegions(op, live);
+      markOperands(op, live);
+      peak = std::max(
+          peak, llvm::sum_of(llvm::map_range(live, [&](Value v) { return of(v); }), int64_t{0}));
+    }
+    for (Value argument : block.getArguments())
+      live.remove(argument);
+  }
+
+  int64_t peak = 0;
+
+private:
+  void walkRegions(Operation &op, llvm::SetVector<Value> &live) {
+    llvm::SetVector<Value> after = live;
+    for (Region &region : op.getRegions()) {
+      if (region.empty())
+        continue;
+      llvm::SetVector<Value> inside = after;
+      // What a loop body uses from outside stays live for the next iteration.
+      if (isa<AnyLoop>(op))
+        region.walk([&](Operation *nested) {
+          for (Value operand : nested->getOperands())
+            if (!region.isAncestor(operand.getParentRegion()))
+              mark(operand, inside);
+        });
+      walk(region.front(), inside);
+      live.insert_range(inside);
+    }
+  }
+
+  void markOperands(Operation &op, llvm::SetVector<Value> &live) {
+    auto await = dyn_cast<AwaitOp>(op);
+    if (isa<ReleaseOp>(op) || (await && await->use_empty()))
+      return;
+    if (auto mma = await ? await.getPending().getDefiningOp<MmaOp>() : nullptr)
+      mark(mma.getLhs(), live);
+    for (Value operand : op.getOperands())
+      mark(operand, live);
+  }
+
+  void mark(Value value, llvm::SetVector<Value> &live) {
+    if (!isAlias(value.getDefiningOp())) {
+      if (of(value) > 0)
+        live.insert(value);
+      return;
+    }
+    for (Value source : value.getDefiningOp()->getOperands())
+      mark(source, live);
+  }
+
+  int64_t of(Value value) const {
+    RankedTensorType tile = tileOf(value);
+    Operation *op = value.getDefiningOp();
+    if (!tile || isa<BufferType, ColumnsType>(value.getType()) || isMadeOnDemand(value))
+      return 0;
+    // Indices and masks are computed where they are used, and a dot's loads stay in shared memory.
+    if (op && (isa<LoadOp>(op) ? isOnlyMultiplied(value) : tile.getElementType().isInteger()))
+      return 0;
+    int64_t values = tile.getEncoding() ? layoutOf(value).valueCount()
+                                        : llvm::divideCeilSigned(tile.getNumElements(), threads);
+    return llvm::divideCeilSigned(values * bytesOf(tile.getElementType()), 4);
+  }
+
+  int64_t threads;
+};
+
+bool isMadeOnDemandWithin(Value tile, int steps) {
+  Operation *op = tile.getDefiningOp();
+  if (isa_and_present<arith::ConstantOp, RampOp, MaskOp>(op) ||
+      (isa_and_present<tile::BroadcastOp>(op) && !tileOf(op->getOperand(0))))
+    return true;
+  if (steps == 0 || !op || !isPure(op) || op->getNumRegions() > 0 || !tile.hasOneUse() ||
+      tile.user_begin()->getBlock() != op->getBlock() || isa<MmaOp>(*tile.user_begin()))
+    return false;
+  return llvm::all_of(op->getOperands(), [&](Value operand) {
+    return operand.getType().isIntOrFloat() || isMadeOnDemandWithin(operand, steps - 1);
+  });
+}
+
+} // namespace
+
+bool isMadeOnDemand(Value tile) {
+  constexpr int longestChain = 16; // Each tile of a chain is asked about, and walks it again.
+  return isMadeOnDemandWithin(tile, longestChain);
+}
+
+int64_t peakRegisters(Block &block, int64_t threads) {
+  RegisterCounter counter(threads);
+  llvm::SetVector<Value> live;
+  counter.walk(block, live);
+  return counter.peak;
+}
+
+Cycles cyclesOf(Operation *op, const Target &target) {
+  if (auto mma = dyn_cast<MmaOp>(op)) {
+    RankedTensorType lhs = tileOf(mma.getLhs());
+    int64_t products = layoutOf(mma).valueCount() * warpgroupSize * lhs.getDimSize(1);
+    return {.tensor = products / target.mmaAtom(lhs.getElementType())->productsPerCycle};
+  }
+  if (auto mma = dyn_cast<TmemMmaOp>(op)) {
+    RankedTensorType lhs = tileOf(mma.getLhs());
+    Type element = lhs.getElementType();
+    int64_t products = llvm::alignTo(lhs.getDimSize(0), bandRows) * mma.getColumns() *
+                       lhs.getDimSize(1) / op->getParentOfType<RoleOp>().getWarpgroups();
+    return {.tensor = products / target.mmaAtom(element)->productsPerCycle};
+  }
+  if (auto exchange = dyn_cast<ExchangeOp>(op))
+    return {.alu = exchange.getProgram().getValue().cycles()};
+  if (isAlias(op) || op->hasTrait<OpTrait::IsTerminator>() ||
+      isa<arith::ConstantOp, AwaitOp, OrderOp>(op))
+    return {};
+  int64_t values = 0;
+  for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
+    if (isa<RankedTensorType>(type))
+      values = std::max(values, layoutOf(type).valueCount());
+  if (auto division = dyn_cast<arith::DivFOp>(op);
+      division && isRelaxed(division) &&
+      isRepeated(division.getRhs(), target.heuristics.leastRepeats))
+    return {.alu = values};
+  bool special = isa<ScaledExpOp, arith::DivFOp>(op) ||
+                 (isa<math::MathDialect>(op->getDialect()) && !isa<math::AbsFOp, math::FmaOp>(op));
+  if (special)
+    return {.alu = 2 * values, .sfu = values * target.cyclesPerSpecialFunction};
+  return {.alu = values};
+}
+
+Cycles cyclesOf(Block &block, const Target &target) {
+  Cycles total;
+  block.walk([&](Operation *op) {
+    Cycles cycles = cyclesOf(op, target);
+    total = {total.tensor + cycles.tensor, total.alu + cycles.alu, total.sfu + cycles.sfu};
+  });
+  return total;
+}
+
+LoopTiming timeLoop(Block &body, const Target &target, int64_t warpgroups) {
+  // Runs a few iterations in order on one warpgroup; the last one is in the steady state.
+  constexpr int iterations = 3;
+  DenseMap<Value, int64_t> readyAt;
+  int64_t now = 0, start = 0, tensorFreeAt = 0;
+  for (int iteration = 0; iteration < iterations; ++iteration) {
+    start = now;
+    for (Operation &op : body) {
+      Cycles cycles = cyclesOf(&op, target);
+      now += cycles.vector();
+      if (auto mma = dyn_cast<MmaOp>(op)) {
+        tensorFreeAt = std::max(now, tensorFreeAt) + cycles.tensor;
+        readyAt[mma] = tensorFreeAt + target.mma.latency;
+      } else if (auto await = dyn_cast<AwaitOp>(op)) {
+        now = std::max(now, readyAt.lookup(await.getPending()));
+      }
+    }
+    for (auto [carried, next] :
+         llvm::zip(body.getArguments().drop_front(), body.getTerminator()->getOperands()))
+      readyAt[carried] = readyAt.lookup(next);
+  }
+  Cycles total = cyclesOf(body, target);
+  int64_t alone = now - start;
+  return {std::max(alone, warpgroups * std::max(total.tensor, total.vector())), alone};
+}
+
+} // namespace raddle

@@ -1,0 +1,38 @@
+// The resource model: registers, and cycles on each unit.
+#pragma once
+
+#include "compiler/target/target.h"
+
+#include "mlir/IR/Block.h"
+
+namespace raddle {
+
+/// Whether a tile is made from indices and scalars alone, a value at a time as its one user needs.
+bool isMadeOnDemand(mlir::Value tile);
+
+/// The most registers that each of `threads` threads spends on tiles at any point of `block`.
+/// Tiles that have no layout yet are taken to spread evenly.
+int64_t peakRegisters(mlir::Block &block, int64_t threads);
+
+/// How long one warpgroup keeps each unit busy.
+struct Cycles {
+  int64_t tensor = 0;
+  int64_t alu = 0; ///< Issue slots, which every instruction takes.
+  int64_t sfu = 0;
+
+  /// What the warps themselves spend; the tensor cores work meanwhile.
+  int64_t vector() const { return std::max(alu, sfu); }
+};
+
+Cycles cyclesOf(mlir::Operation *op, const Target &target);
+Cycles cyclesOf(mlir::Block &block, const Target &target);
+
+/// The cycles from one iteration of a loop body to the next.
+struct LoopTiming {
+  int64_t period = 0; ///< While all `warpgroups` share the units.
+  int64_t alone = 0;  ///< For a warpgroup that has them to itself.
+  auto operator<=>(const LoopTiming &) const = default;
+};
+LoopTiming timeLoop(mlir::Block &body, const Target &target, int64_t warpgroups);
+
+} // namespace raddle

@@ -1,0 +1,99 @@
+#include "compiler/passes/context.h"
+
+using namespace mlir;
+
+namespace raddle {
+namespace {
+
+constexpr llvm::StringLiteral targetName = "sched.target", tensorsName = "sched.tensors";
+
+/// In the order of `runtime::Alignment`.
+constexpr std::array<StringRef, 3> alignmentNames{"element", "rows", "vectors"};
+
+std::vector<runtime::TensorClass> rowMajorClasses(tile::KernelOp kernel) {
+  std::vector<runtime::TensorClass> classes;
+  for (Type type : kernel.getBody()->getArgumentTypes()) {
+    runtime::TensorClass &tensor = classes.emplace_back();
+    auto view = dyn_cast<tile::ViewType>(type);
+    if (!view || view.getRank() == 0)
+      continue;
+    tensor.unitAxis = static_cast<int32_t>(view.getRank() - 1);
+    int64_t length = view.getShape().back();
+    bool isPacked = isa<Float4E2M1FNType>(view.getElementType());
+    if (ShapedType::isDynamic(length))
+      tensor.alignment = kernel.isScratch(classes.size() - 1) ? runtime::Alignment::Rows
+                                                              : runtime::Alignment::Vectors;
+    else if (length * sched::bytesOf(view.getElementType()) % (isPacked ? 32 : 16) == 0)
+      tensor.alignment = runtime::Alignment::Vectors;
+  }
+  return classes;
+}
+
+Attribute toAttribute(runtime::TensorClass tensor, Builder &builder) {
+  return builder.getDictionaryAttr(
+      {{"unit_axis", builder.getI32IntegerAttr(tensor.unitAxis)},
+       {"alignment",
+        builder.getStringAttr(alignmentNames[static_cast<size_t>(tensor.alignment)])}});
+}
+
+std::optional<runtime::TensorClass> toTensorClass(Attribute attribute) {
+  auto fields = dyn_cast<DictionaryAttr>(attribute);
+  auto axis = fields ? fields.getAs<IntegerAttr>("unit_axis") : nullptr;
+  auto name = fields ? fields.getAs<StringAttr>("alignment") : nullptr;
+  const StringRef *alignment = llvm::find(alignmentNames, name ? name.getValue() : "");
+  if (!axis || alignment == alignmentNames.end())
+    return std::nullopt;
+  return runtime::TensorClass{static_cast<int32_t>(axis.getValue().getSExtValue()),
+                              static_cast<runtime::Alignment>(alignment - alignmentNames.begin())};
+}
+
+} // namespace
+
+void configure(tile::KernelOp kernel, StringRef target, const Pins &pins,
+               ArrayRef<runtime::TensorClass> tensors) {
+  Builder builder(kernel);
+  std::vector<runtime::TensorClass> classes = rowMajorClasses(kernel);
+  llvm::copy(tensors, classes.begin());
+  kernel->setAttr(targetName, builder.getStringAttr(target));
+  kernel->setAttr(tensorsName, builder.getArrayAttr(llvm::map_to_vector(classes, [&](auto tensor) {
+    return toAttribute(tensor, builder);
+  })));
+  setPins(kernel, pins);
+}
+
+bool isConfigured(tile::KernelOp kernel) {
+  return kernel->hasAttrOfType<StringAttr>(targetName) &&
+         kernel->hasAttrOfType<ArrayAttr>(tensorsName);
+}
+
+FailureOr<PassContext> contextOf(tile::KernelOp kernel) {
+  if (!isConfigured(kernel))
+    return emitError(kernel.getLoc()) << "the kernel needs '" << targetName << "' and '"
+                                      << tensorsName << "'; run --configure first";
+  StringRef name = kernel->getAttrOfType<StringAttr>(targetName);
+  const Target *target = findTarget(name);
+  if (!target)
+    return emitError(kernel.getLoc(), unknownTargetMessage(name));
+  FailureOr<Knobs> knobs = Knobs::read(kernel);
+  if (failed(knobs))
+    return failure();
+  PassContext context{*target, *knobs, rowMajorClasses(kernel),
+                      kernel->hasAttr(leanProducerFallback)};
+  for (auto [tensor, given] :
+       llvm::zip(context.tensors, kernel->getAttrOfType<ArrayAttr>(tensorsName))) {
+    std::optional<runtime::TensorClass> actual = toTensorClass(given);
+    if (!actual)
+      return emitError(kernel.getLoc()) << given << " is no tensor class";
+    // A pin must not stop a kernel from running on tensors that TMA can't address.
+    if (std::exchange(tensor, *actual) != *actual)
+      context.knobs.cluster.isBinding = context.knobs.tmaStores.isBinding = false;
+  }
+  if (kernel->hasAttr(noOverlapFallback))
+    context.knobs.overlap.disable();
+  // The order of a sum would otherwise follow from how the tensors are aligned.
+  if (Knob &knob = context.knobs.permuteDepth; kernel.isInvariant() && !knob.pin)
+    knob.pin = false;
+  return context;
+}
+
+} // namespace raddle

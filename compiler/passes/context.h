@@ -1,0 +1,32 @@
+// What every pass is given. All of it is read from the kernel's attributes, so the IR before a pass
+// is enough to run that pass again.
+#pragma once
+
+#include "compiler/passes/remarks.h"
+#include "compiler/target/target.h"
+#include "runtime/plan.h"
+
+namespace raddle {
+
+struct PassContext {
+  const Target &target;
+  Knobs knobs;
+  /// What may be assumed of each argument's memory.
+  std::vector<runtime::TensorClass> tensors;
+  /// Gives the producer as few registers as it can have.
+  bool leanProducer = false;
+};
+
+/// Unit attributes that the driver sets after ptxas has run out of registers.
+constexpr llvm::StringLiteral leanProducerFallback = "sched.lean_producer";
+constexpr llvm::StringLiteral noOverlapFallback = "sched.no_overlap";
+
+/// Sets `sched.target`, `sched.pins` and `sched.tensors`. `pins` override the kernel's own. Tensors
+/// beyond `tensors` are row-major, and as aligned as their static extents allow.
+void configure(tile::KernelOp kernel, llvm::StringRef target, const Pins &pins,
+               llvm::ArrayRef<runtime::TensorClass> tensors = {});
+bool isConfigured(tile::KernelOp kernel);
+
+mlir::FailureOr<PassContext> contextOf(tile::KernelOp kernel);
+
+} // namespace raddle

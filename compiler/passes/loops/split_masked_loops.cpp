@@ -1,0 +1,201 @@
+// Splits a loop where its masks cover whole tiles, and drops them there. The parts carry the same
+// state, so a pipeline runs on through them. An iteration that pipelining peeled off branches
+// around its mask instead. A mask from outside the loop sends all iterations to one part.
+//
+//     for j in 0:n {                           for j in 0:whole { f(x) }
+//       f(where(mask(-128 j + b), x, y))   →   for j in whole:n {
+//     }                                          f(where(mask(-128 j + b), x, y)) }
+#include "compiler/analysis/linear_form.h"
+#include "compiler/analysis/queries.h"
+#include "compiler/analysis/ranges.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/scalar_builder.h"
+
+using namespace mlir;
+
+namespace raddle {
+using namespace sched;
+namespace {
+
+/// The iterations in which a condition is true throughout its tile. A null end is open.
+struct Coverage {
+  Value begin, end;
+};
+using Coverages = llvm::MapVector<Value, Coverage>;
+
+std::optional<Coverage> coverageOf(MaskOp mask, scf::ForOp loop, OpBuilder &builder) {
+  // The mask is whole in the iterations i with slope · i + slack >= 0.
+  LinearForm slack = *LinearForm::of(mask.getBound());
+  int64_t slope = slack.take(loop.getInductionVar());
+  slack.constant -= mask.getExtremes().second;
+  auto isInvariant = [&](const auto &term) { return loop.isDefinedOutsideOfLoop(term.first); };
+  if (slope == 0 || !llvm::all_of(slack.terms, isInvariant))
+    return std::nullopt;
+  ScalarBuilder scalars(builder, loop.getLoc());
+  Value quotient = scalars.div(slack.build(builder, loop.getLoc()), std::abs(slope));
+  return slope > 0 ? Coverage{.begin = scalars.sub(0, quotient)}
+                   : Coverage{.end = scalars.add(quotient, 1)};
+}
+
+/// A mask from outside the loop is whole in all its iterations, or in none.
+Coverage coverageOfInvariant(MaskOp mask, scf::ForOp loop, ScalarBuilder &scalars) {
+  Value cuts = scalars.less(mask.getBound(), mask.getExtremes().second);
+  return {.begin = scalars.select(cuts, loop.getUpperBound(), loop.getLowerBound())};
+}
+
+Coverage intersection(Coverage a, Coverage b, ScalarBuilder &scalars) {
+  return {a.begin && b.begin ? scalars.max(a.begin, b.begin)
+          : a.begin          ? a.begin
+                             : b.begin,
+          a.end && b.end ? scalars.min(a.end, b.end)
+          : a.end        ? a.end
+                         : b.end};
+}
+
+/// The union of two ranges that are open at the same end. For any other two, just one of them.
+Coverage partOfUnion(Coverage a, Coverage b, ScalarBuilder &scalars) {
+  if (!a.begin && !b.begin)
+    return {.end = scalars.max(a.end, b.end)};
+  if (!a.end && !b.end)
+    return {.begin = scalars.min(a.begin, b.begin)};
+  return a.begin ? a : b;
+}
+
+/// The outermost conditions in the loop that are made of masks.
+Coverages findCoverages(scf::ForOp loop) {
+  OpBuilder builder(loop);
+  ScalarBuilder scalars(builder, loop.getLoc());
+  Coverages known;
+  for (Operation &op : *loop.getBody()) {
+    SmallVector<Coverage> parts;
+    for (Value operand : op.getOperands()) {
+      if (auto mask = operand.getDefiningOp<MaskOp>(); mask && loop.isDefinedOutsideOfLoop(mask))
+        known.insert({operand, coverageOfInvariant(mask, loop, scalars)});
+      if (known.contains(operand))
+        parts.push_back(known[operand]);
+    }
+    std::optional<Coverage> coverage;
+    if (auto mask = dyn_cast<MaskOp>(op))
+      coverage = coverageOf(mask, loop, builder);
+    else if (isa<arith::AndIOp>(op) && parts.size() == 2)
+      coverage = intersection(parts[0], parts[1], scalars);
+    else if (isa<arith::OrIOp>(op) && !parts.empty())
+      coverage = partOfUnion(parts.front(), parts.back(), scalars);
+    if (coverage)
+      known[op.getResult(0)] = *coverage;
+  }
+  Coverages outermost;
+  for (auto [condition, coverage] : known)
+    if (llvm::any_of(condition.getUsers(), [&](Operation *user) {
+          return user->getNumResults() != 1 || !known.contains(user->getResult(0));
+        }))
+      outermost[condition] = coverage;
+  return outermost;
+}
+
+void split(scf::ForOp loop, const Coverages &coverages) {
+  OpBuilder builder(loop);
+  ScalarBuilder scalars(builder, loop.getLoc());
+  Coverage all;
+  for (auto [condition, coverage] : coverages)
+    all = intersection(all, coverage, scalars);
+  Value begin = loop.getLowerBound(), end = scalars.max(loop.getUpperBound(), begin);
+  Value wholeBegin = all.begin ? scalars.clamp(all.begin, begin, end) : begin;
+  Value wholeEnd = all.end ? scalars.max(scalars.min(all.end, end), wholeBegin) : end;
+
+  ValueRange state = loop.getInitArgs();
+  auto addPart = [&](Value from, Value to, IRMapping &mapping) {
+    auto part = cast<scf::ForOp>(builder.clone(*loop, mapping));
+    part.setLowerBound(from);
+    part.setUpperBound(to);
+    part.getInitArgsMutable().assign(state);
+    state = part.getResults();
+    return part;
+  };
+  IRMapping head, whole, tail;
+  if (wholeBegin != begin)
+    addPart(begin, wholeBegin, head);
+  scf::ForOp unmasked = addPart(wholeBegin, wholeEnd, whole);
+  if (wholeEnd != end)
+    addPart(wholeEnd, end, tail);
+
+  builder.setInsertionPointToStart(loop->getBlock());
+  for (auto [condition, coverage] : coverages) {
+    Value allTrue = arith::ConstantOp::create(builder, loop.getLoc(),
+                                              DenseElementsAttr::get(tileOf(condition), true));
+    whole.lookupOrDefault(condition).replaceUsesWithIf(
+        allTrue, [&](OpOperand &use) { return unmasked->isProperAncestor(use.getOwner()); });
+  }
+  loop->replaceAllUsesWith(state);
+  loop.erase();
+}
+
+/// `where(masks, kept, other)`, behind a branch that is taken only if a mask cuts the tile.
+Value selectIfCut(OpBuilder &builder, Location location, ArrayRef<MaskOp> masks, Value kept,
+                  Value other) {
+  OpBuilder::InsertionGuard guard(builder);
+  ScalarBuilder scalars(builder, location);
+  Value cuts = arith::ConstantOp::create(builder, location, builder.getBoolAttr(false));
+  for (MaskOp mask : masks)
+    cuts = arith::OrIOp::create(builder, location, cuts,
+                                scalars.less(mask.getBound(), mask.getExtremes().second));
+  auto branch = scf::IfOp::create(builder, location, kept.getType(), cuts, true);
+
+  builder.setInsertionPointToStart(branch.elseBlock());
+  scf::YieldOp::create(builder, location, kept);
+  builder.setInsertionPointToStart(branch.thenBlock());
+  Value condition;
+  for (MaskOp mask : masks) {
+    Value copy = builder.clone(*mask)->getResult(0);
+    condition = condition ? arith::AndIOp::create(builder, location, condition, copy) : copy;
+  }
+  scf::YieldOp::create(
+      builder, location,
+      arith::SelectOp::create(builder, location, condition, kept, other).getResult());
+  return branch.getResult(0);
+}
+
+/// Masks of one slope share a comparison, so each slope gets one branch. In a loop's masked part, a
+/// single slope always cuts the tile and needs no branch.
+void skipWhereWhole(arith::SelectOp select) {
+  std::map<int64_t, SmallVector<MaskOp>> bySlope;
+  for (MaskOp mask : conjoinedMasks(select.getCondition()))
+    bySlope[mask.getCoefficients().back()].push_back(mask);
+  bool isPeeled = !select->getBlock()->getOps<scf::ForOp>().empty();
+  if (bySlope.size() < (isPeeled ? 1 : 2))
+    return;
+  IRRewriter rewriter(select);
+  Value kept = select.getTrueValue();
+  for (auto &[slope, masks] : bySlope)
+    kept = selectIfCut(rewriter, select.getLoc(), masks, kept, select.getFalseValue());
+  rewriter.replaceOp(select, kept);
+}
+
+} // namespace
+
+LogicalResult splitMaskedLoops(tile::KernelOp kernel, const PassContext &context) {
+  const Knob &knob = context.knobs.splitMasks;
+  bool found = false;
+  for (scf::ForOp loop : collect<scf::ForOp>(consumerOf(kernel))) {
+    // Splitting an outer loop would multiply the code of those inside.
+    if (!matchPattern(loop.getStep(), m_One()) || collect<AnyLoop>(loop).size() > 1)
+      continue;
+    Coverages coverages = findCoverages(loop);
+    if (coverages.empty())
+      continue;
+    found = true;
+    if (knob.isPinnedOff())
+      break;
+    remark(loop.getLoc(), "split_masks.on",
+           "iterations whose tiles are wholly visible run without masks");
+    split(loop, coverages);
+  }
+  if (found && !knob.isPinnedOff())
+    llvm::for_each(collect<arith::SelectOp>(kernel), skipWhereWhole);
+  eraseDeadOps(kernel);
+  if (found ? knob.isPinnedOff() : knob.isPinnedOn())
+    return reportMissed(knob, kernel.getLoc(), "no innermost loop has a mask");
+  return success();
+}
+
+} // namespace raddle

@@ -1,0 +1,74 @@
+#include "compiler/passes/memory/buffers.h"
+
+#include "compiler/analysis/access.h"
+#include "compiler/analysis/queries.h"
+
+#include "llvm/ADT/SetVector.h"
+
+using namespace mlir;
+
+namespace raddle {
+using namespace sched;
+
+Value storageOf(Value buffer) {
+  auto transpose = buffer.getDefiningOp<TransposeOp>();
+  return transpose ? transpose.getSource() : buffer;
+}
+
+CopyOp copyInto(Value storage) {
+  auto slot = storage.getDefiningOp<SlotBufferOp>();
+  if (!slot)
+    return nullptr;
+  for (Operation *user : slot.getChannel().getUsers())
+    if (auto copy = dyn_cast<CopyOp>(user); copy && copy.getIndex() == slot.getIndex())
+      return copy;
+  return nullptr;
+}
+
+bool fillsPart(CopyOp copy) { return isPartOf(copy.getWindowOp(), copy.getBufferType()); }
+
+void retype(Value storage, BufferType type) {
+  storage.setType(type);
+  for (Operation *user : storage.getUsers())
+    if (isa<TransposeOp>(user))
+      user->getResult(0).setType(transposed(type));
+  if (auto slot = storage.getDefiningOp<SlotBufferOp>()) {
+    ChannelOp channel = slot.getChannelOp();
+    SmallVector<Attribute> types(channel.getBuffers().getValue());
+    types[slot.getIndex()] = TypeAttr::get(type);
+    channel.setBuffersAttr(ArrayAttr::get(type.getContext(), types));
+  }
+}
+
+void readThrough(ChannelOp channel, ArrayRef<SmemStoreOp> stores) {
+  SmallVector<Operation *> readers;
+  for (SmemStoreOp store : stores)
+    llvm::copy_if(usersOfMemory(store.getBuffer()), std::back_inserter(readers),
+                  llvm::IsaPred<MmaOp>);
+  Block &block = *stores.front()->getBlock();
+  auto [first, last] = spanIn(block, readers);
+  OpBuilder builder(first);
+  Location location = channel.getLoc();
+  Value full = WaitOp::create(builder, location, channel);
+  for (auto [index, store] : llvm::enumerate(llvm::to_vector(stores))) {
+    Value written = store.getBuffer();
+    store.erase();
+    Value buffer = SlotBufferOp::create(builder, location, written.getType(), channel, full, index);
+    for (Operation *user : llvm::to_vector(written.getUsers()))
+      if (isa<TransposeOp>(user))
+        user->moveBefore(first);
+    written.replaceAllUsesWith(buffer);
+  }
+
+  // Only consumers name the MMAs. An issuer's release takes effect when its MMAs finish.
+  llvm::SetVector<Value> pending;
+  for (Operation *reader : readers)
+    if (reader->getBlock() == &block && channel.getReader() == RoleKind::Consumer)
+      pending.insert(reader->getResult(0));
+  builder.setInsertionPointAfter(pending.contains(isa<MmaOp>(last) ? last->getResult(0) : Value())
+                                     ? *last->user_begin()
+                                     : last);
+  ReleaseOp::create(builder, location, channel, full, pending.getArrayRef());
+}
+
+} // namespace raddle

@@ -1,0 +1,24 @@
+// Edits of the buffers that MMAs read, which several passes make.
+#pragma once
+
+#include "dialects/sched/ops.h"
+
+namespace raddle {
+
+/// The buffer itself, where `buffer` may be a transposed view of it.
+mlir::Value storageOf(mlir::Value buffer);
+
+/// The copy that fills a buffer of a channel, or one of those that do; else null.
+sched::CopyOp copyInto(mlir::Value storage);
+
+/// Whether a copy fills only some rows of its buffer.
+bool fillsPart(sched::CopyOp copy);
+
+/// Changes the type of a buffer, with its views and its channel's declaration.
+void retype(mlir::Value storage, sched::BufferType type);
+
+/// Lets the MMAs that read what `stages` wrote read the buffers of one slot of `channel` instead,
+/// between a wait and a release. Erases `stages`, which are in one block.
+void readThrough(sched::ChannelOp channel, llvm::ArrayRef<sched::SmemStoreOp> stores);
+
+} // namespace raddle

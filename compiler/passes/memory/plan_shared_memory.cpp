@@ -1,0 +1,289 @@
+// Divides shared memory. Allocations whose lives don't overlap share bytes, unless they are small.
+// Channels that a loop reads get as many stages as then fit, and stores get what is left or borrow
+// a channel's slot. While there is room, large loads into registers get channels too, and so do
+// operands that the warpgroups make for one another.
+//
+//     sched.channel "k" stages 1              sched.channel "k" stages 2 at 32768
+//     sched.load %window                      sched.smem_load %channel[%slot]
+//     sched.store %o, %window           →     sched.tma_store %o, %window through %staging
+#include "compiler/analysis/dependences.h"
+#include "compiler/analysis/queries.h"
+#include "compiler/model/resources.h"
+#include "compiler/passes/memory/buffered_loads.h"
+#include "compiler/passes/memory/shared_operands.h"
+#include "compiler/passes/memory/tma_stores.h"
+#include "compiler/passes/passes.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+
+namespace raddle {
+using namespace sched;
+namespace {
+
+/// Gives each allocation the lowest offset that is free throughout its life, or if `roomy` bytes of
+/// its own. Returns the total.
+int64_t packAllocations(RoleOp role, DenseMap<Operation *, int64_t> &offsets, bool roomy) {
+  DenseMap<Operation *, int64_t> time;
+  role.walk([&](Operation *op) { time.try_emplace(op, time.size()); });
+  struct Placed {
+    int64_t begin, end, death;
+  };
+  SmallVector<Placed> live;
+  int64_t total = 0;
+  for (AllocOp alloc : collect<AllocOp>(role)) {
+    llvm::erase_if(live, [&](const Placed &placed) { return placed.death < time[alloc]; });
+    llvm::sort(live, [](const Placed &a, const Placed &b) { return a.begin < b.begin; });
+    int64_t bytes = llvm::alignTo(alloc.getBytes(), bufferAlignment), offset = 0;
+    for (const Placed &placed : live)
+      if (placed.begin < offset + bytes)
+        offset = std::max(offset, placed.end);
+    Operation *lastUse = roomy ? role : spanIn(*alloc->getBlock(), usersOfMemory(alloc)).second;
+    live.push_back({offset, offset + bytes, time[lastUse]});
+    offsets[alloc] = offset;
+    total = std::max(total, offset + bytes);
+  }
+  return total;
+}
+
+int64_t bufferBytes(BufferType buffer) {
+  return llvm::alignTo(buffer.getLayout().bytes(), bufferAlignment);
+}
+
+bool isStreamed(ChannelOp channel) {
+  return llvm::any_of(channel->getUsers(), [](Operation *user) {
+    return isa<AcquireOp>(user) && user->getParentOfType<scf::ForOp>();
+  });
+}
+
+class SharedMemoryPlanner {
+public:
+  SharedMemoryPlanner(tile::KernelOp kernel, const PassContext &context)
+      : kernel(kernel), role(consumerOf(kernel)), context(context),
+        tuned(context.target.heuristics),
+        barrierBytesPerStage(2 * context.target.barriers.mbarrierBytes),
+        replicas(role.getReplicas()) {
+    replicaBytes = packAllocations(role, offsets, /*roomy=*/false);
+    for (ChannelOp channel : kernel.getOps<ChannelOp>()) {
+      if (channel.getBuffers().empty())
+        signalBytes += channel.getStages() * channel.getRings() * barrierBytesPerStage;
+      else
+        (isStreamed(channel) ? streamed : resident).push_back(channel);
+    }
+  }
+
+  LogicalResult plan() {
+    if (failed(planBufferedLoads(/*isInLoop=*/true)) ||
+        failed(planBufferedLoads(/*isInLoop=*/false)))
+      return failure();
+    if (streamed.empty())
+      std::swap(streamed, resident);
+    const Knob &knob = context.knobs.stages;
+    if (knob.isPinnedOn() && streamed.empty())
+      return reportMissed(knob, role.getLoc(),
+                          "no load goes to the tensor cores through a channel");
+    if (spare(knob.pin.value_or(1)) < 0)
+      return refuse(knob.pin.value_or(1));
+    planSharedOperands();
+    spreadAllocations();
+    stages = mostStages();
+    if (failed(planStores()))
+      return failure();
+    place();
+    return success();
+  }
+
+private:
+  int64_t stageBytes(ArrayRef<ChannelOp> channels) const {
+    int64_t bytes = 0;
+    for (ChannelOp channel : channels)
+      bytes += channel.getSlotBytes() + barrierBytesPerStage;
+    return bytes;
+  }
+
+  int64_t spare(int64_t streamedStages) const {
+    return context.target.sharedBytes - signalBytes - replicas * replicaBytes -
+           residentStages * stageBytes(resident) - streamedStages * stageBytes(streamed);
+  }
+
+  int64_t mostStages() const {
+    int64_t count = 1;
+    while (count < tuned.usefulStages && spare(count + 1) >= 0)
+      ++count;
+    return context.knobs.stages.pin.value_or(count);
+  }
+
+  void spreadAllocations() {
+    DenseMap<Operation *, int64_t> spread;
+    int64_t more = packAllocations(role, spread, /*roomy=*/true) - replicaBytes;
+    int64_t kept = context.knobs.stages.pin.value_or(std::min(mostStages(), tuned.enoughStages));
+    if (more > tuned.spareBytes || spare(kept) < replicas * more)
+      return;
+    offsets = std::move(spread);
+    replicaBytes += more;
+  }
+
+  LogicalResult planBufferedLoads(bool isInLoop) {
+    const Knob &knob = context.knobs.loadAhead;
+    for (LoadOp load : collect<LoadOp>(role)) {
+      if (!isWorthBuffering(load, context.target) ||
+          isInLoop != (load->getParentOfType<scf::ForOp>() != nullptr))
+        continue;
+      std::string name = nameOf(load.getWindowOp());
+      int64_t least = context.knobs.stages.pin.value_or(isInLoop ? 2 : ampleStages());
+      int64_t bytes = bufferBytes(bufferFor(load, context)) + barrierBytesPerStage;
+      StringRef obstacle = bufferingObstacle(load, context);
+      if (obstacle.empty() && spare(least) < (isInLoop ? least : 1) * bytes) {
+        obstacle = "shared memory has no room for it";
+        if (knob.isPinnedOn() && isInLoop)
+          return reportMissed(knob, load.getLoc(), "shared memory has no room for " + name);
+      }
+      if (!obstacle.empty()) {
+        remark(load.getLoc(), "load_ahead.missed",
+               "{tensor} is loaded into registers when it is needed: {reason}", name, obstacle);
+        continue;
+      }
+      remark(load.getLoc(), "load_ahead.by_tma",
+             "{tensor} is loaded ahead by TMA, and read from shared memory", name);
+      SmallVector<ChannelOp> &channels = isInLoop ? streamed : resident;
+      channels.insert(channels.begin(), loadThroughChannel(load, context));
+    }
+    return success();
+  }
+
+  /// Such a channel helps only where pipeline-loops then delays its MMA, which needs a producer.
+  void planSharedOperands() {
+    const Knobs &knobs = context.knobs;
+    if (role.getWarpgroups() == 1 || streamed.empty() ||
+        (knobs.overlap.isPinnedOff() && !knobs.overlap.isFallback) ||
+        knobs.specialize.isPinnedOff() || knobs.stages.pin == 1)
+      return;
+    int64_t least = knobs.stages.pin.value_or(2);
+    for (SmemStoreOp store : collect<SmemStoreOp>(role)) {
+      int64_t bytes = bufferBytes(store.getBuffer().getType()) + barrierBytesPerStage;
+      if (!feedsOnlyStores(store) || spare(least) < least * bytes)
+        continue;
+      remark(store.getLoc(), "overlap.shared_operand",
+             "the warpgroups share this tile through a channel, and so needn't keep step");
+      streamed.insert(streamed.begin(), storeThroughChannel(store, "staged", RoleKind::Consumer));
+      offsets.clear();
+      replicaBytes = packAllocations(role, offsets, /*roomy=*/false);
+    }
+  }
+
+  /// Enough to cover a load's latency. Memory beyond that is better spent on an item's first loads
+  /// and its stores.
+  int64_t ampleStages() const {
+    int64_t cycles = 1;
+    for (ChannelOp channel : streamed)
+      for (Operation *user : channel->getUsers())
+        cycles = std::max<int64_t>(cycles, RoleOp(role).getWarpgroups() *
+                                               cyclesOf(*user->getBlock(), context.target).tensor);
+    return 1 + llvm::divideCeilSigned(context.target.tma.latency, cycles);
+  }
+
+  void giveUpStagesFor(int64_t bytes) {
+    int64_t ample = ampleStages();
+    while (!context.knobs.stages.pin && stages > ample && spare(stages) < bytes)
+      --stages;
+  }
+
+  LogicalResult planStores() {
+    const Knob &knob = context.knobs.tmaStores;
+    if (knob.isPinnedOff())
+      return reportMissed(knob, role.getLoc(), "");
+    TmaStores stores(role, context);
+    if (stores.empty())
+      return knob.pin ? reportMissed(knob, role.getLoc(), "no store suits TMA") : success();
+
+    giveUpStagesFor(replicas * std::max(stores.leastBytes(), stores.mostBytes() / 2) +
+                    stageBytes(resident));
+    // Only a slot that the consumers wait for can be lent to them.
+    ChannelOp lender = streamed.empty() ? nullptr : streamed.back();
+    auto isLarge = [&](ChannelOp channel) {
+      return channel.getBufferType(0).getLayout().bytes() >= stores.leastBytes();
+    };
+    for (ChannelOp channel : llvm::reverse(streamed))
+      if (!isLarge(lender) && channel.getReader() == RoleKind::Consumer && isLarge(channel))
+        lender = channel;
+    if (lender && lender.getReader() != RoleKind::Consumer) {
+      lender = nullptr;
+      while (!context.knobs.stages.pin && stages > 2 && spare(stages) < stores.leastBytes())
+        --stages;
+    }
+    if (spare(stages) >= replicas * stores.leastBytes() + stageBytes(resident))
+      residentStages = 2;
+    int64_t room = spare(stages) / replicas;
+    if (room >= stores.leastBytes()) {
+      int64_t bytes = std::min(stores.mostBytes(), room - room % stores.leastBytes());
+      offsets[stores.stageInOwnMemory(bytes)] = std::exchange(replicaBytes, replicaBytes + bytes);
+      return success();
+    }
+    // A replica may wait on a channel only between its pingpong barriers.
+    if (!lender || replicas > 1 || stores.anyInLoop() || !isLarge(lender))
+      return reportMissed(knob, role.getLoc(), "no shared memory is left to stage them in");
+    stores.stageInSlots(lender);
+    return success();
+  }
+
+  void place() {
+    int64_t offset = 0;
+    auto placeChannels = [&](ArrayRef<ChannelOp> channels, int64_t count) {
+      for (ChannelOp channel : channels) {
+        channel.setStages(count);
+        channel.setOffset(std::exchange(offset, offset + count * channel.getSlotBytes()));
+        remark(channel.getLoc(), "stages.count", "{channel} has {stages} of {bytes} bytes",
+               channel.getName(), count, channel.getSlotBytes());
+      }
+    };
+    // A second slot lets the next work item's tile arrive during this one.
+    placeChannels(resident, spare(stages) >= stageBytes(resident) ? 2 : residentStages);
+    placeChannels(streamed, stages);
+    for (auto [op, inReplica] : offsets) {
+      cast<AllocOp>(op).setOffset(offset + inReplica);
+      cast<AllocOp>(op).setReplicaStride(replicaBytes);
+    }
+  }
+
+  LogicalResult refuse(int64_t count) {
+    SmallVector<int64_t> extents;
+    SmallVector<std::string> parts;
+    for (ChannelOp channel : llvm::concat<ChannelOp>(resident, streamed)) {
+      int64_t slots = llvm::is_contained(streamed, channel) ? count : 1;
+      parts.push_back(
+          llvm::formatv("{0} for {1}", slots * channel.getSlotBytes(), channel.getName()));
+      for (unsigned index : llvm::seq<unsigned>(channel.getBuffers().size()))
+        llvm::append_range(extents, channel.getBufferType(index).getTile().getShape());
+    }
+    if (replicaBytes > 0)
+      parts.push_back(llvm::formatv("{0} for tiles that change threads", replicas * replicaBytes));
+    role.walk([&](Operation *op) {
+      if (writesSharedMemory(op) && !isa<GlobalAccess, ChannelUse>(op))
+        llvm::append_range(extents, tileOf(op->getOperand(0)).getShape());
+    });
+    int64_t budget = context.target.sharedBytes;
+    return emitError(role.getLoc())
+           << "the tiles need " << budget - spare(count) << " bytes of shared memory ("
+           << llvm::join(parts, ", ") << "), and " << context.target.name << " has " << budget
+           << ". " << shrinkAdvice(kernel, extents) << (count > 1 ? ", or fewer stages" : "");
+  }
+
+  tile::KernelOp kernel;
+  RoleOp role;
+  const PassContext &context;
+  const Heuristics &tuned;
+  int64_t barrierBytesPerStage, replicas, replicaBytes = 0, stages = 1, residentStages = 1;
+  int64_t signalBytes = barrierBytesPerStage; ///< Barriers that guard no buffer.
+  DenseMap<Operation *, int64_t> offsets;     ///< Of each allocation, in its replica's bytes.
+  SmallVector<ChannelOp> streamed;            ///< Refilled in a loop.
+  SmallVector<ChannelOp> resident;            ///< Filled once for a work item.
+};
+
+} // namespace
+
+LogicalResult planSharedMemory(tile::KernelOp kernel, const PassContext &context) {
+  return SharedMemoryPlanner(kernel, context).plan();
+}
+
+} // namespace raddle

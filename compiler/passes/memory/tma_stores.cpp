@@ -1,0 +1,123 @@
+#include "compiler/passes/memory/tma_stores.h"
+
+#include "compiler/analysis/access.h"
+#include "compiler/analysis/dependences.h"
+#include "compiler/analysis/queries.h"
+#include "compiler/analysis/ranges.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace raddle {
+using namespace sched;
+namespace {
+
+constexpr int64_t widestPiece = 128;
+
+int64_t pieceBytes(StoreOp store) {
+  RankedTensorType tile = tileOf(store.getValue());
+  std::optional<WarpRows> rows = warpRowsOf(layoutOf(store.getValue()));
+  return std::gcd(widestPiece, rows->columns * bytesOf(tile.getElementType()));
+}
+
+StringRef obstacleTo(StoreOp store, const PassContext &context) {
+  RankedTensorType tile = tileOf(store.getValue());
+  WindowOp window = store.getWindowOp();
+  const RegisterLayout &layout = layoutOf(store.getValue());
+  // Threads store 32-bit elements in whole sectors anyway, but add them one at a time.
+  if (int64_t bytes = bytesOf(tile.getElementType()); bytes != 2 && !(bytes == 4 && store.getAdd()))
+    return "only 16-bit elements and 32-bit addends are staged for TMA";
+  if (!warpRowsOf(layout) || layout.shape() != tile.getShape())
+    return "the tile is not whole matrix fragments";
+  if (StringRef obstacle =
+          tmaObstacle(window, 1, pieceBytes(store), context.tensors, context.target);
+      !obstacle.empty())
+    return obstacle;
+  // TMA clips a row only at multiples of 16 bytes.
+  if (context.tensors[window.getArgument()].alignment != runtime::Alignment::Vectors)
+    return "its rows may not end on a 16-byte boundary";
+  // A piece that starts before the tensor goes row by row, if its rows are wide enough.
+  auto mayBeNegative = [&](int axis) {
+    return Ranges().least(window.getOffsets()[window.getAxes()[axis]]) < 0;
+  };
+  if (mayBeNegative(1) ||
+      (mayBeNegative(0) && pieceBytes(store) < context.target.tma.sharedAlignmentBytes))
+    return "an index may be negative";
+  if (needsOrdering(store))
+    return "the work item may touch the same elements again";
+  return "";
+}
+
+void replace(StoreOp store, Value staging, bool drain, OpBuilder &builder) {
+  TmaStoreOp::create(builder, store.getLoc(), store.getValue(), store.getWindow(), staging,
+                     pieceBytes(store), drain, store.getAdd());
+}
+
+} // namespace
+
+TmaStores::TmaStores(RoleOp role, const PassContext &context) : role(role) {
+  if (!contains<AsyncMma>(role))
+    return;
+  for (StoreOp store : collect<StoreOp>(role)) {
+    if (!tileOf(store.getValue()))
+      continue;
+    if (StringRef obstacle = obstacleTo(store, context); !obstacle.empty())
+      remark(store.getLoc(), "store.by_threads", "{tensor} is stored from registers: {reason}",
+             nameOf(store.getWindowOp()), obstacle);
+    else
+      stores.push_back(store);
+  }
+}
+
+int64_t TmaStores::leastBytes() const {
+  int64_t warps = RoleOp(role).getReplicaThreads() / warpSize;
+  return empty() ? 0 : warps * WarpRows::rows * widestPiece;
+}
+
+int64_t TmaStores::mostBytes() const {
+  int64_t most = 0;
+  for (StoreOp store : stores)
+    most = std::max(most, tileOf(store.getValue()).getNumElements() *
+                              bytesOf(store.getWindowOp().getElementType()));
+  return empty() ? 0 : llvm::alignTo(most, leastBytes());
+}
+
+bool TmaStores::anyInLoop() const {
+  return llvm::any_of(stores, [](StoreOp store) { return store->getParentOfType<scf::ForOp>(); });
+}
+
+AllocOp TmaStores::stageInOwnMemory(int64_t bytes) {
+  auto builder = OpBuilder::atBlockBegin(role.getBody());
+  auto staging =
+      AllocOp::create(builder, stores.front().getLoc(), builder.getType<ScratchType>(), bytes);
+  staging.setLasting(true);
+  for (StoreOp store : stores) {
+    remark(store.getLoc(), "bulk_stores.own_memory",
+           "{tensor} leaves through {bytes} bytes of shared memory of its own",
+           nameOf(store.getWindowOp()), bytes);
+    builder.setInsertionPoint(store);
+    replace(store, staging, false, builder);
+    store.erase();
+  }
+  return staging;
+}
+
+void TmaStores::stageInSlots(ChannelOp channel) {
+  for (StoreOp store : stores) {
+    Location location = store.getLoc();
+    remark(location, "bulk_stores.borrowed_slot",
+           "{tensor} leaves through a borrowed slot of {channel}", nameOf(store.getWindowOp()),
+           channel.getName());
+    OpBuilder builder(store);
+    CommitOp::create(builder, location, channel, AcquireOp::create(builder, location, channel));
+    Value slot = WaitOp::create(builder, location, channel);
+    replace(store,
+            SlotBufferOp::create(builder, location, channel.getBufferType(0), channel, slot, 0),
+            true, builder);
+    ReleaseOp::create(builder, location, channel, slot, ValueRange());
+    store.erase();
+  }
+}
+
+} // namespace raddle

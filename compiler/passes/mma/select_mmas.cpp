@@ -1,0 +1,251 @@
+// Turns each dot into an MMA and a wait, with its operands where the instruction reads them. A dot
+// that no tensor core does exactly becomes a loop of multiply-adds over shared memory.
+//
+//     %d = tile.dot %a, %b, %acc     →     %buffer = sched.alloc
+//                                          sched.smem_store %b, %buffer
+//                                          %pending = sched.mma %a, %buffer, %acc
+//                                          %d = sched.await %pending
+#include "compiler/analysis/access.h"
+#include "compiler/analysis/queries.h"
+#include "compiler/model/resources.h"
+#include "compiler/passes/layout/layout_rules.h"
+#include "compiler/passes/mma/mma_tiling.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/scalar_builder.h"
+#include "compiler/passes/work/register_budget.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace raddle {
+using namespace sched;
+namespace {
+
+/// A matrix as it was made, and whether the product takes its transpose.
+struct Operand {
+  Value tile;
+  bool isTransposed = false;
+
+  static Operand of(Value value) {
+    auto permute = value.getDefiningOp<tile::PermuteOp>();
+    return permute && permute.getOrder()[0] == 1 ? of(permute.getSource()).transposed()
+                                                 : Operand{value};
+  }
+  Operand transposed() const { return {tile, !isTransposed}; }
+  /// The axis of `tile` that the product sees as `axis`.
+  int tileAxis(int axis) const { return isTransposed ? 1 - axis : axis; }
+  int64_t extent(int axis) const { return tileOf(tile).getDimSize(tileAxis(axis)); }
+  bool isLoaded() const { return !stackedLoads(tile).empty(); }
+};
+
+/// Whether a product becomes the left operand of another, element by element. That is free only
+/// while its rows are the MMA's.
+bool feedsLeftOperand(Operation *dot) {
+  llvm::SetVector<Value> tiles;
+  tiles.insert(dot->getResult(0));
+  for (size_t next = 0; next < tiles.size(); ++next) {
+    for (OpOperand &use : tiles[next].getUses()) {
+      Operation *user = use.getOwner();
+      if (isa<tile::DotOp>(user) && use.getOperandNumber() == 0)
+        return true;
+      if (isElementwise(user) || (isa<tile::DotOp>(user) && use.getOperandNumber() == 2))
+        tiles.insert(user->getResult(0));
+    }
+  }
+  return false;
+}
+
+/// Whether all products have so few rows that computing their transposes is worth the exchanges
+/// between warps that it needs. It is all or none, since each hands its layout to the next.
+bool areAllThin(RoleOp role, const Target &target) {
+  std::optional<int64_t> leastPadding = target.heuristics.thinPadding;
+  return leastPadding && llvm::all_of(collect<tile::DotOp>(role), [&](tile::DotOp dot) {
+           const MmaAtom *atom = atomOf(dot, target);
+           return !atom || (*leastPadding * tileOf(dot).getDimSize(0) <= atom->rows() &&
+                            tileOf(dot).getDimSize(1) >= atom->rows());
+         });
+}
+
+class MmaSelector {
+public:
+  MmaSelector(RoleOp role, const PassContext &context)
+      : rewriter(role), warpgroups(role.getWarpgroups()),
+        freeRegisters(tileRegisters(context.target, role.getTotalWarpgroups(), true) -
+                      peakRegisters(*role.getBody(), role.getReplicaThreads())),
+        isThin(areAllThin(role, context.target)), context(context) {}
+
+  template <typename Dot>
+  void selectMma(Dot dot, const MmaAtom &atom, ValueRange scales = {}) {
+    Operand lhs = inPairs(Operand::of(dot.getLhs()), 1),
+            rhs = inPairs(Operand::of(dot.getRhs()), 0);
+    bool swapped = scales.empty() && shouldSwap(dot, lhs, rhs, atom);
+    if (swapped) {
+      remark(dot.getLoc(), "swap_operands.on", "the transpose is computed, as {reason}",
+             context.knobs.swapOperands.pin ? "pinned" : "it needs less padding");
+      std::tie(lhs, rhs) = std::pair{rhs.transposed(), lhs.transposed()};
+      swappedAny = true;
+    }
+    MmaTiling tiling(atom, lhs.extent(0), rhs.extent(1), warpgroups);
+    Value left = scales.empty() && staysInRegisters(lhs, dot, atom, tiling)
+                     ? lhs.tile
+                     : toBuffer(lhs, 1, tiling.paddedRows(), atom.rows(), atom);
+    Value right = toBuffer(rhs, 0, tiling.paddedColumns(),
+                           tiling.splitsColumns() ? tiling.groupColumns() : 0, atom);
+    rewriter.setInsertionPoint(dot);
+    Value pending =
+        MmaOp::create(rewriter, dot.getLoc(), rewriter.getType<PendingType>(tileOf(dot)), left,
+                      right, dot.getAcc(), scales, swapped);
+    rewriter.replaceOpWithNewOp<AwaitOp>(dot, tileOf(dot), pending);
+  }
+
+  void expandToMultiplyAdds(tile::DotOp dot) {
+    Location location = dot.getLoc();
+    remark(location, "mma.fma_units", "{reason}, so this dot runs on the FMA units",
+           getElementTypeOrSelf(dot.getLhs()).isF32()
+               ? "none multiplies 'f32' exactly"
+               : "whether one should run depends on what the kernel writes");
+    rewriter.setInsertionPoint(dot);
+    ScalarBuilder scalars(rewriter, location);
+    RankedTensorType type = tileOf(dot);
+    int64_t depth = tileOf(dot.getLhs()).getDimSize(1), columns = type.getDimSize(1);
+    auto share = [&](Value operand) {
+      Value tile = rewriter.createOrFold<tile::CastOp>(
+          location, tileOf(operand).clone(type.getElementType()), operand);
+      Value scratch =
+          AllocOp::create(rewriter, location, rewriter.getType<ScratchType>(),
+                          tileOf(tile).getNumElements() * bytesOf(type.getElementType()));
+      WriteOp::create(rewriter, location, tile, scratch, scalars.get(0),
+                      ArrayRef<int64_t>{tileOf(tile).getDimSize(1), 1});
+      return scratch;
+    };
+    Value lhs = share(dot.getLhs()), rhs = share(dot.getRhs()), start = dot.getAcc();
+    if (!start)
+      start = arith::ConstantOp::create(rewriter, location, rewriter.getZeroAttr(type));
+    auto loop = scf::ForOp::create(rewriter, location, scalars.get(0), scalars.get(depth),
+                                   scalars.get(1), start);
+    rewriter.setInsertionPointToStart(loop.getBody());
+    Value step = loop.getInductionVar();
+    Value a = ReadOp::create(rewriter, location, type, lhs, step, ArrayRef<int64_t>{depth, 0});
+    Value b = ReadOp::create(rewriter, location, type, rhs, scalars.mul(step, columns),
+                             ArrayRef<int64_t>{0, 1});
+    Value sum = math::FmaOp::create(rewriter, location, a, b, loop.getRegionIterArg(0));
+    scf::YieldOp::create(rewriter, location, sum);
+    rewriter.replaceOp(dot, loop);
+  }
+
+  bool swappedAny = false;
+
+private:
+  /// A load of e2m1 as one of bytes; any other operand as it is.
+  Operand inPairs(Operand operand, int depthAxis) {
+    if (!isa<Float4E2M1FNType>(getElementTypeOrSelf(operand.tile)))
+      return operand;
+    auto load = operand.tile.getDefiningOp<LoadOp>();
+    SmallVector<int64_t> shape(tileOf(load).getShape());
+    shape[operand.tileAxis(depthAxis)] /= 2;
+    auto bytes = RankedTensorType::get(shape, rewriter.getI8Type());
+    rewriter.setInsertionPoint(load);
+    Value window = rewriter.clone(*load.getWindowOp())->getResult(0);
+    window.setType(rewriter.getType<WindowType>(bytes));
+    return {LoadOp::create(rewriter, load.getLoc(), bytes, window), operand.isTransposed};
+  }
+
+  bool shouldSwap(Operation *dot, Operand lhs, Operand rhs, const MmaAtom &atom) const {
+    const Knob &knob = context.knobs.swapOperands;
+    // Swapping sends a computed operand through shared memory. That pays only if the sum would
+    // otherwise take all of TMEM.
+    bool fillsTmem = context.target.mma.accumulator == Storage::Tmem &&
+                     rhs.extent(1) >= context.target.sm.tmemColumns;
+    bool isFree = lhs.isLoaded() && rhs.isLoaded() && !(atom.lhs && feedsLeftOperand(dot));
+    if (knob.pin || isThin || !(isFree || fillsTmem))
+      return knob.pin.value_or(isThin);
+    auto area = [&](int64_t rows, int64_t columns) {
+      MmaTiling tiling(atom, rows, columns, warpgroups);
+      return tiling.paddedRows() * tiling.paddedColumns();
+    };
+    return context.target.heuristics.swapGain * area(rhs.extent(1), lhs.extent(0)) <=
+           area(lhs.extent(0), rhs.extent(1));
+  }
+
+  /// A tile that was computed for this dot is multiplied where it is. One made before the loop
+  /// holds its registers throughout, so it goes to shared memory unless as many again are free.
+  bool staysInRegisters(Operand lhs, Operation *dot, const MmaAtom &atom,
+                        const MmaTiling &tiling) const {
+    if (!atom.lhs || tiling.splitsColumns() || lhs.isTransposed || lhs.isLoaded())
+      return false;
+    auto loop = dot->getParentOfType<scf::ForOp>();
+    int64_t bytes =
+        tiling.lhs(lhs.extent(1)).valueCount() * bytesOf(tileOf(lhs.tile).getElementType());
+    return !loop || !loop.isDefinedOutsideOfLoop(lhs.tile) ||
+           (context.target.mma.computedLhs == Storage::Registers && bytes <= 4 * freeRegisters);
+  }
+
+  /// Puts an operand in shared memory. Its other axis than `depthAxis` is padded to `padded`, and
+  /// instructions start at multiples of `step` along it.
+  Value toBuffer(Operand operand, int depthAxis, int64_t padded, int64_t step,
+                 const MmaAtom &atom) {
+    RankedTensorType tile = tileOf(operand.tile);
+    int depth = operand.tileAxis(depthAxis);
+    SharedLayout layout;
+    layout.elementBytes = bytesOf(tile.getElementType());
+    layout.shape[depth] = llvm::alignTo(tile.getDimSize(depth), atom.depth);
+    layout.shape[1 - depth] = padded;
+    LoadOp load = operand.isLoaded() ? stackedLoads(operand.tile).front() : nullptr;
+    int stored = load ? contiguousAxis(load.getWindowOp(), context.tensors).value_or(1) : 1;
+    layout.contiguousAxis = atom.transposes ? stored : depth;
+
+    // A load may first land as it is stored, and so needs whole slabs along that axis too.
+    int64_t narrowest = SharedLayout::narrowestSwizzle / layout.elementBytes;
+    for (int axis : {layout.contiguousAxis, load ? stored : layout.contiguousAxis})
+      layout.shape[axis] = llvm::alignTo(layout.shape[axis], narrowest);
+    int64_t width = layout.shape[layout.contiguousAxis];
+    int64_t starts = layout.contiguousAxis == depth ? width : std::gcd(width, step);
+    layout.swizzleBytes = std::gcd(SharedLayout::widestSwizzle, starts * layout.elementBytes);
+
+    auto type = rewriter.getType<BufferType>(tile, layout);
+    Location location = operand.tile.getLoc();
+    SmemStoreOp &writer = stores[{operand.tile, type}];
+    if (!writer) {
+      rewriter.setInsertionPointAfterValue(operand.tile);
+      writer = SmemStoreOp::create(rewriter, location, operand.tile,
+                                   AllocOp::create(rewriter, location, type, layout.bytes()));
+    }
+    if (layout.shape[depth] != tile.getDimSize(depth))
+      writer.setZeroed(true);
+    Value buffer = writer.getBuffer();
+    if (!operand.isTransposed)
+      return buffer;
+    rewriter.setInsertionPointAfterValue(buffer);
+    return TransposeOp::create(rewriter, location, buffer);
+  }
+
+  IRRewriter rewriter;
+  int64_t warpgroups, freeRegisters;
+  bool isThin;
+  const PassContext &context;
+  DenseMap<std::pair<Value, Type>, SmemStoreOp> stores;
+};
+
+} // namespace
+
+LogicalResult selectMmas(tile::KernelOp kernel, const PassContext &context) {
+  MmaSelector selector(consumerOf(kernel), context);
+  for (tile::DotOp dot : collect<tile::DotOp>(kernel)) {
+    if (const MmaAtom *atom = atomOf(dot, context.target))
+      selector.selectMma(dot, *atom);
+    else
+      selector.expandToMultiplyAdds(dot);
+  }
+  for (tile::DotScaledOp dot : collect<tile::DotScaledOp>(kernel))
+    selector.selectMma(dot, *atomOf(dot, context.target), {dot.getLhsScale(), dot.getRhsScale()});
+  eraseDeadOps(kernel);
+  if (context.knobs.swapOperands.isPinnedOn() && !selector.swappedAny)
+    return reportMissed(context.knobs.swapOperands, kernel.getLoc(),
+                        contains<MmaOp>(kernel)
+                            ? "an MMA with block scales keeps its operands' places"
+                            : "no dot runs on the tensor cores");
+  return success();
+}
+
+} // namespace raddle

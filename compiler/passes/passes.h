@@ -1,0 +1,32 @@
+// The passes. Each is described where it is defined, and pipeline.cpp gives their order.
+#pragma once
+
+#include "compiler/passes/context.h"
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace raddle {
+
+mlir::LogicalResult splitBlocks(mlir::ModuleOp module);
+
+using PassFunction = mlir::LogicalResult(tile::KernelOp kernel, const PassContext &context);
+
+// tile/
+PassFunction dropPrints, reuseOuterValues, guardIndices, simplify, nestRanges;
+// prepare/
+PassFunction resolveViews, stackGathers, formMasks, boundLoads, formRamps, relaxDivisions,
+    foldScales, hoistInvariants;
+// mma/
+PassFunction widenScaledDots, promoteSums, splitAccumulators, chooseConsumers, selectMmas;
+// tmem/
+PassFunction useTensorMemory, planTensorMemory, pairBlocks;
+// layout/
+PassFunction assignLayouts, permuteDepth, deferSums, lowerMovement;
+// memory/
+PassFunction formChannels, planSharedMemory, synchronize;
+// work/
+PassFunction mapWork, specializeWarps, budgetRegisters;
+// loops/
+PassFunction loadAhead, pipelineLoops, issueAhead, splitMaskedLoops, alternateWarpgroups;
+
+} // namespace raddle

@@ -1,0 +1,141 @@
+#include "compiler/passes/pipeline.h"
+
+#include "compiler/passes/layout/layout_rules.h"
+#include "compiler/passes/passes.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
+#include "mlir/IR/Verifier.h"
+
+using namespace mlir;
+
+namespace raddle {
+namespace {
+
+/// Equal schedules are then equal IR, whichever pins led to them.
+LogicalResult dropPins(tile::KernelOp kernel, const PassContext &) {
+  setPins(kernel, {});
+  kernel->removeAttr(leanProducerFallback);
+  kernel->removeAttr(noOverlapFallback);
+  return success();
+}
+
+struct SplitBlocksPass : PassWrapper<SplitBlocksPass, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(SplitBlocksPass)
+
+  StringRef getName() const override { return getArgument(); }
+  StringRef getArgument() const override { return "split-blocks"; }
+  StringRef getDescription() const override { return "Make each parallel block a kernel"; }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<sched::SchedDialect, cf::ControlFlowDialect>();
+  }
+  void runOnOperation() override {
+    if (failed(splitBlocks(getOperation())))
+      signalPassFailure();
+  }
+};
+
+/// An entry of the pipeline, as a pass of MLIR.
+class PipelinePass : public PassWrapper<PipelinePass, OperationPass<tile::KernelOp>> {
+public:
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(PipelinePass)
+
+  explicit PipelinePass(const KernelPass &pass) : pass(pass) {}
+
+  StringRef getName() const override { return pass.name; }
+  StringRef getArgument() const override { return pass.name; }
+  StringRef getDescription() const override { return pass.summary; }
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<sched::SchedDialect, cf::ControlFlowDialect>();
+  }
+  void runOnOperation() override {
+    if (failed(runPass(pass, getOperation())))
+      signalPassFailure();
+  }
+
+private:
+  const KernelPass &pass;
+};
+
+} // namespace
+
+ArrayRef<KernelPass> pipeline() {
+  static const KernelPass passes[] = {
+      {"drop-prints", "Leave out what only the interpreter runs", dropPrints},
+      {"reuse-outer-values", "Give work items what their range was computed from",
+       reuseOuterValues},
+      {"guard-indices", "Send an index that was read outside a view outside too", guardIndices},
+      {"simplify", "Fold, and share common subexpressions", simplify},
+      {"nest-ranges", "Put all the work in the innermost of dependent ranges", nestRanges},
+      {"resolve-views", "Address every access from its tensor argument", resolveViews},
+      {"stack-gathers", "Turn gathers of a few thick slices into loads", stackGathers},
+      {"form-masks", "Rewrite index comparisons as half-planes", formMasks},
+      {"bound-loads", "Turn masks on loaded operands into bounds", boundLoads},
+      {"form-ramps", "Rewrite floats made from indices as ramps", formRamps},
+      {"relax-divisions", "Let divisions be approximate where a last bit decides nothing",
+       relaxDivisions},
+      {"fold-scales", "Fold scalar factors into exponentials", foldScales},
+      {"widen-scaled-dots", "Apply block scales that no MMA takes", widenScaledDots},
+      {"hoist-invariants", "Move invariant code out of loops", hoistInvariants},
+      {"promote-sums", "Add up short accumulators in f32", promoteSums},
+      {"split-accumulators", "Halve sums that can't be held beside their terms", splitAccumulators},
+      {"choose-consumers", "Decide how many warpgroups compute", chooseConsumers},
+      {"select-mmas", "Turn dots into MMAs and place their operands", selectMmas},
+      {"form-channels", "Send loaded operands straight to shared memory", formChannels},
+      {"use-tensor-memory", "Keep sums in TMEM, where MMAs accumulate there", useTensorMemory},
+      {"plan-tensor-memory", "Choose its stages and columns", planTensorMemory},
+      {"pair-blocks", "Let two CTAs share each MMA", pairBlocks},
+      {"assign-layouts", "Give every register tile a layout", assignLayouts},
+      {"permute-depth", "Renumber a product's depth to suit its left operand", permuteDepth},
+      {"load-ahead", "Start a loop's small loads an iteration early", loadAhead},
+      {"defer-sums", "Join running sums across threads after their loop", deferSums},
+      {"lower-movement", "Rearrange tiles by the cheapest means", lowerMovement},
+      {"plan-shared-memory", "Choose stages, staging and offsets", planSharedMemory},
+      {"synchronize", "Order the memory accesses of a replica's threads", synchronize},
+      {"map-work", "Map work items to CTAs and clusters", mapWork},
+      {"specialize-warps", "Give each end of the channels a role", specializeWarps},
+      {"pipeline-loops", "Overlap each iteration with the next", pipelineLoops},
+      {"issue-ahead", "Start the next product before waiting for the consumers", issueAhead},
+      {"split-masked-loops", "Drop masks where tiles are wholly visible", splitMaskedLoops},
+      {"alternate-warpgroups", "Have warpgroups pingpong on the tensor cores", alternateWarpgroups},
+      {"simplify-schedule", "Fold what scheduling exposed", simplify},
+      {"budget-registers", "Share the registers among the roles", budgetRegisters},
+      {"drop-pins", "Forget the pins, which have all been applied", dropPins},
+  };
+  return passes;
+}
+
+LogicalResult runPass(const KernelPass &pass, tile::KernelOp kernel) {
+  FailureOr<PassContext> context = contextOf(kernel);
+  if (failed(context) || failed(pass.run(kernel, *context)))
+    return failure();
+  if (failed(verify(kernel)))
+    return emitError(kernel.getLoc())
+           << "internal error: the pass '" << pass.name << "' left invalid IR";
+  return success();
+}
+
+bool addPasses(OpPassManager &manager, StringRef last) {
+  manager.addPass(std::make_unique<SplitBlocksPass>());
+  if (last == SplitBlocksPass().getArgument())
+    return true;
+  OpPassManager &eachKernel = manager.nest<tile::KernelOp>();
+  for (const KernelPass &pass : pipeline()) {
+    eachKernel.addPass(std::make_unique<PipelinePass>(pass));
+    if (pass.name == last)
+      return true;
+  }
+  return false;
+}
+
+void registerPasses() {
+  PassRegistration<SplitBlocksPass>();
+  for (const KernelPass &pass : pipeline())
+    registerPass([&] { return std::make_unique<PipelinePass>(pass); });
+}
+
+void registerPassDialects(DialectRegistry &registry) {
+  registry.insert<tile::TileDialect, sched::SchedDialect, cf::ControlFlowDialect>();
+  registerLayoutRules(registry);
+}
+
+} // namespace raddle

@@ -1,0 +1,229 @@
+// Rewrites comparisons of index tiles as half-planes: a static slope for each axis, against one
+// scalar. Each element then costs one 32-bit comparison, and a loop can be split where a mask
+// covers the whole tile.
+//
+//     cols(j) <= rows(i) + shift     →     sched.mask [-1, 1] le (i.start + shift - j.start)
+//
+// A condition that names the hidden elements is first turned round to name the visible ones.
+//
+//     where(a > b || c >= d, -inf, x)     →     where(a <= b && c < d, x, -inf)
+#include "compiler/analysis/linear_form.h"
+#include "compiler/analysis/ranges.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/scalar_builder.h"
+#include "dialects/sched/ops.h"
+
+#include "mlir/IR/Matchers.h"
+
+using namespace mlir;
+
+namespace raddle {
+namespace {
+
+constexpr int64_t largestProduct = int64_t{1} << 58;
+constexpr int64_t largestReach = int64_t{1} << 29;
+
+/// Moving terms across a comparison is sound only while no sum wraps. One term may be unbounded,
+/// such as a window's length: past 2⁶² it decides the comparison alone, so it is clamped there.
+bool preventWrapping(LinearForm &form, ScalarBuilder &scalars) {
+  Ranges ranges;
+  SmallVector<Value> unbounded;
+  for (auto [term, factor] : form.terms) {
+    int64_t limit = largestProduct / std::abs(factor);
+    if (!ranges.within(term, -limit, limit))
+      unbounded.push_back(term);
+  }
+  if (form.terms.size() > 8 || unbounded.size() > 1)
+    return false;
+  if (unbounded.empty())
+    return true;
+  int64_t factor = form.take(unbounded.front());
+  int64_t limit = (int64_t{1} << 62) / std::abs(factor);
+  form.terms[scalars.clamp(unbounded.front(), -limit, limit)] = factor;
+  return true;
+}
+
+/// `high - low`, saturated far beyond any mask's reach. Their halves tell whether it would wrap.
+Value saturatedDifference(ScalarBuilder &scalars, Value high, Value low) {
+  Value rough = scalars.sub(scalars.div(high, 2), scalars.div(low, 2));
+  Value isNear = scalars.equal(scalars.clamp(rough, -largestProduct, largestProduct), rough);
+  return scalars.clamp(scalars.select(isNear, scalars.sub(high, low), rough), -largestProduct,
+                       largestProduct);
+}
+
+/// The mask for `low + gap <= high`, or null.
+Value halfPlane(OpBuilder &builder, arith::CmpIOp origin, Value low, Value high, int64_t gap) {
+  std::optional<LinearForm> above = LinearForm::of(high), below = LinearForm::of(low);
+  std::optional<LinearForm> slack = above;
+  if (!slack || !below || !slack->add(*below, -1))
+    return {};
+  int64_t reach = 0;
+  for (auto [slope, extent] : llvm::zip(slack->slopes, tile::shapeOf(origin.getType()))) {
+    slope = -slope;
+    reach += std::abs(slope) * extent;
+  }
+  if (reach > largestReach)
+    return {};
+  ScalarBuilder scalars(builder, origin.getLoc());
+  if (!preventWrapping(*slack, scalars)) {
+    Value first = above->build(builder, origin.getLoc());
+    Value second = below->build(builder, origin.getLoc());
+    slack->terms.clear();
+    slack->terms[saturatedDifference(scalars, first, second)] = 1;
+    slack->constant = 0;
+  }
+  slack->constant -= gap;
+  return sched::MaskOp::create(builder, origin.getLoc(), origin.getType(), slack->slopes,
+                               slack->build(builder, origin.getLoc()));
+}
+
+/// Also takes apart a maximum or a minimum on either side, as in `abs(x) <= width`.
+Value halfPlanes(OpBuilder &builder, arith::CmpIOp origin, Value low, Value high, int64_t gap) {
+  if (Value mask = halfPlane(builder, origin, low, high, gap))
+    return mask;
+  for (bool isLow : {true, false}) {
+    Operation *extreme = (isLow ? low : high).getDefiningOp();
+    if (!isa_and_present<arith::MaxSIOp, arith::MinSIOp>(extreme))
+      continue;
+    auto masks = llvm::map_to_vector<2>(extreme->getOperands(), [&](Value operand) {
+      return halfPlane(builder, origin, isLow ? operand : low, isLow ? high : operand, gap);
+    });
+    if (!masks[0] || !masks[1])
+      continue;
+    if (isa<arith::MaxSIOp>(extreme) == isLow)
+      return arith::AndIOp::create(builder, origin.getLoc(), masks[0], masks[1]);
+    return arith::OrIOp::create(builder, origin.getLoc(), masks[0], masks[1]);
+  }
+  return {};
+}
+
+Value asMask(OpBuilder &builder, arith::CmpIOp op) {
+  using enum arith::CmpIPredicate;
+  switch (op.getPredicate()) {
+  case slt:
+  case sle:
+    return halfPlanes(builder, op, op.getLhs(), op.getRhs(), op.getPredicate() == slt);
+  case sgt:
+  case sge:
+    return halfPlanes(builder, op, op.getRhs(), op.getLhs(), op.getPredicate() == sgt);
+  default:
+    return {};
+  }
+}
+
+/// Widens a mask to the shape that it is broadcast to, so that masks that meet are siblings.
+void absorbBroadcasts(IRRewriter &rewriter, sched::MaskOp mask) {
+  for (Operation *user : llvm::make_early_inc_range(mask->getUsers())) {
+    if (!isa<tile::BroadcastOp>(user))
+      continue;
+    rewriter.setInsertionPoint(user);
+    rewriter.replaceOpWithNewOp<sched::MaskOp>(user, user->getResult(0).getType(),
+                                               mask.getCoefficients(), mask.getBound());
+  }
+}
+
+/// The operand of a logical not, or null.
+Value negatedIn(Value condition) {
+  auto flip = condition.getDefiningOp<arith::XOrIOp>();
+  return flip && matchPattern(flip.getRhs(), m_One()) ? flip.getLhs() : Value();
+}
+
+/// Negates tiles of booleans by De Morgan's laws, down to their comparisons.
+class Negator {
+public:
+  Value negate(Value condition) {
+    if (Value found = known.lookup(condition))
+      return found;
+    Value opposite = build(condition);
+    return known[condition] = opposite;
+  }
+
+private:
+  Value build(Value condition) {
+    if (Value operand = negatedIn(condition))
+      return operand;
+    ImplicitLocOpBuilder builder(condition.getLoc(), condition.getContext());
+    builder.setInsertionPointAfterValue(condition);
+    if (auto op = condition.getDefiningOp<arith::CmpIOp>())
+      return arith::CmpIOp::create(builder, arith::invertPredicate(op.getPredicate()), op.getLhs(),
+                                   op.getRhs());
+    if (auto op = condition.getDefiningOp<tile::BroadcastOp>())
+      return tile::BroadcastOp::create(builder, op.getType(), negate(op.getSource()));
+    Operation *op = condition.getDefiningOp();
+    if (isa_and_present<arith::AndIOp, arith::OrIOp>(op)) {
+      Value lhs = negate(op->getOperand(0)), rhs = negate(op->getOperand(1));
+      if (isa<arith::AndIOp>(op))
+        return arith::OrIOp::create(builder, lhs, rhs);
+      return arith::AndIOp::create(builder, lhs, rhs);
+    }
+    return arith::XOrIOp::create(
+        builder, condition,
+        arith::ConstantOp::create(builder, builder.getOneAttr(condition.getType())));
+  }
+
+  DenseMap<Value, Value> known;
+};
+
+/// Whether a comparison of integers is among the clauses of `condition`.
+bool comparesIntegers(Value condition) {
+  llvm::SetVector<Value> clauses;
+  clauses.insert(condition);
+  for (size_t i = 0; i < clauses.size(); ++i) {
+    Operation *op = clauses[i].getDefiningOp();
+    if (isa_and_present<arith::CmpIOp>(op))
+      return true;
+    if (isa_and_present<arith::AndIOp, arith::OrIOp, tile::BroadcastOp>(op))
+      clauses.insert_range(op->getOperands());
+  }
+  return false;
+}
+
+/// Whether `select` gives its filler where its mask holds.
+bool namesHidden(arith::SelectOp select) {
+  if (!comparesIntegers(select.getCondition()))
+    return false;
+  return matchPattern(select.getTrueValue(), m_NegInfFloat()) ||
+         (matchPattern(select.getTrueValue(), m_Constant()) &&
+          !matchPattern(select.getFalseValue(), m_Constant()));
+}
+
+void nameVisibleElements(tile::KernelOp kernel) {
+  SmallVector<Operation *> ops;
+  kernel.walk([&](Operation *op) {
+    if (isa<arith::XOrIOp, arith::SelectOp>(op) &&
+        isa<RankedTensorType>(op->getOperand(0).getType()) &&
+        getElementTypeOrSelf(op->getOperand(0)).isInteger(1))
+      ops.push_back(op);
+  });
+  Negator negator;
+  for (Operation *op : ops) {
+    if (Value operand = negatedIn(op->getResult(0)))
+      op->getResult(0).replaceAllUsesWith(negator.negate(operand));
+    else if (auto select = dyn_cast<arith::SelectOp>(op); select && namesHidden(select))
+      select->setOperands(
+          {negator.negate(select.getCondition()), select.getFalseValue(), select.getTrueValue()});
+  }
+}
+
+} // namespace
+
+LogicalResult formMasks(tile::KernelOp kernel, const PassContext &context) {
+  nameVisibleElements(kernel);
+  SmallVector<arith::CmpIOp> comparisons;
+  kernel.walk([&](arith::CmpIOp op) {
+    if (isa<RankedTensorType>(op.getType()) && getElementTypeOrSelf(op.getLhs()).isInteger(64))
+      comparisons.push_back(op);
+  });
+  IRRewriter rewriter(kernel);
+  for (arith::CmpIOp op : comparisons) {
+    rewriter.setInsertionPoint(op);
+    if (Value mask = asMask(rewriter, op)) {
+      rewriter.replaceOp(op, mask);
+      if (auto single = mask.getDefiningOp<sched::MaskOp>())
+        absorbBroadcasts(rewriter, single);
+    }
+  }
+  return simplify(kernel, context);
+}
+
+} // namespace raddle

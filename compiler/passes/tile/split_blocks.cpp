@@ -1,0 +1,66 @@
+// Makes each parallel block a kernel of its own, which the later passes schedule by itself. The
+// caller's pins are meant for the first block, and a later one keeps those that it can honour.
+//
+//     tile.kernel @k {                   tile.kernel @k { tile.parallel { a } }
+//       tile.parallel { a }        →     tile.kernel @k_2 { tile.parallel { b } }
+//       tile.parallel { b } }
+#include "compiler/passes/passes.h"
+#include "compiler/passes/pipeline.h"
+
+using namespace mlir;
+
+namespace raddle {
+namespace {
+
+/// Found by trial, since any pass may refuse a pin.
+bool canHonour(tile::KernelOp kernel, const Pins &pins) {
+  ScopedDiagnosticHandler silence(kernel.getContext(), [](Diagnostic &) {});
+  OwningOpRef<tile::KernelOp> copy = kernel.clone();
+  setPins(*copy, pins);
+  return succeeded(keepSourcePins(*copy)) && llvm::all_of(pipeline(), [&](const KernelPass &pass) {
+           return succeeded(runPass(pass, *copy));
+         });
+}
+
+void dropUnhonouredPins(tile::KernelOp kernel, size_t block) {
+  Pins kept;
+  for (const auto &pin : pinsOf(kernel)) {
+    kept.insert(pin);
+    if (canHonour(kernel, kept))
+      continue;
+    kept.erase(pin.first);
+    remark(kernel.getLoc(), pin.first + ".pin_dropped",
+           "block {block} can't follow the pin, and chooses for itself", block + 1);
+  }
+  setPins(kernel, kept);
+}
+
+LogicalResult split(tile::KernelOp whole) {
+  if (failed(contextOf(whole)))
+    return failure();
+  OpBuilder builder(whole);
+  size_t count = llvm::range_size(whole.getOps<tile::ParallelOp>());
+  for (size_t kept : llvm::seq(std::max<size_t>(count, 1))) {
+    auto kernel = cast<tile::KernelOp>(builder.clone(*whole));
+    for (auto [index, block] : llvm::enumerate(llvm::to_vector(kernel.getOps<tile::ParallelOp>())))
+      if (index != kept)
+        block.erase();
+    if (kept > 0) {
+      kernel.setSymName((whole.getSymName() + "_" + Twine(kept + 1)).str());
+      dropUnhonouredPins(kernel, kept);
+    }
+    if (failed(keepSourcePins(kernel)))
+      return failure();
+  }
+  whole.erase();
+  return success();
+}
+
+} // namespace
+
+LogicalResult splitBlocks(ModuleOp module) {
+  return success(llvm::all_of(llvm::to_vector(module.getOps<tile::KernelOp>()),
+                              [](tile::KernelOp kernel) { return succeeded(split(kernel)); }));
+}
+
+} // namespace raddle

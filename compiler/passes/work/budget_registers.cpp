@@ -1,0 +1,90 @@
+// Moves registers from the producer, which needs few, to the consumers. Refuses tiles that no
+// split comes near holding.
+//
+//     role producer ...            role producer ... registers 40
+//     role consumer ...      →     role consumer ... registers 232
+#include "compiler/analysis/queries.h"
+#include "compiler/model/resources.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/work/register_budget.h"
+
+using namespace mlir;
+
+namespace raddle {
+using namespace sched;
+namespace {
+
+LogicalResult checkFit(RoleOp role, int64_t need, int64_t budget, int64_t spillFactor) {
+  // An MMA's accumulator can't spill.
+  int64_t accumulator = 0;
+  RankedTensorType largest;
+  role.walk([&](Operation *op) {
+    for (Value result : op->getResults()) {
+      if (!isa<RankedTensorType, PendingType>(result.getType()))
+        continue;
+      if (!largest || tileOf(result).getNumElements() > largest.getNumElements())
+        largest = tileOf(result);
+      if (isa<MmaOp>(op))
+        accumulator = std::max(accumulator, layoutOf(result).valueCount());
+    }
+  });
+  if (accumulator <= budget && need <= spillFactor * budget)
+    return success();
+  return emitError(role.getLoc()) << "the tiles need " << need << " registers in each of "
+                                  << role.getReplicaThreads() << " threads, which have " << budget
+                                  << " for them. "
+                                  << shrinkAdvice(role->getParentOfType<tile::KernelOp>(),
+                                                  largest.getShape());
+}
+
+} // namespace
+
+LogicalResult budgetRegisters(tile::KernelOp kernel, const PassContext &context) {
+  const Target &target = context.target;
+  const Heuristics &tuned = target.heuristics;
+  RoleOp consumer = consumerOf(kernel), producer = roleOf(kernel, RoleKind::Producer);
+  RoleOp rescaler = roleOf(kernel, RoleKind::Rescaler);
+  int64_t count = consumer.getTotalWarpgroups();
+  int64_t need = peakRegisters(*consumer.getBody(), consumer.getReplicaThreads());
+  if (failed(checkFit(consumer, need, tileRegisters(target, count, producer != nullptr),
+                      tuned.spillFactor)))
+    return failure();
+  int64_t warpgroups = count + (rescaler ? 2 : 1), even = evenRegisters(target, warpgroups);
+  if (!producer || even == target.maxRegisters)
+    return success();
+
+  int64_t pool = even * warpgroups - (rescaler ? tuned.rescalerRegisters : 0);
+  auto leftBy = [&](int64_t kept) { return shareOf(target, pool - kept, count); };
+  bool movesElements =
+      llvm::any_of(collect<CopyOp>(producer), [](CopyOp copy) { return !copy.getTma(); });
+  bool issues = hasWorkFor(producer, RoleKind::Issuer);
+  int64_t kept = movesElements ? tuned.threadProducerRegisters : tuned.tmaProducerRegisters;
+  while (issues && kept < tuned.issuerRegisters &&
+         need + 2 * tuned.comfortableSlack <= leftBy(kept + 2 * target.registerStep))
+    kept += 2 * target.registerStep;
+  // A transposer or an issuer is in the main loop too, and spills sooner than the consumers do.
+  bool keepsPace = (issues || hasWorkFor(producer, RoleKind::Transposer)) && !context.leanProducer;
+  if (!movesElements && !keepsPace &&
+      (context.leanProducer || need + tuned.comfortableSlack > leftBy(kept)))
+    kept = target.minRegisters;
+  while (!keepsPace && kept > target.minRegisters && need + tuned.scalarRegisters > leftBy(kept))
+    kept -= target.registerStep;
+  int64_t given = llvm::alignDown(leftBy(kept), target.registerStep);
+  // `setmaxnreg` can only raise the consumers' count. Where the producer has none to spare, all
+  // keep what they start with.
+  if (given <= even)
+    return success();
+  kept = std::min(even, pool - given * count);
+
+  if (rescaler)
+    rescaler.setRegisters(tuned.rescalerRegisters);
+  producer.setRegisters(kept);
+  consumer.setRegisters(given);
+  remark(consumer.getLoc(), "registers.split",
+         "{producer} for the producer and {consumer} for each consumer thread, whose tiles take "
+         "{tiles}",
+         kept, given, need);
+  return success();
+}
+
+} // namespace raddle

@@ -1,0 +1,373 @@
+// Maps work items to CTAs. Each CTA loops over its work units and decodes the indices of each item.
+// A unit is one item, or, in a persistent grid whose trip counts grow along an index, a long item
+// with a short one, so that all units weigh the same. A CTA pair takes each unit together. Ranges
+// that only the device can count become loops around the work loop.
+//
+//     tile.parallel (%m, %n) in (%rows, %columns)      sched.grid %units cluster 2 persistent
+//                                                  →   sched.work_loop cta_id to %units
+//                                                              step cta_count {
+//                                                      ^bb0(%unit): %m, %n = ... %unit ...
+#include "compiler/analysis/queries.h"
+#include "compiler/analysis/ranges.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/scalar_builder.h"
+#include "compiler/passes/work/work_order.h"
+
+#include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+
+namespace raddle {
+using namespace sched;
+namespace {
+
+/// One past the most items that a grid can have, so that the launch refuses such a count.
+constexpr int64_t tooManyItems = int64_t{1} << 31;
+
+/// Computes `value` again at the builder's place, outside `level`; null if it varies in there.
+Value computeOutside(Value value, tile::ParallelOp level, OpBuilder &builder, IRMapping &mapping) {
+  if (!level.getRegion().isAncestor(value.getParentRegion()) || mapping.contains(value))
+    return mapping.lookupOrDefault(value);
+  Operation *op = value.getDefiningOp();
+  if (!op || !isPure(op) || op->getNumRegions() > 0 ||
+      !llvm::all_of(op->getOperands(), [&](Value operand) {
+        return computeOutside(operand, level, builder, mapping);
+      }))
+    return nullptr;
+  builder.clone(*op, mapping);
+  return mapping.lookup(value);
+}
+
+class WorkMapper {
+public:
+  WorkMapper(tile::ParallelOp work, WorkOrder order, bool persistent, const Heuristics &tuned)
+      : work(work), tuned(tuned), order(std::move(order)), persistent(persistent),
+        isCountedOnDevice(isInnerLevel(work)),
+        ctasPerItem(isPaired(work->getParentOfType<tile::KernelOp>()) ? 2 : 1),
+        rewriter(work->getParentOp()), scalars(rewriter, work.getLoc()) {}
+
+  void map() {
+    SmallVector<tile::ParallelOp> levels{work};
+    while (isInnerLevel(levels.front()))
+      levels.insert(levels.begin(), cast<tile::ParallelOp>(levels.front()->getParentOp()));
+    Operation *role = levels.front()->getParentOp();
+    rewriter.setInsertionPoint(role);
+    Box outermost = boxOf(levels.front());
+    // Where only the device can count the items, every CTA that fits the card looks for some.
+    Value units =
+        levels.size() == 1
+            ? scalars.mul(unitsOf(outermost.items), ctasPerItem)
+            : scalars.select(scalars.less(outermost.items, tooManyItems),
+                             scalars.mul(scalars.min(outermost.items, 1), tooManyItems - 1),
+                             tooManyItems);
+    GridOp::create(rewriter, work.getLoc(), units, order.cluster * ctasPerItem, persistent,
+                   /*uncounted=*/levels.size() > 1);
+    enableMulticast(role);
+
+    rewriter.setInsertionPoint(levels.front());
+    if (levels.size() == 1)
+      takeUnits(outermost, amongAll());
+    else
+      walkOutermost(levels, outermost);
+  }
+
+private:
+  /// The items of one level.
+  struct Box {
+    Value items;                ///< At most `tooManyItems`.
+    SmallVector<Value> extents; ///< How many lie along each axis; at least 1.
+  };
+
+  /// A CTA takes the units from `first` on, `takers` apart.
+  struct Dealing {
+    Value first, takers;
+  };
+
+  Box boxOf(tile::ParallelOp level) {
+    Box box{scalars.get(1)};
+    for (Value count : level.getCounts()) {
+      box.items =
+          scalars.min(scalars.mul(box.items, scalars.clamp(count, 0, tooManyItems)), tooManyItems);
+      box.extents.push_back(extentOf(count));
+    }
+    return box;
+  }
+
+  /// The launch refuses too many items where the host counts them. Here only the kernel can.
+  void checkCount(const Box &box, Location location) {
+    if (Ranges().greatest(box.items) < tooManyItems)
+      return;
+    cf::AssertOp::create(rewriter, location, scalars.less(box.items, tooManyItems),
+                         "a range has fewer than 2^31 work items");
+  }
+
+  Value extentOf(Value count) { return scalars.clamp(count, 1, tooManyItems - 1); }
+
+  bool unitsArePairs() const { return order.trend != 0 && persistent; }
+
+  Value unitsOf(Value items) {
+    if (!unitsArePairs())
+      return items;
+    return scalars.select(scalars.less(items, tooManyItems), scalars.ceilDiv(items, 2), items);
+  }
+
+  void inlineLevel(tile::ParallelOp level, ValueRange indices) {
+    rewriter.eraseOp(level.getBody()->getTerminator());
+    rewriter.inlineBlockBefore(level.getBody(), &*rewriter.getInsertionPoint(), indices);
+    rewriter.eraseOp(level);
+  }
+
+  /// Builds the work loop over a box, and returns this CTA's first unit in the next box. A CTA has
+  /// no unit in most boxes, so the count is checked and divided only where it has one.
+  Value takeUnits(const Box &box, Dealing dealing) {
+    extents = box.extents;
+    Value items = scalars.min(box.items, tooManyItems - 1);
+    Value units =
+        unitsArePairs() ? scalars.max(scalars.sub(items, scalars.div(items, 2)), 0) : items;
+    Value beyond = scalars.sub(dealing.first, units);
+    auto deal = [&] {
+      if (isCountedOnDevice)
+        checkCount(box, work.getLoc());
+      Value later = scalars.max(scalars.sub(-1, beyond), 0);
+      Value afterLast = scalars.mod(later, dealing.takers);
+      Value taken = scalars.add(scalars.div(later, dealing.takers), 1);
+      if (unitsArePairs()) {
+        Value unpaired = scalars.select(scalars.equal(afterLast, 0), scalars.mod(items, 2), 0);
+        taken = scalars.min(scalars.sub(scalars.mul(taken, 2), unpaired), items);
+      }
+      return SmallVector{taken, scalars.sub(scalars.sub(dealing.takers, 1), afterLast)};
+    };
+    ValueRange dealt = onlyIf(scalars.less(beyond, 0), deal, {scalars.get(0), beyond});
+    SmallVector<Value> indices =
+        decode(unitsArePairs() ? loopOverPairs(dealt[0], dealing)
+                               : enterLoop(dealing.first, items, dealing.takers));
+    if (order.trend != 0)
+      indices[order.axes[0]] = longestFirst(indices[order.axes[0]]);
+    inlineLevel(work, indices);
+    return dealt[1];
+  }
+
+  /// A branch around divisions, which take about as long as all the rest of the walk.
+  ValueRange onlyIf(Value condition, function_ref<SmallVector<Value>()> compute,
+                    ValueRange otherwise) {
+    OpBuilder::InsertionGuard guard(rewriter);
+    auto branch = scf::IfOp::create(rewriter, work.getLoc(), otherwise.getTypes(), condition,
+                                    /*withElseRegion=*/true);
+    rewriter.setInsertionPointToStart(branch.thenBlock());
+    scf::YieldOp::create(rewriter, work.getLoc(), compute());
+    rewriter.setInsertionPointToStart(branch.elseBlock());
+    scf::YieldOp::create(rewriter, work.getLoc(), otherwise);
+    return branch.getResults();
+  }
+
+  /// A limit on `count` that holds for all items of `outer`, or null. `fuel` bounds the search.
+  Value limitOf(Value count, tile::ParallelOp outer, int &fuel) {
+    if (--fuel < 0)
+      return nullptr;
+    IRMapping mapping;
+    if (Value same = computeOutside(count, outer, rewriter, mapping))
+      return same;
+    Operation *op = count.getDefiningOp();
+    auto limitOfOperand = [&](unsigned index) {
+      return limitOf(op->getOperand(index), outer, fuel);
+    };
+    if (isa_and_present<arith::MinSIOp>(op)) {
+      Value limit = limitOfOperand(0);
+      return limit ? limit : limitOfOperand(1);
+    }
+    if (isa_and_present<arith::SubIOp>(op) && Ranges().least(op->getOperand(1)) >= 0)
+      return limitOfOperand(0);
+    if (isa_and_present<arith::SelectOp>(op)) {
+      Value ifTrue = limitOfOperand(1), ifFalse = limitOfOperand(2);
+      return ifTrue && ifFalse ? scalars.max(ifTrue, ifFalse) : nullptr;
+    }
+    if (!isa_and_present<arith::AddIOp, tile::DivOp>(op))
+      return nullptr;
+    std::optional<int64_t> constant = getConstantIntValue(op->getOperand(1));
+    Value limit = constant > 0 ? limitOfOperand(0) : nullptr;
+    if (!limit)
+      return nullptr;
+    if (isa<tile::DivOp>(op))
+      return scalars.div(limit, *constant);
+    return scalars.add(scalars.min(limit, INT64_MAX - *constant), *constant);
+  }
+
+  /// Groups are large, so that uneven items even out. But where the inner counts have a limit
+  /// and the work is short, each group is just large enough for one outer item.
+  Value countGroups(ArrayRef<tile::ParallelOp> levels, Value items, Value clusters) {
+    Value large = scalars.div(items, tuned.itemsPerGroup), most = scalars.get(1);
+    for (tile::ParallelOp level : levels.drop_front()) {
+      for (Value count : level.getCounts()) {
+        int fuel = 32;
+        Value limit = limitOf(count, levels.front(), fuel);
+        if (!limit)
+          return large;
+        most = extentOf(scalars.mul(most, extentOf(limit)));
+      }
+    }
+    Value small = scalars.div(clusters, extentOf(scalars.ceilDiv(most, order.cluster)));
+    return scalars.select(scalars.less(scalars.mul(small, tuned.fewRounds), items), large,
+                          scalars.min(small, items));
+  }
+
+  /// Groups of clusters divide the outermost items among them, so that none has many to count.
+  void walkOutermost(ArrayRef<tile::ParallelOp> levels, const Box &box) {
+    auto [cta, ctas] = amongAll();
+    Value cluster = scalars.div(cta, order.cluster);
+    Value clusters = scalars.max(scalars.div(ctas, order.cluster), 1);
+    Value groups = scalars.clamp(countGroups(levels, box.items, clusters), 1, clusters);
+    auto divide = [&] {
+      Value group = scalars.mod(cluster, groups);
+      Value later = scalars.max(scalars.sub(scalars.sub(clusters, 1), group), 0);
+      return SmallVector{group, scalars.div(cluster, groups),
+                         scalars.add(scalars.div(later, groups), 1)};
+    };
+    ValueRange place = onlyIf(scalars.less(1, groups), divide, {scalars.get(0), cluster, clusters});
+    Value group = place[0], rank = place[1], size = place[2];
+    Dealing dealing{scalars.add(scalars.mul(rank, order.cluster), scalars.mod(cta, order.cluster)),
+                    extentOf(scalars.mul(size, order.cluster))};
+    walk(levels, box, {group, groups}, dealing);
+  }
+
+  /// Goes through the `outer` items of the first level. The units of all their boxes are dealt
+  /// round-robin as one sequence, so this returns this CTA's first unit in the next box.
+  Value walk(ArrayRef<tile::ParallelOp> levels, const Box &box, Dealing outer, Dealing dealing) {
+    auto loop =
+        scf::ForOp::create(rewriter, work.getLoc(), outer.first,
+                           scalars.min(box.items, tooManyItems - 1), outer.takers, dealing.first);
+    rewriter.setInsertionPointToStart(loop.getBody());
+    dealing.first = scalars.clamp(loop.getRegionIterArg(0), 0, tooManyItems - 1);
+    auto yield = scf::YieldOp::create(rewriter, work.getLoc(), dealing.first);
+    rewriter.setInsertionPoint(yield);
+    SmallVector<Value> indices(box.extents.size(), loop.getInductionVar());
+    if (indices.size() > 1)
+      split(loop.getInductionVar(), box.extents,
+            llvm::to_vector(llvm::reverse(llvm::seq<unsigned>(indices.size()))), indices);
+    inlineLevel(levels.front(), indices);
+
+    // What stands before the inner level computes its counts.
+    rewriter.setInsertionPoint(yield);
+    Box inner = boxOf(levels[1]);
+    if (levels.size() > 2) {
+      checkCount(inner, levels[1]->getLoc());
+      yield->setOperand(
+          0, walk(levels.drop_front(), inner, {scalars.get(0), scalars.get(1)}, dealing));
+      return loop.getResult(0);
+    }
+    yield->setOperand(0, takeUnits(inner, dealing));
+    return loop.getResult(0);
+  }
+
+  Dealing amongAll() {
+    Value cta = scalars.div(CtaIdOp::create(rewriter, work.getLoc()).getResult(), ctasPerItem);
+    Value ctas = CtaCountOp::create(rewriter, work.getLoc());
+    return {cta, ctasPerItem == 1 ? ctas : scalars.ceilDiv(ctas, ctasPerItem)};
+  }
+
+  /// Each returns the position of the current item, and leaves the insertion point in the loop.
+  Value enterLoop(Value begin, Value end, Value step) {
+    auto loop = WorkLoopOp::create(rewriter, work.getLoc(), begin, end, step);
+    rewriter.setInsertionPointToStart(loop.getBody());
+    rewriter.setInsertionPoint(NextItemOp::create(rewriter, work.getLoc()));
+    return loop.getBody()->getArgument(0);
+  }
+
+  Value loopOverPairs(Value taken, Dealing dealing) {
+    auto [cta, ctas] = dealing;
+    Value round = enterLoop(scalars.get(0), taken, scalars.get(1));
+    Value pair = scalars.add(cta, scalars.mul(scalars.div(round, 2), ctas));
+    return scalars.min(scalars.add(scalars.mul(pair, 2), scalars.mod(round, 2)), tooManyItems - 1);
+  }
+
+  /// A cluster's CTAs hold consecutive items, which differ only along the fastest axis if that
+  /// has a multiple of their number.
+  void enableMulticast(Operation *role) {
+    if (order.multicast.empty())
+      return;
+    Value aligned =
+        scalars.equal(scalars.mod(extentOf(work.getCounts()[order.axes[0]]), order.cluster), 0);
+    for (CopyOp copy : order.multicast) {
+      copy.setMulticast(true);
+      copy.getChannelOp().getMulticastMutable().assign(aligned);
+      copy.getChannelOp()->moveBefore(role);
+    }
+  }
+
+  SmallVector<Value> decode(Value position) {
+    SmallVector<Value> indices(extents.size());
+    ArrayRef<unsigned> axes = order.axes;
+    if (order.band > 1) {
+      Value fast = extents[axes[0]], slow = extents[axes[1]];
+      Value plane = scalars.min(scalars.mul(fast, slow), tooManyItems - 1);
+      Value band = scalars.min(scalars.mul(slow, order.band), tooManyItems - 1);
+      Value inPlane = axes.size() > 2 ? scalars.mod(position, plane) : position;
+      Value start = scalars.mul(scalars.div(inPlane, band), order.band);
+      Value width = scalars.clamp(scalars.sub(fast, start), 1, order.band);
+      Value inBand = scalars.mod(inPlane, band);
+      indices[axes[0]] = bounded(scalars.add(start, scalars.mod(inBand, width)), axes[0]);
+      indices[axes[1]] = bounded(scalars.div(inBand, width), axes[1]);
+      position = scalars.div(position, plane);
+      axes = axes.drop_front(2);
+    }
+    split(position, extents, axes, indices);
+    return indices;
+  }
+
+  /// Sets `indices` along `axes`, the fastest first, to the digits of `position`.
+  void split(Value position, ArrayRef<Value> lengths, ArrayRef<unsigned> axes,
+             MutableArrayRef<Value> indices) {
+    for (unsigned axis : axes) {
+      indices[axis] = scalars.mod(position, lengths[axis]);
+      position = scalars.div(position, lengths[axis]);
+    }
+  }
+
+  /// The clamp changes no value, but gives range analysis the index's bounds.
+  Value bounded(Value index, unsigned axis) { return scalars.clamp(index, 0, lastIndex(axis)); }
+
+  Value lastIndex(unsigned axis) { return scalars.sub(extents[axis], 1); }
+
+  /// For a persistent grid the order is longest, shortest, second longest, and so on.
+  Value longestFirst(Value position) {
+    Value rank = persistent ? scalars.div(position, 2) : position;
+    Value mirror = scalars.max(scalars.sub(lastIndex(order.axes[0]), rank), 0);
+    auto [longer, shorter] = order.trend > 0 ? std::pair(mirror, rank) : std::pair(rank, mirror);
+    if (!persistent)
+      return longer;
+    return scalars.select(scalars.equal(scalars.mod(position, 2), 0), longer, shorter);
+  }
+
+  tile::ParallelOp work;
+  const Heuristics &tuned;
+  WorkOrder order;
+  bool persistent, isCountedOnDevice;
+  int64_t ctasPerItem;
+  IRRewriter rewriter;
+  ScalarBuilder scalars;
+  SmallVector<Value> extents; ///< Of the innermost box.
+};
+
+} // namespace
+
+LogicalResult mapWork(tile::KernelOp kernel, const PassContext &context) {
+  tile::ParallelOp work = workOf(kernel);
+  FailureOr<WorkOrder> order = chooseWorkOrder(work, context);
+  if (failed(order))
+    return failure();
+  const Knob &knob = context.knobs.persistent;
+  bool persistent = isInnerLevel(work) || knob.pin.value_or(contains<ChannelOp>(kernel));
+  if (isInnerLevel(work))
+    remark(work.getLoc(), "persistent.counted",
+           "CTAs stay, count the items on the device, and take them round-robin");
+  else if (persistent)
+    remark(work.getLoc(), "persistent.on", "CTAs stay, so that loads run ahead across work items");
+  else
+    (void)reportMissed(knob, work.getLoc(),
+                       "no load runs ahead, and small CTAs balance themselves");
+  WorkMapper(work, *order, persistent, context.target.heuristics).map();
+  eraseDeadOps(kernel);
+  return success();
+}
+
+} // namespace raddle

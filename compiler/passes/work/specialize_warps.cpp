@@ -1,0 +1,236 @@
+// Splits the one sequential role by the ends of its channels. A producer warpgroup takes the
+// copies, the transposes and the issue of MMAs into TMEM, each with its own copy of the loops and
+// scalars that it needs. A rescaler takes its ops, and the consumers keep the rest. Replicas of the
+// consumers take the work units round-robin, and skip the slots of the others' units.
+//
+//     role consumer {                      role producer { for { acquire; copy; commit } }
+//       for { acquire; copy; commit   →    role consumer { for { wait; mma; release } }
+//             wait; mma; release }
+//     }
+#include "compiler/analysis/queries.h"
+#include "compiler/analysis/slice.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/scalar_builder.h"
+
+#include "mlir/IR/Iterators.h"
+
+using namespace mlir;
+
+namespace raddle {
+using namespace sched;
+namespace {
+
+void cloneSlice(ArrayRef<Operation *> roots, Block &from, OpBuilder &builder, IRMapping &mapping) {
+  Slice slice;
+  for (Operation *root : roots)
+    slice.add(root);
+  slice.clone(from, builder, mapping);
+}
+
+/// A channel with one slot can't load ahead, but the cache can.
+void prefetchWhileWaiting(RoleOp producer) {
+  for (CopyOp copy : collect<CopyOp>(producer)) {
+    OpBuilder builder(copy.getSlot().getDefiningOp());
+    if (copy.getTma() && !copy.getMulticast() && copy.getChannelOp().getStages() == 1)
+      PrefetchOp::create(builder, copy.getLoc(), copy.getWindow(), copy.getChannel(),
+                         copy.getIndex());
+  }
+}
+
+/// Gives each channel's ops to one of `warps`. If there are too few warps, the channels that are
+/// filled once for a work item share one. Behind a loop's channel, they would wait for the loop's
+/// end.
+SmallVector<SmallVector<Operation *>> dealByChannel(ArrayRef<Operation *> ops, size_t warps) {
+  llvm::SetVector<Operation *> channels, looped;
+  for (Operation *op : ops) {
+    channels.insert(channelOf(op));
+    if (op->getParentOfType<scf::ForOp>())
+      looped.insert(channelOf(op));
+  }
+  bool separates = warps > 1 && channels.size() > warps && looped.size() < channels.size();
+  size_t loopWarps = separates ? std::min(looped.size(), warps - 1) : 0, inLoop = 0, others = 0;
+  DenseMap<Operation *, size_t> warpOf;
+  for (Operation *channel : channels)
+    warpOf[channel] = separates && looped.contains(channel)
+                          ? inLoop++ % loopWarps
+                          : loopWarps + others++ % (warps - loopWarps);
+  SmallVector<SmallVector<Operation *>> byWarp(warps);
+  for (Operation *op : ops)
+    byWarp[warpOf[channelOf(op)]].push_back(op);
+  return byWarp;
+}
+
+class RoleSplitter {
+public:
+  explicit RoleSplitter(RoleOp consumer)
+      : consumer(consumer), builder(consumer),
+        rings(ringsOf(consumer->getParentOfType<tile::KernelOp>())) {
+    consumer.walk([&](Operation *op) {
+      if (std::optional<RoleKind> kind = roleKindOf(op); kind && kind != RoleKind::Consumer)
+        work[*kind].push_back(op);
+    });
+  }
+
+  void split() {
+    addProducer();
+    if (!work[RoleKind::Rescaler].empty())
+      addRescaler();
+    llvm::DenseSet<Operation *> moved;
+    for (const auto &[kind, ops] : work)
+      moved.insert_range(ops);
+    consumer.walk<WalkOrder::PostOrder, ReverseIterator>([&](Operation *op) {
+      if (moved.contains(op) || (op != consumer && isOpTriviallyDead(op)))
+        op->erase();
+    });
+  }
+
+private:
+  RoleOp addRole(RoleKind kind) {
+    builder.setInsertionPoint(consumer);
+    auto role = RoleOp::create(builder, consumer.getLoc(), kind, 1, 1, nullptr);
+    builder.createBlock(&role.getRegion());
+    return role;
+  }
+
+  void addWork(ArrayRef<Operation *> ops) {
+    IRMapping mapping;
+    cloneSlice(ops, *consumer.getBody(), builder, mapping);
+  }
+
+  void addWarpRange(RoleKind kind, ArrayRef<Operation *> ops, int64_t first, int64_t count,
+                    bool elected) {
+    if (ops.empty())
+      return;
+    auto range = WarpRangeOp::create(builder, consumer.getLoc(), kind, first, count, elected);
+    OpBuilder::InsertionGuard guard(builder);
+    builder.createBlock(&range.getRegion());
+    addWork(ops);
+  }
+
+  /// A TMA copy takes one thread, so each channel gets a warp of its own and never waits behind a
+  /// full one. Transposes take all those warps but one. If threads copy from global memory, all
+  /// warps work on every channel. The last warps are issuers, one for each ring.
+  void addProducer() {
+    RoleOp producer = addRole(RoleKind::Producer);
+    int64_t issuers = work[RoleKind::Issuer].empty() ? 0 : rings;
+    int64_t warps = warpgroupSize / warpSize - issuers;
+    if (llvm::all_of(collect<CopyOp>(consumer), [](CopyOp copy) { return copy.getTma(); })) {
+      for (auto [warp, ops] : llvm::enumerate(dealByChannel(
+               work[RoleKind::Loader], work[RoleKind::Transposer].empty() ? warps : 1)))
+        addWarpRange(RoleKind::Loader, ops, warp, 1, true);
+      addWarpRange(RoleKind::Transposer, work[RoleKind::Transposer], 1, warps - 1, false);
+    } else {
+      addWarpRange(RoleKind::Loader,
+                   llvm::to_vector(llvm::concat<Operation *>(work[RoleKind::Loader],
+                                                             work[RoleKind::Transposer])),
+                   0, warps, false);
+    }
+    addWarpRange(RoleKind::Issuer, work[RoleKind::Issuer], warps, issuers, true);
+    prefetchWhileWaiting(producer);
+  }
+
+  /// One warpgroup serves all rings. It repeats each rescaling, from its first wait to its commit.
+  void addRescaler() {
+    RoleOp rescaler = addRole(RoleKind::Rescaler);
+    addWork(work[RoleKind::Rescaler]);
+    for (RescaleOp rescale : rings > 1 ? collect<RescaleOp>(rescaler) : SmallVector<RescaleOp>()) {
+      Operation *first = rescale, *last = rescale;
+      while (first->getPrevNode() && channelOf(first->getPrevNode()) &&
+             !isa<CommitOp>(first->getPrevNode()))
+        first = first->getPrevNode();
+      while (!isa<CommitOp>(last))
+        last = last->getNextNode();
+      builder.setInsertionPoint(first);
+      Block &body = EachRingOp::create(builder, rescale.getLoc(), rings).getRegion().emplaceBlock();
+      body.getOperations().splice(body.end(), first->getBlock()->getOperations(),
+                                  first->getIterator(), std::next(last->getIterator()));
+    }
+  }
+
+  RoleOp consumer;
+  OpBuilder builder;
+  int64_t rings;
+  std::map<RoleKind, SmallVector<Operation *>> work;
+};
+
+/// A release by an issuer or by another CTA arrives asynchronously, and must not find this CTA
+/// gone. So the filler ends by acquiring every slot. A channel that only signals can do without:
+/// its last release comes before that of a sum, which is waited for.
+void awaitLastReleases(tile::KernelOp kernel) {
+  for (ChannelOp channel : kernel.getOps<ChannelOp>()) {
+    bool isSignal = channel.getBuffers().empty() && channel.getSlotColumns() == 0;
+    if (!channel.getMulticast() && (channel.getReader() != RoleKind::Issuer || isSignal))
+      continue;
+    Operation *filler = *llvm::find_if(channel->getUsers(), llvm::IsaPred<AcquireOp>);
+    while (!isa<WarpRangeOp, RoleOp>(filler))
+      filler = filler->getParentOp();
+    auto builder = OpBuilder::atBlockEnd(&filler->getRegion(0).front());
+    for (uint64_t stage = 0; stage < channel.getStages(); ++stage)
+      AcquireOp::create(builder, channel.getLoc(), channel);
+  }
+}
+
+/// Each replica waits on channels only between its pingpong barriers. That staggers the replicas.
+/// It also keeps one that has skipped ahead from mistaking an old phase of a slot for its own.
+void divideAmongReplicas(RoleOp role) {
+  AnyLoop units = *role.getOps<WorkLoopOp>().begin();
+  Location location = units.getLoc();
+  IRRewriter rewriter(units);
+  ScalarBuilder scalars(rewriter, location);
+  auto waits = llvm::to_vector_of<Operation *>(collect<WaitOp>(role));
+  Value replica = ReplicaOp::create(rewriter, location);
+
+  scf::IfOp branch;
+  AnyLoop loop =
+      units.createLike(rewriter, units->getOperands(), scalars.get(0), [&](ValueRange arguments) {
+        Value owner = arguments[1];
+        branch = scf::IfOp::create(rewriter, location, scalars.equal(owner, replica), true);
+        Value next = scalars.add(owner, 1);
+        return SmallVector{
+            scalars.select(scalars.equal(next, int64_t(role.getReplicas())), 0, next)};
+      });
+
+  IRMapping mapping;
+  mapping.map(units.getInductionVar(), loop.getInductionVar());
+  rewriter.setInsertionPointToStart(branch.elseBlock());
+  cloneSlice(waits, *units.getBody(), rewriter, mapping);
+  for (WaitOp wait : collect<WaitOp>(branch)) {
+    rewriter.setInsertionPoint(wait);
+    SkipOp::create(rewriter, wait.getLoc(), wait.getChannel());
+    wait.erase();
+  }
+
+  auto [first, last] = spanIn(*units.getBody(), waits);
+  rewriter.setInsertionPoint(first);
+  PingpongWaitOp::create(rewriter, location);
+  rewriter.setInsertionPointAfter(last);
+  PingpongArriveOp::create(rewriter, location);
+  rewriter.eraseOp(units.getBody()->getTerminator());
+  rewriter.inlineBlockBefore(units.getBody(), branch.thenYield(), loop.getInductionVar());
+  rewriter.eraseOp(units);
+}
+
+} // namespace
+
+LogicalResult specializeWarps(tile::KernelOp kernel, const PassContext &context) {
+  const Knob &knob = context.knobs.specialize;
+  RoleOp consumer = consumerOf(kernel);
+  if (knob.isPinnedOff() && hasWorkFor(kernel, RoleKind::Issuer))
+    return emitError(knob.location.value_or(consumer.getLoc()))
+           << "'" << knob.text() << "' can't be honoured: on " << context.target.name
+           << ", MMAs are issued by a role of their own. Remove the pin";
+  if (knob.isPinnedOff() || !contains<ChannelOp>(kernel)) {
+    consumer.setReplicas(1);
+    return reportMissed(knob, consumer.getLoc(),
+                        "no load goes to the tensor cores through a channel");
+  }
+  remark(consumer.getLoc(), "specialize.on", "a producer warpgroup loads ahead of the consumers");
+  RoleSplitter(consumer).split();
+  awaitLastReleases(kernel);
+  if (consumer.getReplicas() > 1)
+    divideAmongReplicas(consumer);
+  eraseDeadOps(kernel);
+  return success();
+}
+
+} // namespace raddle

@@ -1,0 +1,28 @@
+// The order in which CTAs take work items.
+#pragma once
+
+#include "compiler/passes/context.h"
+#include "dialects/sched/ops.h"
+
+namespace raddle {
+
+/// Axes are positions among a parallel block's indices.
+struct WorkOrder {
+  llvm::SmallVector<unsigned> axes; ///< The fastest first.
+
+  /// Where above 1, the fastest axis is cut into bands this wide, and the second runs through a
+  /// band before the next begins. The items in flight then cover a square rather than a strip.
+  int64_t band = 1;
+
+  /// Where set, items grow longer (+1) or shorter (−1) along the fastest axis.
+  int trend = 0;
+
+  /// Neighbours along the fastest axis form clusters of this size, and share `multicast` copies.
+  int64_t cluster = 1;
+  llvm::SmallVector<sched::CopyOp> multicast;
+};
+
+/// Puts items that load the same tiles side by side, so that they meet in the cache or a cluster.
+mlir::FailureOr<WorkOrder> chooseWorkOrder(tile::ParallelOp work, const PassContext &context);
+
+} // namespace raddle

@@ -1,0 +1,3 @@
+raddle_mlir_library(raddle_search PRECOMPILED raddle_pass_headers
+  SOURCES alternatives.cpp tuner.cpp workbench.cpp workload.cpp
+  LINK raddle_elements raddle_explain raddle_jit_core)

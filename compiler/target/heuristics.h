@@ -1,0 +1,55 @@
+// The thresholds that passes decide by. They were measured on Hopper, and a target may change any.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+namespace raddle {
+
+struct Heuristics {
+  // Consumer warpgroups.
+  int64_t mostMmaConsumers = 4;
+  /// For a kernel with MMAs. If unset, the count follows from the tiles.
+  std::optional<int64_t> mmaConsumers;
+  /// For a kernel without. Few registers let several CTAs share an SM and hide memory latency.
+  int64_t streamingRegisters = 48;
+
+  // Registers of one thread.
+  int64_t scalarRegisters = 16;         ///< What a consumer spends on addresses and counters.
+  int64_t tmaProducerRegisters = 40;    ///< Enough not to spill while starting TMA copies.
+  int64_t threadProducerRegisters = 56; ///< Likewise, while copying elements.
+  int64_t rescalerRegisters = 56;       ///< It holds a piece of a row.
+  int64_t issuerRegisters = 120;        ///< It keeps a cursor in every channel.
+  int64_t comfortableSlack = 40;        ///< With this many to spare, a consumer needs no more.
+  int64_t spillFactor = 3;              ///< Tiles may spill up to this multiple of the budget.
+  int toleratedSpillBytes = 16;         ///< Spilling these costs less than giving up overlap.
+
+  // Products.
+  /// Operands are swapped in a kernel whose products would all be padded by this factor.
+  std::optional<int64_t> thinPadding = 4;
+  int64_t swapGain = 2;       ///< One product is swapped if that cuts its padded area this much.
+  int64_t narrowestHalf = 64; ///< With fewer columns, an MMA waits for its left operand.
+  int64_t harmlessAccumulator = 64; ///< A product of no more registers is never split.
+
+  // Shared memory.
+  int64_t usefulStages = 8;
+  /// Bytes that are reused need a barrier between their uses. Up to `spareBytes` more are spent to
+  /// avoid that, as long as the channels keep `enoughStages`.
+  int64_t spareBytes = 8 << 10, enoughStages = 4;
+  /// A load of more values for each thread goes through a channel. Started an iteration early, it
+  /// would hold its registers twice.
+  int64_t mostValuesInFlight = 8;
+
+  // The order of instructions.
+  int64_t substantialCycles = 32; ///< Less arithmetic is not worth holding in place.
+  int64_t smallLoadValues = 16;   ///< A load from shared memory of no more may start early.
+  int64_t negligibleShare = 8;    ///< Arithmetic under 1/8 of the MMAs' time needs no pingpong.
+  size_t leastRepeats = 8; ///< A vote on repeated values pays once each serves this many elements.
+
+  // The order of work.
+  int64_t clusterSize = 2;
+  int64_t itemsPerGroup = 128; ///< Counting this many outer items takes tens of microseconds.
+  int64_t fewRounds = 2;       ///< Work of no more rounds gains little from being dealt evenly.
+};
+
+} // namespace raddle
