@@ -1,13 +1,14 @@
 # raddle_add_kernel(<target> SOURCE <file.tile>
 #                   [KERNEL <name>] [NAME <function>] [PARAMETERS <NAME=VALUE>...]
-#                   [SCHEDULE <KNOB=VALUE>...] [TARGETS <sm_90a>...] [NO_FALLBACK])
+#                   [IMPORTS <file.tile>...] [SCHEDULE <KNOB=VALUE>...]
+#                   [TARGETS <sm_90a>...] [NO_FALLBACK])
 #
 # Compiles a kernel at build time into a static library, whose header <function>.h declares one C
 # function. That is named like the target unless NAME is given. The library needs only
 # raddle::runtime, and is rebuilt when the source, an import or the compiler changes.
 function(raddle_add_kernel target)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "NO_FALLBACK" "SOURCE;KERNEL;NAME"
-                        "PARAMETERS;SCHEDULE;TARGETS")
+                        "PARAMETERS;IMPORTS;SCHEDULE;TARGETS")
   if(DEFINED ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "raddle_add_kernel(${target}) doesn't take '${ARG_UNPARSED_ARGUMENTS}'")
   endif()
@@ -23,6 +24,12 @@ function(raddle_add_kernel target)
   list(TRANSFORM ARG_SCHEDULE PREPEND -S)
   list(TRANSFORM ARG_TARGETS PREPEND --target=)
   set(flags ${ARG_PARAMETERS} ${ARG_SCHEDULE} ${ARG_TARGETS})
+  set(sources "${ARG_SOURCE}")
+  foreach(import IN LISTS ARG_IMPORTS)
+    cmake_path(ABSOLUTE_PATH import NORMALIZE)
+    list(APPEND flags "--import=${import}")
+    list(APPEND sources "${import}")
+  endforeach()
   if(DEFINED ARG_KERNEL)
     list(APPEND flags -k ${ARG_KERNEL})
   endif()
@@ -37,7 +44,7 @@ function(raddle_add_kernel target)
     COMMAND ${CMAKE_COMMAND} -E make_directory "${folder}"
     COMMAND raddle::compiler compile "${ARG_SOURCE}" ${flags} --emit c --name "${ARG_NAME}"
             -o "${base}" --depfile "${base}.d" --ignore-cache
-    DEPENDS "${ARG_SOURCE}" raddle::compiler raddle::jit
+    DEPENDS ${sources} raddle::compiler raddle::jit
     DEPFILE "${base}.d"
     COMMENT "Compiling the kernel ${ARG_NAME}"
     VERBATIM)

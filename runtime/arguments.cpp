@@ -65,6 +65,10 @@ void readTensor(const Signature &signature, const Argument &declared, const radd
   if (value.kind != RADDLE_VALUE_TENSOR)
     refuse(signature, "argument '{}' is a number, but must be a tensor ({})", declared.name,
            describe(declared));
+  if (declared.presence == Presence::Absent)
+    refuse(signature,
+           "argument '{}' is a tensor, but the kernel was compiled without it; leave it out",
+           declared.name);
   const raddle_tensor &given = value.tensor;
   auto wanted = static_cast<raddle_type>(declared.type);
   if (given.type != wanted && !(given.type == RADDLE_F32 && wanted == RADDLE_TF32))
@@ -135,7 +139,8 @@ void readValue(const Signature &signature, const Argument &declared, const raddl
 template <typename Visit>
 void forEachAxis(const Signature &signature, const Bindings &bindings, Visit visit) {
   for (size_t position = 0; position < bindings.arguments.size(); ++position)
-    if (const auto *tensor = std::get_if<Tensor>(&bindings.arguments[position]))
+    if (const auto *tensor = std::get_if<Tensor>(&bindings.arguments[position]);
+        tensor && !tensor->isAbsent)
       for (int32_t axis = 0; axis < tensor->rank; ++axis)
         visit(position, axis, signature.arguments[position].shape[axis], tensor->shape[axis]);
 }
@@ -232,22 +237,6 @@ void checkExtents(const Signature &signature, const Bindings &bindings) {
               });
 }
 
-void checkRequirements(const Signature &signature, const Bindings &bindings) {
-  for (const Requirement &requirement : signature.requirements) {
-    Evaluator evaluator(bindings);
-    if (evaluator.integer(requirement.condition) != 0 && !evaluator.dividedByZero())
-      continue;
-    std::string values = explain(signature, bindings, requirement.condition);
-    // A requirement that the compiler adds starts with a quoted name, and is a phrase.
-    std::string subject = requirement.text.starts_with('\'')
-                              ? "the need for " + requirement.text
-                              : "'requires " + requirement.text + "'";
-    refuse(signature, "{} ({}) {}{}; pass arguments that meet it", subject, requirement.location,
-           evaluator.dividedByZero() ? "divides by zero" : "doesn't hold",
-           values.empty() ? "" : " with " + values);
-  }
-}
-
 void checkAddress(const Signature &signature, const Tensor &tensor) {
   if (tensor.empty())
     return;
@@ -276,6 +265,25 @@ void bindKnown(const Signature &signature, std::span<const raddle_value> values,
   // Plain names go first, so that a mismatch is blamed on the derived extent.
   if (findPlainDimensions(signature, bindings))
     return;
+  findDerivedDimensions(signature, bindings);
+  checkExtents(signature, bindings);
+}
+
+/// Binds an empty tensor. A dimension that the given tensors don't settle becomes 0.
+void leaveOut(const Signature &signature, size_t position, Bindings &bindings) {
+  const Argument &declared = signature.arguments[position];
+  if (declared.presence == Presence::Required)
+    refuse(signature, "argument '{}' has no value", declared.name);
+  bindings.arguments[position] = Tensor{.name = declared.name,
+                                        .type = declared.type,
+                                        .rank = static_cast<int32_t>(declared.shape.size()),
+                                        .isAbsent = true};
+  std::vector<Expr> leaves;
+  for (const Expr &extent : declared.shape)
+    collectInputs(extent, leaves);
+  for (const Expr &leaf : leaves)
+    if (leaf.op == Op::Dimension && !bindings.settles(leaf))
+      bindings.dimensions[leaf.integer] = 0;
   findDerivedDimensions(signature, bindings);
   checkExtents(signature, bindings);
 }
@@ -315,6 +323,34 @@ int64_t declaredExtent(const Signature &signature, const Bindings &bindings, siz
   return extent;
 }
 
+std::vector<uint32_t> absentOf(const Bindings &bindings) {
+  std::vector<uint32_t> positions;
+  for (uint32_t i = 0; i < bindings.arguments.size(); ++i)
+    if (const auto *tensor = std::get_if<Tensor>(&bindings.arguments[i]);
+        tensor && tensor->isAbsent)
+      positions.push_back(i);
+  return positions;
+}
+
+void checkRequirements(const Signature &signature, const Bindings &bindings) {
+  std::vector<uint32_t> absent = absentOf(bindings);
+  for (const Requirement &requirement : signature.requirements) {
+    if (requirement.absent != absent)
+      continue;
+    Evaluator evaluator(bindings);
+    if (evaluator.integer(requirement.condition) != 0 && !evaluator.dividedByZero())
+      continue;
+    std::string values = explain(signature, bindings, requirement.condition);
+    // A requirement that the compiler adds starts with a quoted name, and is a phrase.
+    std::string subject = requirement.text.starts_with('\'')
+                              ? "the need for " + requirement.text
+                              : "'requires " + requirement.text + "'";
+    refuse(signature, "{} ({}) {}{}; pass arguments that meet it", subject, requirement.location,
+           evaluator.dividedByZero() ? "divides by zero" : "doesn't hold",
+           values.empty() ? "" : " with " + values);
+  }
+}
+
 void checkCount(const Signature &signature, size_t arguments) {
   if (arguments != signature.arguments.size())
     refuse(signature, "got {} arguments, but takes {}: {}", arguments, signature.arguments.size(),
@@ -332,7 +368,7 @@ void bindAll(const Signature &signature, std::span<const raddle_value> values, B
   bindKnown(signature, values, {}, bindings);
   for (size_t i = 0; i < values.size(); ++i)
     if (values[i].kind == RADDLE_VALUE_NONE)
-      refuse(signature, "argument '{}' has no value", signature.arguments[i].name);
+      leaveOut(signature, i, bindings);
   checkSettled(signature, bindings);
   checkRequirements(signature, bindings);
 }

@@ -16,10 +16,16 @@ void checkCount(const Signature &signature, size_t arguments);
 Bindings bindSome(const Signature &signature, std::span<const raddle_value> values,
                   std::span<const int64_t> given);
 
-/// Checks that, that no argument is missing, and the kernel's requirements.
+/// Checks that, that only optional tensors are missing, and the kernel's requirements.
 Bindings bindAll(const Signature &signature, std::span<const raddle_value> values);
 /// The same, into the memory of earlier bindings.
 void bindAll(const Signature &signature, std::span<const raddle_value> values, Bindings &bindings);
+
+/// The positions of the optional tensors that were left out.
+std::vector<uint32_t> absentOf(const Bindings &bindings);
+
+/// Checks those that apply with these tensors left out.
+void checkRequirements(const Signature &signature, const Bindings &bindings);
 
 /// Checks the tensors' addresses, and that nothing written overlaps anything.
 void checkMemory(const Signature &signature, const Bindings &bindings,

@@ -25,6 +25,8 @@ static_assert(RADDLE_BOOL == int(ElementType::Bool) && RADDLE_I32 == int(Element
               RADDLE_E8M0 == int(ElementType::E8M0));
 static_assert(RADDLE_IN == int(Access::In) && RADDLE_OUT == int(Access::Out) &&
               RADDLE_INOUT == int(Access::InOut));
+static_assert(RADDLE_REQUIRED == int(Presence::Required) &&
+              RADDLE_OPTIONAL == int(Presence::Optional) && RADDLE_ABSENT == int(Presence::Absent));
 
 namespace {
 
@@ -235,7 +237,9 @@ raddle_status raddle_kernel_describe(const raddle_kernel *kernel, raddle_bytes *
     const Signature &signature = unwrap(kernel).signature;
     std::string lines = "kernel " + kernel->signature + "\n";
     for (const Requirement &requirement : signature.requirements)
-      lines += "  requires " + requirement.text + "\n";
+      if (std::string line = "  requires " + requirement.text + "\n";
+          lines.find(line) == std::string::npos)
+        lines += line; // Each choice of optional tensors has its own copy.
     lines += fmt::format("compiled for {} by {}\n", fmt::join(unwrap(kernel).targets(), ", "),
                          unwrap(kernel).origin());
     for (const auto &variant : unwrap(kernel).variants())

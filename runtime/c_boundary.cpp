@@ -13,7 +13,8 @@ raddle_kernel::raddle_kernel(std::unique_ptr<Kernel> owned)
       shape.push_back(extent.c_str());
     arguments.push_back({argument.name.c_str(), static_cast<raddle_type>(argument.type),
                          argument.isTensor, static_cast<raddle_access>(argument.access),
-                         static_cast<int32_t>(shape.size()), shape.data()});
+                         static_cast<int32_t>(shape.size()), shape.data(),
+                         static_cast<raddle_presence>(argument.presence)});
   }
 }
 

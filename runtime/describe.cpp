@@ -94,7 +94,7 @@ void print(std::string &out, const Expr &expr, const Signature &signature, int o
 
 std::string describeClass(TensorClass assumed) {
   if (assumed.unitAxis < 0)
-    return "any strides";
+    return assumed.isAbsent ? "left out" : "any strides";
   std::string text = fmt::format("stride 1 on axis {}", assumed.unitAxis);
   if (assumed.alignment == Alignment::Rows)
     return text + "; base and other strides in multiples of 16 bytes";
@@ -181,6 +181,8 @@ std::string describe(const Argument &argument) {
   std::string text = fmt::format("{}{}: {}", access, argument.name, nameOf(argument.type));
   if (argument.isTensor)
     text += fmt::format("[{}]", fmt::join(argument.shapeText, ", "));
+  if (argument.presence != Presence::Required)
+    text += argument.presence == Presence::Optional ? " = None" : " (left out)";
   return text;
 }
 

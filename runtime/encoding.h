@@ -22,11 +22,11 @@ static_assert(std::endian::native == std::endian::little);
 // Each record lists its fields once, for the Encoder and the Decoder alike. Only ever append.
 void fields(auto &io, Expr &x) { io(x.op, x.integer, x.axis, x.real, x.operands); }
 void fields(auto &io, Argument &x) {
-  io(x.name, x.type, x.isTensor, x.access, x.shape, x.shapeText);
+  io(x.name, x.type, x.isTensor, x.access, x.shape, x.shapeText, x.presence);
 }
-void fields(auto &io, Requirement &x) { io(x.condition, x.text, x.location); }
+void fields(auto &io, Requirement &x) { io(x.condition, x.text, x.location, x.absent); }
 void fields(auto &io, Signature &x) { io(x.name, x.dimensions, x.arguments, x.requirements); }
-void fields(auto &io, TensorClass &x) { io(x.unitAxis, x.alignment); }
+void fields(auto &io, TensorClass &x) { io(x.unitAxis, x.alignment, x.isAbsent); }
 void fields(auto &io, PointerParameter &x) { io(x.argument); }
 void fields(auto &io, ValueParameter &x) { io(x.value, x.bytes); }
 void fields(auto &io, TensorMapParameter &x) { io(x.argument, x.axes, x.box, x.swizzleBytes); }

@@ -30,6 +30,11 @@ const Tensor *firstRefused(const Variant &variant, const Bindings &bindings) {
   return nullptr;
 }
 
+bool fitsPresence(const Variant &variant, const Bindings &bindings) {
+  return std::ranges::equal(variant.guard, classify(bindings), {}, &TensorClass::isAbsent,
+                            &TensorClass::isAbsent);
+}
+
 class ArtifactKernel final : public Kernel {
 public:
   explicit ArtifactKernel(Artifact artifact)
@@ -52,7 +57,8 @@ private:
       const Tensor *refused = bindings ? firstRefused(*variant, *bindings) : nullptr;
       if (!refused)
         return variant;
-      misfit = refused->name;
+      if (fitsPresence(*variant, *bindings))
+        misfit = refused->name;
     }
     throw Error(RADDLE_INVALID_ARGUMENT,
                 fmt::format("{}: the artifact has no code for the strides and alignment of "
@@ -141,7 +147,7 @@ void Kernel::launch(const std::shared_ptr<Device> &device, std::span<const raddl
   Bindings &bindings = lease.launch().bindings;
   ResolvedPlan &plan = *lease.launch().plan;
   for (size_t i = 0; i < values.size(); ++i)
-    if (auto *tensor = std::get_if<Tensor>(&bindings.arguments[i]))
+    if (auto *tensor = std::get_if<Tensor>(&bindings.arguments[i]); tensor && !tensor->isAbsent)
       tensor->data = static_cast<std::byte *>(values[i].tensor.data);
 
   options.workspace_bytes = checkWorkspace(plan, options);

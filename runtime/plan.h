@@ -26,6 +26,7 @@ enum class Alignment : uint8_t {
 struct TensorClass {
   int32_t unitAxis = -1; ///< An axis whose stride is 1 (or whose extent is at most 1), or -1.
   Alignment alignment = Alignment::Element;
+  bool isAbsent = false; ///< The code is for launches that leave this optional tensor out.
 
   bool operator==(const TensorClass &) const = default;
 };

@@ -27,6 +27,12 @@ enum class ElementType : uint8_t {
 
 enum class Access : uint8_t { In, Out, InOut };
 
+enum class Presence : uint8_t {
+  Required,
+  Optional, ///< A launch may leave this tensor out.
+  Absent,   ///< The kernel was compiled without it.
+};
+
 struct Argument {
   std::string name;
   ElementType type = ElementType::F32;
@@ -34,6 +40,7 @@ struct Argument {
   Access access = Access::In;
   std::vector<Expr> shape;
   std::vector<std::string> shapeText; ///< Each extent as the author wrote it.
+  Presence presence = Presence::Required;
 
   bool operator==(const Argument &) const = default;
 };
@@ -42,6 +49,8 @@ struct Requirement {
   Expr condition;
   std::string text;     ///< As the author wrote it.
   std::string location; ///< file:line:column.
+  /// It applies to the launches that leave out exactly the arguments at these positions.
+  std::vector<uint32_t> absent;
 
   bool operator==(const Requirement &) const = default;
 };

@@ -49,6 +49,8 @@ ByteRange Tensor::hull() const {
 }
 
 TensorClass classify(const Tensor &tensor) {
+  if (tensor.isAbsent)
+    return {.isAbsent = true};
   int32_t last = tensor.rank - 1;
   for (int32_t axis = last; axis >= 0; --axis)
     if (axis == last ? isUnitAxis(tensor, axis) : tensor.strides[axis] == 1)
@@ -57,8 +59,8 @@ TensorClass classify(const Tensor &tensor) {
 }
 
 bool admits(TensorClass assumed, const Tensor &tensor) {
-  if (assumed.unitAxis < 0)
-    return true;
+  if (assumed.unitAxis < 0 || tensor.isAbsent)
+    return assumed.isAbsent == tensor.isAbsent;
   return isUnitAxis(tensor, assumed.unitAxis) &&
          alignmentAlong(tensor, assumed.unitAxis) >= assumed.alignment;
 }

@@ -75,6 +75,7 @@ struct Tensor {
   int32_t rank = 0;
   std::array<int64_t, maxRank> shape{};
   std::array<int64_t, maxRank> strides{}; ///< In elements; 0 where the extent is 1.
+  bool isAbsent = false;                  ///< An optional tensor that was left out. It is empty.
 
   bool empty() const {
     for (int32_t axis = 0; axis < rank; ++axis)

@@ -65,6 +65,7 @@ struct Verifier {
 
   void check(const Argument &declared) const {
     expect(byteWidth(declared.type) != 0 && declared.access <= Access::InOut &&
+               declared.presence <= (declared.isTensor ? Presence::Absent : Presence::Required) &&
                declared.shape.size() <= (declared.isTensor ? maxRank : 0) &&
                declared.shape.size() == declared.shapeText.size(),
            "argument");
@@ -113,7 +114,7 @@ struct Verifier {
       check(tensor);
     expect(variant.guard.size() == signature.arguments.size(), "guard");
     for (size_t i = 0; i < variant.guard.size(); ++i)
-      expect(variant.guard[i] == TensorClass{} ||
+      expect(variant.guard[i] == TensorClass{.isAbsent = variant.guard[i].isAbsent} ||
                  (indexes(variant.guard[i].unitAxis, signature.arguments[i].shape) &&
                   variant.guard[i].alignment <= Alignment::Vectors),
              "guard");

@@ -7,7 +7,7 @@
 #include "compiler/codegen/llvm_backend.h"
 #include "compiler/codegen/pipeline.h"
 #include "compiler/frontend/host_expr.h"
-#include "compiler/frontend/size_limits.h"
+#include "compiler/frontend/verify/size_limits.h"
 #include "compiler/targets/registry.h"
 #include "dialects/sched/ops.h"
 

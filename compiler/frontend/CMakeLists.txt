@@ -1,5 +1,9 @@
 raddle_mlir_library(raddle_frontend
-  SOURCES arithmetic.cpp blocks.cpp builtins.cpp diagnostics.cpp dialect_text.cpp expressions.cpp
-          folding.cpp frontend.cpp host_expr.cpp indexing.cpp item.cpp kernel.cpp lexer.cpp
-          literals.cpp normalize.cpp parser.cpp size_limits.cpp source.cpp statements.cpp subset.cpp
+  SOURCES diagnostics.cpp frontend.cpp host_expr.cpp
+          syntax/ast.cpp syntax/lexer.cpp syntax/parser.cpp syntax/program.cpp syntax/source.cpp
+          irgen/arithmetic.cpp irgen/builtins.cpp irgen/calls.cpp irgen/expressions.cpp
+          irgen/folding.cpp irgen/indexing.cpp irgen/item.cpp irgen/kernel.cpp irgen/literals.cpp
+          irgen/names.cpp irgen/parameters.cpp irgen/statements.cpp
+          verify/blocks.cpp verify/dialect_text.cpp verify/normalize.cpp verify/size_limits.cpp
+          verify/subset.cpp
   LINK raddle_tile MLIRParser)

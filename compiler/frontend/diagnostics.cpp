@@ -1,6 +1,6 @@
 #include "compiler/frontend/diagnostics.h"
 
-#include "compiler/frontend/source.h"
+#include "compiler/frontend/syntax/source.h"
 
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"

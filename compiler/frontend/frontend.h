@@ -1,6 +1,8 @@
 // From source text to one verified kernel in the tile dialect.
 #pragma once
 
+#include "runtime/signature.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/OwningOpRef.h"
 
@@ -15,14 +17,19 @@ struct Source {
   std::string path;
   /// The tile language, or the tile dialect's MLIR text.
   std::string text;
+
+  bool operator==(const Source &) const = default;
 };
 
 struct Options {
   std::string kernel; ///< Needless where the source has one kernel.
-  /// Values for compile-time parameters, written as in source: {"T", "f16"}.
+  /// Values for compile-time parameters, written as in source: {"T", "f16"}. The name of an
+  /// optional tensor takes "None" or "required".
   std::map<std::string, std::string> parameters;
   /// Files that were read before, which stand in for those at their paths.
   llvm::ArrayRef<Source> imports;
+  /// What the caller imports beside the source. One with no text is read from its path.
+  llvm::ArrayRef<Source> added;
 };
 
 /// A compile-time parameter. Its texts are fit for `Options::parameters`.
@@ -35,7 +42,8 @@ struct Parameter {
 struct ParsedKernel {
   mlir::OwningOpRef<mlir::ModuleOp> module; ///< Holds one `tile.kernel`.
   std::vector<Parameter> parameters;
-  std::vector<Source> imports; ///< Every file that the source imports, directly or not.
+  std::vector<Source> imports;              ///< All that is imported or added, directly or not.
+  std::vector<runtime::Presence> presences; ///< Of each argument; empty for the dialect's text.
 };
 
 /// Reads a file, refusing one past the limit on source size. Fails with a diagnostic.

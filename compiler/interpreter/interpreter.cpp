@@ -159,7 +159,7 @@ private:
             initial = slots(loop.getInitArgs()), carried = slots(loop.getRegionIterArgs()),
             yielded = slots(loop.getYieldedValues()), results = slots(loop.getResults()),
             body = compile(*loop.getBody())] {
-      // Values pass through the results, so that carried ones may trade places.
+      // Yielded values are copied to the results first, so that `a, b = b, a` works.
       copy(initial, results);
       for (int64_t trip = 0; trip < integer(count) && !hasFailed; ++trip) {
         index->integers = {trip};
@@ -185,7 +185,7 @@ private:
             otherwise = side(branch.elseBlock())] { (integer(condition) ? chosen : otherwise)(); };
   }
 
-  /// What names a work item of `parallel`: its indices, after those of the enclosing ops.
+  /// The indices that identify a work item: those of the enclosing ops, then those of `parallel`.
   Slots indicesOfItem(tile::ParallelOp parallel) {
     Slots indices = slots(parallel.getIndices());
     for (auto level = parallel; (level = level->getParentOfType<tile::ParallelOp>());)

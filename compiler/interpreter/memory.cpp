@@ -55,7 +55,7 @@ std::optional<Race> Storage::touch(int64_t position, ItemNumber item, Touch how)
 
 View::View(Storage &storage) : storage(&storage), axes(storage.tensor.rank) {
   const runtime::Tensor &tensor = storage.tensor;
-  // Only a tensor that exists in full has positions: a broadcast one's could overflow.
+  // Only writable tensors need positions. Those of a broadcast input could overflow.
   int64_t step = storage.isWritable && !tensor.empty();
   for (int32_t axis = tensor.rank - 1; axis >= 0; --axis) {
     axes[axis] = {tensor.shape[axis], {tensor.strides[axis], step}};

@@ -36,8 +36,8 @@ public:
   const bool isWritable;
 
 private:
-  /// The first item to touch an element in each way. Items run one after another, so that is the
-  /// one that a later item races with.
+  /// The first item to read, to write and to add to an element. Items run in order, so a later one
+  /// only needs checking against these.
   using History = std::array<ItemNumber, 3>;
   static constexpr int64_t pageSize = 1024;
   llvm::DenseMap<int64_t, std::unique_ptr<std::array<History, pageSize>>> pages;

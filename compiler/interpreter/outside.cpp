@@ -43,7 +43,8 @@ Marks unlessDecided(bool decisive, Operands operands) {
   return marks;
 }
 
-/// Applies `computation` to numbers that stand for the marks: `outside`, or else 0.
+/// Finds the result's outside elements by running `computation` on masks of the operands, which
+/// hold `outside` for an outside element and 0 for any other.
 Marks computed(const Computation &computation, int outside, Operands operands) {
   SmallVector<Elements, 2> sources;
   for (const Elements *operand : operands) {
@@ -70,7 +71,7 @@ Rule ruleOf(Operation *op, const Computation &computation) {
     return ofAnyOperand;
   if (tile::rearranges(op))
     return std::bind_front(computed, computation, 1);
-  // The mark loses to any element that is inside.
+  // A maximum or a minimum is outside only if all its elements are, so the mask's 0 must win.
   if (tile::picksExtreme(op))
     return std::bind_front(computed, computation,
                            cast<tile::ReduceOp>(op).getKind() == tile::ReduceKind::Max ? -1 : 1);

@@ -1,6 +1,6 @@
 #include "compiler/interpreter/printing.h"
 
-#include "compiler/frontend/item.h"
+#include "compiler/frontend/irgen/item.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 

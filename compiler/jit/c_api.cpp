@@ -2,7 +2,7 @@
 
 #include "raddle/jit.h"
 
-#include "compiler/frontend/source.h"
+#include "compiler/frontend/syntax/source.h"
 #include "compiler/jit/explainer.h"
 #include "compiler/jit/jit_kernel.h"
 #include "compiler/jit/tuner.h"
@@ -33,13 +33,29 @@ std::vector<std::string> readTargets(llvm::StringRef list) {
   return targets;
 }
 
+std::vector<frontend::Source> readImports(const raddle_compile_options &options) {
+  std::vector<frontend::Source> sources;
+  for (auto [path, text] : listOf(options.imports, options.import_count, "imports")) {
+    if (!text) {
+      sources.push_back({required(path, "an import's path or text")});
+      continue;
+    }
+    std::string name =
+        path && *path ? path : llvm::formatv("<import {0}>", sources.size() + 1).str();
+    // The line break tells empty text from a file.
+    sources.push_back({name, std::string(text, strnlen(text, frontend::maxSourceBytes)) + "\n"});
+  }
+  return sources;
+}
+
 raddle_kernel *compile(frontend::Source source, const raddle_compile_options &options) {
   Recipe recipe{std::move(source),
                 options.kernel ? options.kernel : "",
                 {readSettings(options.parameters, options.parameter_count, "parameters"),
                  readSettings(options.schedule, options.schedule_count, "schedule")},
                 options.debug_barriers,
-                options.ignore_cache};
+                options.ignore_cache,
+                readImports(options)};
   auto kernel = std::make_unique<JitKernel>(std::make_unique<Compilation>(std::move(recipe)),
                                             readTargets(options.targets));
   if (!options.lazy)
@@ -61,7 +77,7 @@ JitKernel &unwrap(raddle_kernel *handle) {
 }
 
 std::string emit(JitKernel &kernel, raddle_format format, const Bindings *bindings) {
-  Compilation &compilation = kernel.untuned();
+  Compilation &compilation = bindings ? kernel.untuned().forLaunch(*bindings) : kernel.untuned();
   // Looking for the default targets starts the driver.
   auto key = [&] { return keyFor(kernel.targets().front(), bindings); };
   switch (format) {
@@ -107,9 +123,12 @@ raddle_status raddle_compile_source(const char *text, size_t bytes, const char *
 
 const char *raddle_kernel_import_path(const raddle_kernel *kernel, size_t index) {
   const auto *jit = kernel ? dynamic_cast<const JitKernel *>(kernel->kernel.get()) : nullptr;
-  if (!jit || index >= jit->untuned().imports().size())
+  if (!jit)
     return nullptr;
-  return jit->untuned().imports()[index].path.c_str();
+  for (const frontend::Source &import : jit->untuned().imports())
+    if (!jit->untuned().recipe().givesAsText(import) && index-- == 0)
+      return import.path.c_str();
+  return nullptr;
 }
 
 raddle_status raddle_kernel_emit(raddle_kernel *kernel, raddle_format format,

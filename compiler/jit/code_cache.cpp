@@ -50,6 +50,7 @@ CodeCache::CodeCache(const Recipe &recipe)
   // Paths count, since remarks and line information quote them.
   std::vector<std::string> parts = flagsOf({recipe.configuration.parameters});
   parts.insert(parts.end(), {compilerIdentity(), Encoder::encode(recipe.source), recipe.kernel});
+  parts.push_back(Encoder::encode(recipe.added));
   outlineName = digest(parts);
 }
 
@@ -63,8 +64,8 @@ std::string CodeCache::codeName(const Outline &outline, const VariantKey &key) c
 
 std::optional<Outline> CodeCache::findOutline() const {
   std::optional<Outline> outline = store.find<Outline>(outlineName);
-  auto isCurrent = [](const frontend::Source &import) {
-    return readIfPresent(import.path) == import.text;
+  auto isCurrent = [&](const frontend::Source &import) {
+    return recipe.givesAsText(import) || readIfPresent(import.path) == import.text;
   };
   return outline && llvm::all_of(outline->imports, isCurrent) ? outline : std::nullopt;
 }

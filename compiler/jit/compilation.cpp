@@ -4,6 +4,7 @@
 #include "compiler/frontend/host_expr.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/jit/compiler_thread.h"
+#include "runtime/arguments.h"
 #include "runtime/verify.h"
 
 namespace raddle::jit {
@@ -29,6 +30,15 @@ bool isBestFor(const Code &code, std::vector<runtime::TensorClass> tensors) {
     if (position < tensors.size())
       tensors[position].alignment = runtime::Alignment::Element;
   return code.variant.guard == tensors;
+}
+
+void recordPresences(llvm::ArrayRef<runtime::Presence> presences, runtime::Signature &signature) {
+  for (auto [position, presence] : llvm::enumerate(presences)) {
+    signature.arguments[position].presence = presence;
+    if (presence == runtime::Presence::Absent)
+      for (runtime::Requirement &requirement : signature.requirements)
+        requirement.absent.push_back(position);
+  }
 }
 
 } // namespace
@@ -62,13 +72,18 @@ struct Compilation::Parsed {
 
     frontend::DiagnosticCollector collector(context);
     collector.addSource(recipe.source.path, recipe.source.text);
+    for (const frontend::Source &added : recipe.added)
+      if (!added.text.empty())
+        collector.addSource(added.path, added.text);
     mlir::FailureOr<frontend::ParsedKernel> result = frontend::parseKernel(
-        context, recipe.source, {recipe.kernel, recipe.configuration.parameters, imports});
+        context, recipe.source,
+        {recipe.kernel, recipe.configuration.parameters, imports, recipe.added});
     if (failed(result))
       throw Error(RADDLE_COMPILE_ERROR, collector.errors());
     module = std::move(result->module);
     outline = {frontend::signatureOf(frontend::kernelOf(*module)), std::move(result->parameters),
                std::move(result->imports), collector.remarks()};
+    recordPresences(result->presences, outline.signature);
     runtime::verify(outline.signature, RADDLE_COMPILE_ERROR);
   }
 
@@ -131,8 +146,10 @@ auto Compilation::inSession(Job job) {
   return std::move(*result);
 }
 
-Compilation::Compilation(Recipe recipe) : ingredients(std::move(recipe)), cache(ingredients) {
-  if (std::optional<Outline> cached = cache.findOutline()) {
+Compilation::Compilation(Recipe recipe, llvm::ArrayRef<frontend::Source> imports)
+    : ingredients(std::move(recipe)), cache(ingredients), outline{.imports = imports} {
+  if (std::optional<Outline> cached = cache.findOutline();
+      cached && (imports.empty() || cached->imports == outline.imports)) {
     outline = std::move(*cached);
     return;
   }
@@ -147,6 +164,35 @@ Compilation::~Compilation() {
   } catch (const std::exception &) {
     std::ignore = parsed.release();
   }
+}
+
+Compilation &Compilation::without(llvm::ArrayRef<uint32_t> absent) {
+  Settings settings;
+  for (uint32_t position : absent)
+    if (signature().arguments[position].presence == runtime::Presence::Optional)
+      settings[signature().arguments[position].name] = "None";
+  if (settings.empty())
+    return *this;
+  std::scoped_lock lock(narrowedMutex);
+  if (!narrowed.contains(settings))
+    narrowed.emplace(settings,
+                     std::make_unique<Compilation>(ingredients.with({settings}), imports()));
+  return *narrowed[settings];
+}
+
+Compilation &Compilation::forLaunch(const runtime::Bindings &bindings) {
+  Compilation &own = without(absentOf(bindings));
+  if (&own != this)
+    checkRequirements(own.signature(), bindings);
+  return own;
+}
+
+Compilation &Compilation::forKey(const VariantKey &key) {
+  llvm::SmallVector<uint32_t> absent;
+  for (auto [position, tensor] : llvm::enumerate(key.tensors))
+    if (tensor.isAbsent)
+      absent.push_back(position);
+  return without(absent);
 }
 
 std::shared_ptr<const BuiltVariant> Compilation::find(const VariantKey &key) const {
@@ -165,6 +211,9 @@ Code Compilation::build(const VariantKey &key) {
     remarks = session.remarks();
     return built;
   });
+  for (auto [guard, argument] : llvm::zip(result.variant.guard, signature().arguments))
+    if (argument.presence == runtime::Presence::Absent)
+      guard = {.isAbsent = true};
   runtime::verify(result.variant, signature(), RADDLE_INTERNAL_ERROR);
   Code code{.variant = std::move(result.variant),
             .registers = result.report.registers,
@@ -178,6 +227,8 @@ Code Compilation::build(const VariantKey &key) {
 }
 
 std::shared_ptr<const BuiltVariant> Compilation::variant(const VariantKey &key) {
+  if (Compilation &own = forKey(key); &own != this)
+    return own.variant(key);
   if (auto entry = find(key))
     return entry;
   std::scoped_lock building(buildingMutex);
@@ -193,9 +244,13 @@ std::shared_ptr<const BuiltVariant> Compilation::variant(const VariantKey &key) 
 }
 
 std::vector<std::shared_ptr<const BuiltVariant>> Compilation::variants() const {
+  std::vector<std::shared_ptr<const BuiltVariant>> all;
   std::shared_lock lock(builtMutex);
-  auto entries = llvm::make_second_range(built);
-  return {entries.begin(), entries.end()};
+  llvm::append_range(all, llvm::make_second_range(built));
+  std::scoped_lock narrowing(narrowedMutex);
+  for (const auto &[settings, other] : narrowed)
+    llvm::append_range(all, other->variants());
+  return all;
 }
 
 std::string Compilation::tileText() {
@@ -217,7 +272,7 @@ BackendResult Compilation::schedule(const VariantKey &key, const Workload &workl
 }
 
 BackendResult Compilation::compile(const VariantKey &key, BackendOptions options) {
-  return inSession(
+  return forKey(key).inSession(
       [&](const Session &session) { return session.runBackend(key, std::move(options)); });
 }
 
@@ -228,14 +283,14 @@ void Compilation::interpret(const runtime::Bindings &bindings,
     launch.progress = std::bind_front(options.progress, options.progress_context);
   // Standard output may be carrying a tensor.
   launch.print = [](llvm::StringRef lines) { std::fwrite(lines.data(), 1, lines.size(), stderr); };
-  inSession([&](const Session &session) {
+  forLaunch(bindings).inSession([&](const Session &session) {
     session.check(interpreter::run(session.kernel(), launch), RADDLE_KERNEL_FAULT);
     return std::monostate();
   });
 }
 
 double Compilation::countFlops(const runtime::Bindings &bindings) {
-  return inSession([&](const Session &session) {
+  return forLaunch(bindings).inSession([&](const Session &session) {
     return interpreter::countFlops(session.kernel(), toLaunch(bindings));
   });
 }

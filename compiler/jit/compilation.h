@@ -25,8 +25,15 @@ frontend::Source readSource(const std::string &path);
 /// Every method may be called from several threads at once. Diagnostics are thrown as an Error.
 class Compilation {
 public:
-  explicit Compilation(Recipe recipe);
+  /// `imports` were read before, and stand in for the files at their paths.
+  explicit Compilation(Recipe recipe, llvm::ArrayRef<frontend::Source> imports = {});
   ~Compilation();
+
+  /// The kernel with the optional tensors at these positions set to None; itself if they all are.
+  /// The methods that take a key or bindings go to the one that those ask for.
+  Compilation &without(llvm::ArrayRef<uint32_t> absent);
+  /// Likewise for a launch, whose requirements it checks where they aren't this signature's.
+  Compilation &forLaunch(const runtime::Bindings &bindings);
 
   /// Builds the variant the first time that it is asked for, unless the disk cache has it.
   std::shared_ptr<const BuiltVariant> variant(const VariantKey &key);
@@ -62,6 +69,7 @@ private:
 
   std::shared_ptr<const BuiltVariant> find(const VariantKey &key) const;
   Code build(const VariantKey &key);
+  Compilation &forKey(const VariantKey &key);
 
   Recipe ingredients;
   CodeCache cache;
@@ -74,6 +82,9 @@ private:
   std::mutex buildingMutex;
   mutable std::shared_mutex builtMutex;
   std::vector<std::pair<VariantKey, std::shared_ptr<const BuiltVariant>>> built;
+
+  mutable std::mutex narrowedMutex;
+  std::map<Settings, std::unique_ptr<Compilation>> narrowed; ///< What `without` has made.
 };
 
 } // namespace raddle::jit

@@ -3,7 +3,7 @@
 #include "compiler/explain/add_probes.h"
 #include "compiler/explain/advice.h"
 #include "compiler/explain/survey.h"
-#include "compiler/frontend/source.h"
+#include "compiler/frontend/syntax/source.h"
 #include "compiler/jit/alternatives.h"
 #include "compiler/jit/workload.h"
 #include "runtime/arguments.h"
@@ -29,9 +29,12 @@ Bindings complete(const runtime::Signature &signature, std::span<const raddle_va
     assumptions.push_back(llvm::formatv("each size that isn't given is {0}", assumedSize));
   std::ranges::replace(known.dimensions, -1, assumedSize);
 
+  bool hasTensors = llvm::is_contained(llvm::map_range(given, std::mem_fn(&raddle_value::kind)),
+                                       RADDLE_VALUE_TENSOR);
   std::vector<std::vector<int64_t>> shapes(values.size());
   for (auto [position, value, argument] : llvm::enumerate(values, signature.arguments)) {
-    if (value.kind != RADDLE_VALUE_NONE)
+    if (value.kind != RADDLE_VALUE_NONE || argument.presence == runtime::Presence::Absent ||
+        (argument.presence == runtime::Presence::Optional && hasTensors))
       continue;
     if (argument.isTensor) {
       for (size_t axis : llvm::seq(argument.shape.size()))
@@ -87,7 +90,7 @@ void describeSource(const Compilation &compilation, explain::Explanation &result
 class Chosen {
 public:
   Chosen(JitKernel &kernel, const runtime::DeviceInfo &device, const Bindings &bindings)
-      : base(kernel.untuned()) {
+      : base(kernel.untuned().forLaunch(bindings)) {
     if (Configuration more = kernel.tunedConfiguration(device, bindings); more != Configuration{})
       tuned.emplace(base.recipe().with(more));
   }

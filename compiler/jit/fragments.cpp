@@ -1,6 +1,6 @@
 #include "compiler/jit/fragments.h"
 
-#include "compiler/frontend/item.h"
+#include "compiler/frontend/irgen/item.h"
 #include "compiler/schedule/mma_tiling.h"
 #include "compiler/targets/registry.h"
 #include "dialects/layout/algebra.h"

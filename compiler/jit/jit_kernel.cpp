@@ -29,6 +29,33 @@ std::vector<std::string> presentTargets() {
   return targets;
 }
 
+/// Each set of optional tensors that an artifact has code without. Bindings allow only their own,
+/// which `signature` then records.
+std::vector<std::vector<uint32_t>> choosePresences(runtime::Signature &signature,
+                                                   const runtime::Bindings *bindings) {
+  using enum runtime::Presence;
+  constexpr size_t maxOptional = 4;
+  std::vector<std::vector<uint32_t>> sets{bindings ? absentOf(*bindings) : std::vector<uint32_t>()};
+  for (auto [position, argument] : llvm::enumerate(signature.arguments)) {
+    if (argument.presence != Optional)
+      continue;
+    if (bindings) {
+      argument.presence = bindings->tensor(position).isAbsent ? Absent : Required;
+      continue;
+    }
+    if (sets.size() == 1 << maxOptional)
+      throw runtime::Error(
+          RADDLE_COMPILE_ERROR,
+          llvm::formatv(
+              "{0}: an artifact has code for each choice of optional tensors, so at most "
+              "{1} may stay optional; fix the others, as with -D {2}=None or -D {2}=required",
+              signature.name, maxOptional, argument.name));
+    for (size_t i : llvm::seq(sets.size()))
+      sets.emplace_back(std::vector(sets[i])).push_back(position);
+  }
+  return sets;
+}
+
 } // namespace
 
 VariantKey keyFor(const std::string &target, const runtime::Bindings *bindings) {
@@ -56,11 +83,16 @@ void JitKernel::adopt(TuningRecord record) {
 
 runtime::Artifact JitKernel::artifact(const runtime::Bindings *bindings, bool withFallback) {
   runtime::Artifact artifact{.signature = signature, .origin = origin()};
+  artifact.signature.requirements.clear();
   std::vector<runtime::TensorClass> general(signature.arguments.size());
-  for (const std::string &target : targets()) {
-    artifact.variants.push_back(base->variant(keyFor(target, bindings))->variant);
-    if (withFallback && artifact.variants.back().guard != general)
-      artifact.variants.push_back(base->variant({target, general})->variant);
+  for (const std::vector<uint32_t> &absent : choosePresences(artifact.signature, bindings)) {
+    Compilation &own = base->without(absent);
+    llvm::append_range(artifact.signature.requirements, own.signature().requirements);
+    for (const std::string &target : targets()) {
+      artifact.variants.push_back(own.variant(keyFor(target, bindings))->variant);
+      if (withFallback && artifact.variants.back().guard != general)
+        artifact.variants.push_back(own.variant({target, general})->variant);
+    }
   }
   return artifact;
 }
@@ -82,9 +114,10 @@ std::vector<std::shared_ptr<const Variant>> JitKernel::variants() const {
 
 std::shared_ptr<const Variant> JitKernel::select(const runtime::DeviceInfo &device,
                                                  const runtime::Bindings *bindings) {
+  Compilation &own = bindings ? base->forLaunch(*bindings) : *base;
   if (const Tuned *entry = bindings ? useTuned(device, *bindings) : nullptr)
     return entry->variant;
-  return codeOf(base->variant(keyFor(device.target, bindings)));
+  return codeOf(own.variant(keyFor(device.target, bindings)));
 }
 
 Configuration JitKernel::tunedConfiguration(const runtime::DeviceInfo &device,

@@ -29,6 +29,11 @@ struct Recipe {
   Configuration configuration;
   bool debugBarriers = false;
   bool ignoreCache = false;
+  std::vector<frontend::Source> added = {}; ///< See frontend::Options.
+
+  bool givesAsText(const frontend::Source &import) const {
+    return !import.text.empty() && llvm::is_contained(added, import);
+  }
 
   /// This recipe, with the settings of `more` wherever it has none of its own.
   Recipe with(const Configuration &more) const;

@@ -14,15 +14,18 @@ namespace json = llvm::json;
 namespace raddle::runtime {
 
 static json::Value toJSON(TensorClass tensor) {
-  return json::Object{{"unit_axis", tensor.unitAxis},
+  json::Object object{{"unit_axis", tensor.unitAxis},
                       {"alignment", static_cast<int>(tensor.alignment)}};
+  if (tensor.isAbsent) // Only then, since a record's file is named after this text.
+    object["absent"] = true;
+  return object;
 }
 
 static bool fromJSON(const json::Value &value, TensorClass &tensor, json::Path path) {
   json::ObjectMapper object(value, path);
   int alignment = 0;
-  bool valid =
-      object && object.map("unit_axis", tensor.unitAxis) && object.map("alignment", alignment);
+  bool valid = object && object.map("unit_axis", tensor.unitAxis) &&
+               object.map("alignment", alignment) && object.mapOptional("absent", tensor.isAbsent);
   tensor.alignment = static_cast<Alignment>(alignment);
   return valid;
 }

@@ -18,6 +18,12 @@ typedef struct raddle_setting {
   const char *value;
 } raddle_setting;
 
+/** Functions and constants to read beside a kernel's file, which its parameters can then name. */
+typedef struct raddle_import {
+  const char *path; /**< The file to read. With `text` it only names that, and may be null. */
+  const char *text; /**< Null, or source that ends in a zero byte. */
+} raddle_import;
+
 typedef struct raddle_compile_options {
   size_t size;
   const char *kernel; /**< Its name; needless where the source has one kernel. */
@@ -33,6 +39,8 @@ typedef struct raddle_compile_options {
   bool lazy;
   bool ignore_tuning; /**< Launches don't use what raddle_kernel_tune() kept earlier. */
   bool ignore_cache;  /**< Neither reads nor fills the disk cache of compiled code. */
+  const raddle_import *imports;
+  size_t import_count;
 } raddle_compile_options;
 
 /** Compiles a .tile file, or the text of the tile dialect. */
@@ -45,7 +53,8 @@ RADDLE_API raddle_status raddle_compile_source(const char *text, size_t bytes, c
                                                const raddle_compile_options *options,
                                                raddle_kernel **kernel);
 
-/** A file that the source imports, directly or not; null for an index past the last. */
+/** A file that the source or the options import, directly or not; null for an index past the last.
+ */
 RADDLE_API const char *raddle_kernel_import_path(const raddle_kernel *kernel, size_t index);
 
 typedef enum raddle_format {
@@ -94,7 +103,8 @@ typedef struct raddle_explain_options {
 /** Says what limits a launch and predicts its time, as text, as JSON and as a web page. Each of
  *  those may be null. Nothing runs, and no device memory is read: only an integer tensor's `data`
  *  is, which must be null or in host memory. Values are assumed for what is missing: null `data`,
- *  an argument of kind RADDLE_VALUE_NONE, or all of them where `count` is 0. */
+ *  an argument of kind RADDLE_VALUE_NONE, or all of them where `count` is 0. An optional tensor
+ *  of that kind is left out, unless no tensor at all is given. */
 RADDLE_API raddle_status raddle_kernel_explain(raddle_kernel *kernel, const raddle_value *arguments,
                                                size_t count, const raddle_explain_options *options,
                                                raddle_bytes **text, raddle_bytes **json,

@@ -76,7 +76,8 @@ typedef struct raddle_tensor {
 } raddle_tensor;
 
 typedef enum raddle_value_kind {
-  RADDLE_VALUE_NONE = 0, /**< Not known yet: only for raddle_kernel_bind_dimensions(). */
+  /** Leaves out an optional tensor. For raddle_kernel_bind_dimensions(), a value not known yet. */
+  RADDLE_VALUE_NONE = 0,
   RADDLE_VALUE_TENSOR = 1,
   RADDLE_VALUE_INTEGER = 2, /**< Serves a bool (0 or 1) and a float argument too. */
   RADDLE_VALUE_REAL = 3
@@ -153,6 +154,12 @@ RADDLE_API void raddle_kernel_destroy(raddle_kernel *kernel);
 
 typedef enum raddle_access { RADDLE_IN = 0, RADDLE_OUT = 1, RADDLE_INOUT = 2 } raddle_access;
 
+typedef enum raddle_presence {
+  RADDLE_REQUIRED = 0,
+  RADDLE_OPTIONAL = 1, /**< A tensor that a launch may leave out, with RADDLE_VALUE_NONE. */
+  RADDLE_ABSENT = 2    /**< One that it must leave out: the kernel was compiled without it. */
+} raddle_presence;
+
 typedef struct raddle_argument_info {
   const char *name;
   raddle_type type;
@@ -160,6 +167,7 @@ typedef struct raddle_argument_info {
   raddle_access access;
   int32_t rank;
   const char *const *shape; /**< Each extent as the author wrote it. */
+  raddle_presence presence;
 } raddle_argument_info;
 
 /* What these return lives as long as the kernel. An index out of range gives null. */

@@ -37,7 +37,7 @@ struct Tensor {
   std::vector<int64_t> strides = {}; ///< In elements. Empty means row-major.
 };
 
-/// One argument of a launch: a tensor, a number, or nothing yet.
+/// One argument of a launch: a tensor, a number, or nothing, which leaves out an optional tensor.
 class Value {
 public:
   Value() = default;
@@ -158,6 +158,12 @@ private:
   size_t length;
 };
 
+/// See raddle_import.
+struct Import {
+  std::string path = {};
+  std::string text = {}; ///< Empty for a file.
+};
+
 /// See raddle_compile_options.
 struct CompileOptions {
   std::string kernel = {};
@@ -168,6 +174,7 @@ struct CompileOptions {
   bool lazy = false;
   bool ignoreTuning = false;
   bool ignoreCache = false;
+  std::vector<Import> imports = {};
 };
 
 /// See raddle_launch_options.
@@ -364,10 +371,15 @@ template <typename Compile>
 Kernel compile(const CompileOptions &options, Compile compile) {
   std::vector<raddle_setting> parameters = settings(options.parameters);
   std::vector<raddle_setting> schedule = settings(options.schedule);
+  std::vector<raddle_import> imports;
+  imports.reserve(options.imports.size());
+  for (const auto &[path, text] : options.imports)
+    imports.push_back({path.c_str(), text.empty() ? nullptr : text.c_str()});
   raddle_compile_options plain = {
       sizeof plain,    options.kernel.c_str(), parameters.data(),       parameters.size(),
       schedule.data(), schedule.size(),        options.targets.c_str(), options.debugBarriers,
-      options.lazy,    options.ignoreTuning,   options.ignoreCache};
+      options.lazy,    options.ignoreTuning,   options.ignoreCache,     imports.data(),
+      imports.size()};
   raddle_kernel *kernel = nullptr;
   check(compile(&plain, &kernel));
   return Kernel(kernel);

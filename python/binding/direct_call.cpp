@@ -21,6 +21,8 @@ public:
     axes.resize(arguments.size());
     for (size_t i = 0; i < values.size(); ++i) {
       const raddle_argument_info &info = *raddle_kernel_argument(kernel.get(), i);
+      if (info.presence != RADDLE_REQUIRED && arguments[i].is_none())
+        continue;
       if (!(info.is_tensor ? readTensor(arguments[i], info, i)
                            : readScalar(arguments[i], values[i])))
         return false;

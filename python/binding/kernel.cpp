@@ -26,7 +26,8 @@ const raddle_value *orNull(const std::vector<raddle_value> &values) {
 
 Kernel compile(const nb::bytes &source, bool isPath, const std::string &name,
                const Settings &parameters, const Settings &schedule, const std::string &targets,
-               bool debugBarriers, bool lazy, bool ignoreTuning, bool ignoreCache) {
+               bool debugBarriers, bool lazy, bool ignoreTuning, bool ignoreCache,
+               const std::vector<std::pair<nb::bytes, bool>> &imports) {
   std::vector<raddle_setting> parameterList = toSettings(parameters);
   std::vector<raddle_setting> scheduleList = toSettings(schedule);
   raddle_compile_options options{};
@@ -41,6 +42,12 @@ Kernel compile(const nb::bytes &source, bool isPath, const std::string &name,
   options.lazy = lazy;
   options.ignore_tuning = ignoreTuning;
   options.ignore_cache = ignoreCache;
+  std::vector<raddle_import> importList;
+  importList.reserve(imports.size());
+  for (const auto &[bytes, isFile] : imports)
+    importList.push_back({isFile ? bytes.c_str() : nullptr, isFile ? nullptr : bytes.c_str()});
+  options.imports = importList.data();
+  options.import_count = importList.size();
 
   std::string text(source.c_str(), source.size());
   raddle_kernel *kernel = nullptr;
@@ -75,6 +82,14 @@ nb::list describeArguments(const Kernel &kernel) {
     arguments.append(nb::make_tuple(info.name, raddle_type_name(info.type), shape, access));
   }
   return arguments;
+}
+
+nb::list optionalArguments(const Kernel &kernel) {
+  nb::list names;
+  for (size_t i = 0; const auto *info = raddle_kernel_argument(kernel.get(), i); ++i)
+    if (info->presence != RADDLE_REQUIRED)
+      names.append(info->name);
+  return names;
 }
 
 size_t workspaceSize(const Kernel &kernel, const nb::list &arguments) {
@@ -150,6 +165,7 @@ void bindKernel(nb::module_ &module) {
       .def("name", [](const Kernel &kernel) { return raddle_kernel_name(kernel.get()); })
       .def("signature", [](const Kernel &kernel) { return raddle_kernel_signature(kernel.get()); })
       .def("arguments", describeArguments)
+      .def("optional", optionalArguments)
       .def("workspace_size", workspaceSize)
       .def("prepare", prepare)
       .def("launch", launch)

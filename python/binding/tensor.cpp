@@ -94,7 +94,7 @@ std::vector<raddle_value> toValues(const nb::list &arguments) {
     } else if (nb::isinstance<nb::int_>(argument)) {
       value.kind = RADDLE_VALUE_INTEGER;
       value.integer = nb::cast<int64_t>(argument);
-    } else {
+    } else if (!argument.is_none()) {
       value.kind = RADDLE_VALUE_REAL;
       value.real = nb::cast<double>(argument);
     }

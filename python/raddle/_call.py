@@ -3,7 +3,7 @@
 import functools
 import numbers
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from raddle import _native, _tensors
@@ -39,7 +39,11 @@ class Argument(NamedTuple):
 
 
 def in_order(
-    signature: str, arguments: Sequence[Argument], given: Sequence[Any], named: Mapping[str, Any]
+    signature: str,
+    arguments: Sequence[Argument],
+    given: Sequence[Any],
+    named: Mapping[str, Any],
+    optional: Collection[str],
 ) -> Sequence[Any]:
     """Merges positional and keyword arguments by Python's rules."""
     if len(given) == len(arguments) and not named:
@@ -53,9 +57,9 @@ def in_order(
         if name in names[: len(given)]:
             raise TypeError(f"{signature} got two values for '{name}'")
     rest = names[len(given) :]
-    if missing := [f"'{name}'" for name in rest if name not in named]:
+    if missing := [f"'{name}'" for name in rest if name not in named and name not in optional]:
         raise TypeError(f"{signature} is missing {', '.join(missing)}")
-    return [*given, *(named[name] for name in rest)]
+    return [*given, *(named.get(name) for name in rest)]
 
 
 def _scalar(value: object) -> int | float:
@@ -92,14 +96,23 @@ def _handle(stream: Any) -> int:
 class Call:
     """The values of one launch, and where it runs."""
 
-    def __init__(self, arguments: Sequence[Argument], given: Sequence[Any], stream: Any) -> None:
+    def __init__(
+        self,
+        arguments: Sequence[Argument],
+        given: Sequence[Any],
+        stream: Any,
+        optional: Collection[str],
+    ) -> None:
         self.ordinal = HOST
         self.stream = 0
         self._library: str | None = None  # that of GPU tensors, if it has streams and a pool
         self._first: str | None = None
         self._stream_object = stream
         self._given = given
-        self.values = [self._convert(a, value) for a, value in zip(arguments, given, strict=True)]
+        self.values = [
+            None if value is None and each.name in optional else self._convert(each, value)
+            for each, value in zip(arguments, given, strict=True)
+        ]
 
     def device(self, on: str) -> _native.Device:
         if on == "auto":

@@ -2,15 +2,18 @@
 
 import numbers
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 
 from raddle import _native
 from raddle._kernel import Kernel
 from raddle._tensors import type_name
+from raddle.errors import ArgumentError
 
 Setting = object
 """A bool, a number, a torch or numpy type, or text as it would stand in source, such as "f16"."""
+
+Source = str | os.PathLike[str]
 
 
 def _as_source(value: Setting) -> str:
@@ -27,10 +30,19 @@ def _settings(values: Mapping[str, Setting]) -> list[tuple[str, str]]:
     return [(name, _as_source(value)) for name, value in values.items()]
 
 
+def _encode(source: Source, marks: str) -> tuple[bytes, bool]:
+    """Its bytes, and whether they are a path. Text holds one of `marks`, and names no file."""
+    if isinstance(source, str) and set(marks) & set(source) and not os.path.isfile(source):
+        return source.encode(errors="surrogateescape"), False
+    os.stat(source)  # raises Python's usual FileNotFoundError
+    return os.fsencode(source), True
+
+
 def compile(
-    source: str | os.PathLike[str],
+    source: Source,
     kernel: str | None = None,
     *,
+    imports: Source | Sequence[Source] = (),
     schedule: Mapping[str, Setting] | None = None,
     target: str | None = None,
     debug_barriers: bool = False,
@@ -44,17 +56,21 @@ def compile(
     `source` is a path, or source text, which is any string that holds a `{` and names no file.
     `kernel` is needless where the source has only one. `schedule` pins knobs, and the remaining
     keywords set the kernel's parameters. `target` defaults to the GPU present, else "sm_90a".
+    `imports` are more paths or texts, whose functions and constants those parameters can name.
     With `debug_barriers`, a wait times out and names its barrier instead of hanging. With `lazy`,
     no code is built until some is needed. With `ignore_tuning`, calls don't use what `tune` kept.
     With `ignore_cache`, the disk cache of compiled code is neither read nor filled.
     """
-    is_text = isinstance(source, str) and "{" in source and not os.path.isfile(source)
-    if not is_text:
-        os.stat(source)  # raises Python's usual FileNotFoundError
+    if isinstance(imports, str | os.PathLike):
+        imports = [imports]
+    elif not isinstance(imports, Sequence):  # A kernel may have a parameter of this name.
+        parameters["imports"], imports = imports, ()
+    added = [_encode(each, '{="') for each in imports]
+    if any(b"\0" in text for text, _ in added):
+        raise ArgumentError("imports: source text can't hold a zero byte")
     return Kernel(
         _native.compile(
-            str(source).encode(errors="surrogateescape") if is_text else os.fsencode(source),
-            not is_text,
+            *_encode(source, "{"),
             kernel or "",
             _settings(parameters),
             _settings(schedule or {}),
@@ -63,6 +79,7 @@ def compile(
             lazy,
             ignore_tuning,
             ignore_cache,
+            added,
         )
     )
 

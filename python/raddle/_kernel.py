@@ -50,6 +50,8 @@ class Kernel:
         self.name = native.name()
         self.signature = native.signature()
         self.arguments = tuple(Argument(*fields) for fields in native.arguments())
+        self.optional = frozenset(native.optional())
+        """The names of the tensors that a call may leave out, or pass None for."""
 
     def __repr__(self) -> str:
         return f"<raddle.Kernel {self.signature}>"
@@ -78,12 +80,12 @@ class Kernel:
             return
         _check_count("max_sms", max_sms, bits=31)
         _check_count("sim_seed", sim_seed, bits=64)
-        given = in_order(self.signature, self.arguments, arguments, named)
+        given = in_order(self.signature, self.arguments, arguments, named, self.optional)
         pairs = list(zip(self.arguments, given, strict=True))
         _autograd.refuse_derivatives(
             self.name, [*((each.name, value) for each, value in pairs), ("workspace", workspace)]
         )
-        call = Call(self.arguments, given, stream)
+        call = Call(self.arguments, given, stream, self.optional)
         device = call.device(on)
         _autograd.mark_written(
             [*(value for each, value in pairs if each.access != "in"), workspace]
@@ -174,7 +176,7 @@ class Kernel:
                 )
             else:
                 kind = "Tensor" if argument.access == "in" else f"Tensor(a{index}!)"
-            return f"{kind} {argument.name}"
+            return f"{kind}{'?' * (argument.name in self.optional)} {argument.name}"
 
         def run(*arguments: Any) -> None:
             self(*arguments)
@@ -184,9 +186,10 @@ class Kernel:
         return operator
 
     def _call(self, given: tuple[Any, ...], named: dict[str, Any], stream: Any = None) -> Call:
-        return Call(self.arguments, in_order(self.signature, self.arguments, given, named), stream)
+        ordered = in_order(self.signature, self.arguments, given, named, self.optional)
+        return Call(self.arguments, ordered, stream, self.optional)
 
     def _variant(
         self, given: tuple[Any, ...], named: dict[str, Any]
-    ) -> list[_native.Tensor | int | float]:
+    ) -> list[_native.Tensor | int | float | None]:
         return self._call(given, named).values if given or named else []

@@ -61,17 +61,17 @@ def prose_of(page):
 
 
 def builtins():
-    table = read("compiler/frontend/builtins.cpp").split("Builtin table[]")[1]
+    table = read("compiler/frontend/irgen/builtins.cpp").split("Builtin table[]")[1]
     return {*re.findall(r'^ +[\w:<>]*[{(]"(\w+)"', table, re.MULTILINE), "tiles"}
 
 
 def types():
-    return set(re.findall(r'\{"(\w+)", builder\.get', read("compiler/frontend/item.cpp")))
+    return set(re.findall(r'\{"(\w+)", builder\.get', read("compiler/frontend/irgen/item.cpp")))
 
 
 def keywords():
-    """Every word that the parser looks for, but those that it only has advice for."""
-    words = set(re.findall(r'"([A-Za-z]+)"', read("compiler/frontend/parser.cpp")))
+    """Every word that the parser looks for."""
+    words = set(re.findall(r'"([A-Za-z]+)"', read("compiler/frontend/syntax/parser.cpp")))
     enum = read("dialects/tile/enums.td").split("def Tile_Access")[1].split("]>")[0]
     accesses = re.findall(r'Case<"\w+", \d+, "(\w+)"', enum)
-    return (words | set(accesses)) - {"and", "or"} - builtins()
+    return (words | set(accesses)) - builtins()

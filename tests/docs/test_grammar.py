@@ -36,9 +36,9 @@ def test_builtins():
 
 
 def test_members():
-    function = manual.read("compiler/frontend/expressions.cpp").split("Generator::evaluateMember")[
-        1
-    ]
+    function = manual.read("compiler/frontend/irgen/expressions.cpp").split(
+        "Generator::evaluateMember"
+    )[1]
     members = re.findall(r'token [!=]= "(\w+)"', function.split("\n}\n")[0])
     assert words_of("variable.other.member") == set(members)
 

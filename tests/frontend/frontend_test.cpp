@@ -92,7 +92,7 @@ TEST_F(Frontend, ReadsSourceAsPeopleSaveIt) {
 
 TEST_F(Frontend, PutsTheCaretUnderTheFaultWhateverPrecedesIt) {
   EXPECT_EQ(translate("\xEF\xBB\xBF# é\r\n\timport \"é\" 1\r\n"),
-            "<source>:2:13: error: expected 'kernel', 'fn' or 'import', but found '1'\n"
+            "<source>:2:13: error: expected 'kernel', 'fn', 'let' or 'import', but found '1'\n"
             "\timport \"é\" 1\n"
             "\t           ^");
 }

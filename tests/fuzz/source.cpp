@@ -1,5 +1,5 @@
 // Any text gives a kernel or an error, and a kernel's text in the tile dialect reads back.
-#include "compiler/frontend/source.h"
+#include "compiler/frontend/syntax/source.h"
 #include "compiler/frontend/diagnostics.h"
 #include "compiler/frontend/frontend.h"
 #include "compiler/frontend/host_expr.h"

@@ -37,7 +37,7 @@ std::string Draft::text() const {
       scratch += fmt::format("  {}\n", declared);
       continue;
     }
-    arguments.push_back(declared);
+    arguments.push_back(declared + (tensor.isOptional ? " = None" : ""));
     if (!tensor.data.empty())
       data +=
           fmt::format("# tensor {}: {}\n", tensor.name, tensor.data.substr(tensor.data[0] == ' '));
@@ -50,10 +50,12 @@ std::string Draft::text() const {
       arguments.push_back(name + ": i32");
   }
   arguments.insert(arguments.end(), scalars.begin(), scalars.end());
-  return fmt::format("# run: {}{}\n{}{}kernel generated(\n    {}){}{} {{\n{}{}}}\n", sizes,
+  return fmt::format("# run: {}{}\n{}{}kernel generated{}(\n    {}){}{} {{\n{}{}}}\n{}{}", sizes,
                      fmt::join(launchWords, " "), data, isInvariant ? "invariant " : "",
+                     parameters.empty() ? "" : fmt::format("<{}>", fmt::join(parameters, ", ")),
                      fmt::join(arguments, ",\n    "), requirements.empty() ? "" : "\n    requires ",
-                     fmt::join(requirements, ", "), scratch, body);
+                     fmt::join(requirements, ", "), scratch, body, fmt::join(definitions, "\n"),
+                     definitions.empty() ? "" : "\n");
 }
 
 } // namespace raddle::test

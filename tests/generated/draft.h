@@ -35,6 +35,7 @@ struct DraftTensor {
   std::string access; ///< Empty, "out", "inout" or "scratch".
   std::string data;   ///< The words of its `# tensor` line; see trial.h.
   Bounds bounds;
+  bool isOptional = false;
 };
 
 /// Gives an output defined contents, 1, in place of poison.
@@ -64,6 +65,8 @@ public:
 
   std::vector<Extent> dimensions;
   std::deque<DraftTensor> tensors;
+  std::vector<std::string> definitions; ///< The functions and constants after the kernel.
+  std::vector<std::string> parameters;
   std::vector<std::string> requirements;
   std::vector<std::string> launchWords;
   bool isInvariant = false;

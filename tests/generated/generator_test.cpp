@@ -35,7 +35,8 @@ TEST(Generator, CoversTheLanguage) {
         "interleave(", "cumsum(",     "rowmax(",     "colsum(", "where(",   "exp2(",     "cdiv(",
         "} else {",    "in static",   "scratch",     "] += ",   "] - 1",    "invariant", "requires",
         "ascending",   "-S cluster",  "bool[",       "i8[",     "u8[",      "i64[",      "tf32[",
-        "e5m2[",       "e2m1[",       "e8m0["})
+        "e5m2[",       "e2m1[",       "e8m0[",       "fn f",    "<apply",   "let C",     ".shape[",
+        ".dtype(",     "absent"})
     EXPECT_TRUE(has(all, part)) << part;
 }
 

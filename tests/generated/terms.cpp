@@ -40,7 +40,12 @@ Term Writer::term(const Want &want) {
         {&Writer::folded, nesting < 3 ? inner * (3 + leans(Leaning::Loop, 35)) : 0},
         {&Writer::product, dots * (12 * inner + leans(Leaning::Product, 550))},
         {&Writer::scaledProduct, dots * (inner + leans(Leaning::Product, 35))},
-        {&Writer::softmax, want.toleratesError && nesting < 2 ? dots * inner * 40 : 0}};
+        {&Writer::softmax, want.toleratesError && nesting < 2 ? dots * inner * 40 : 0},
+        {&Writer::called, nesting < 3 ? 3 * inner : 0},
+        {&Writer::queried, rank > 0           ? odd(2 * inner)
+                           : readable.empty() ? 0
+                                              : 15},
+        {&Writer::optional, rank > 0 ? 0 : 8}};
     std::vector<int> weights;
     std::ranges::copy(std::views::values(forms), std::back_inserter(weights));
     auto form = forms[choose.weighted(weights)].first;
@@ -141,8 +146,8 @@ Term Writer::reused(const Want &want) {
 
 Term Writer::uniform(const Want &want) {
   int64_t number = choose.oneOf({0, 0, 0, 1, 2, -1, -3});
-  Term scalar{
-      fmt::format("i64({})", number), RADDLE_I64, {}, {std::max(std::abs(number), 1L) * 1.0}};
+  std::string text = choose.chance(15) ? constant(number) : std::to_string(number);
+  Term scalar{fmt::format("i64({})", text), RADDLE_I64, {}, {std::max(std::abs(number), 1L) * 1.0}};
   if (choose.chance(want.shape.empty() ? 50 : 10)) {
     scalar.type = choose.oneOf({RADDLE_I32, RADDLE_I64, RADDLE_F32, RADDLE_BF16, RADDLE_F16});
     scalar.text = draft.scalarArgument(scalar.type, static_cast<double>(number));

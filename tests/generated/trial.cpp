@@ -87,6 +87,10 @@ struct Placed {
         continue;
       }
       const Words &words = launch.tensors[argument.name];
+      if (words.contains("absent")) {
+        arguments.emplace_back();
+        continue;
+      }
       Array array =
           arrayFor(argument, kernel.argumentShape(arguments.size(), dimensions), words, seed++);
       DeviceArray memory(device, array);

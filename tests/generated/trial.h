@@ -12,6 +12,7 @@
 //                  order=shuffled   the integers from A up, once each
 //                  placement=NAME   how it lies in memory; see `placements`
 //                  tolerance=X      how far an element may be off; without it, not at all
+//                  absent           it is optional, and left out
 #pragma once
 
 #include "raddle/raddle.hpp"

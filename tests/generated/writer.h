@@ -131,6 +131,12 @@ private:
   Term sliced(const Want &want);
   Term joined(const Want &want);
 
+  // names.cpp
+  Term called(const Want &want);
+  std::string constant(int64_t number);
+  Term queried(const Want &want);
+  Term optional(const Want &want);
+
   // products.cpp
   Type factorType();
   Term factor(Type type, Shape shape);

@@ -85,6 +85,24 @@ TEST_F(Tuning, ServesLaterCompilationsOfTheSameKernelAndSizeClass) {
   EXPECT_FALSE(usesRecord(source + "\n# edited"));
 }
 
+TEST_F(Tuning, TellsImportsAndOptionalTensorsApart) {
+  std::string source =
+      edited("BM = 8 in [8, 16]>(x: f32[M, N], out y: f32[M, N]",
+             "BM = 16384 in [8]>(x: f32[M, N], out y: f32[M, N], z: f32[M] = None");
+  auto compile = [&](const char *text) {
+    return compileSource(source, {.lazy = true, .imports = {{.text = text}}});
+  };
+  Arguments without = data.arguments, with = data.arguments;
+  without.emplace_back();
+  with.emplace_back(Tensor{data.x.data(), RADDLE_F32, {32}});
+  compile("let A = 1").tune(simulator, without);
+  EXPECT_NE(compile("let A = 1").tunedSettings(simulator, without), "");
+  EXPECT_EQ(compile("let A = 1").tunedSettings(simulator, with), "");
+  EXPECT_EQ(compile("let A = 2").tunedSettings(simulator, without), "");
+  compile("let A = 1").launch(simulator, without);
+  EXPECT_TRUE(data.doubled());
+}
+
 TEST_F(Tuning, ServesAKernelThatWasLaunchedBefore) {
   Kernel kernel = compileSource(slowByDefault, {.lazy = true});
   Doubling tall(simulator, 512, 32);

@@ -17,6 +17,7 @@ namespace {
 
 using runtime::Argument;
 using runtime::ElementType;
+using runtime::Presence;
 
 constexpr llvm::StringLiteral reservedWords =
     "NULL alignas alignof and and_eq asm auto bitand bitor bool break case catch char class "
@@ -81,6 +82,16 @@ raddle_status {name}_kernel(raddle_kernel **kernel) {{
 }}
 )";
 
+constexpr const char *assignRequired = R"(
+  values[{0}].kind = RADDLE_VALUE_{1};
+  values[{0}].{2} = argument{0};)";
+
+constexpr const char *assignOptional = R"(
+  if (argument{0}) {{
+    values[{0}].kind = RADDLE_VALUE_{1};
+    values[{0}].{2} = *argument{0};
+  }})";
+
 /// Spells out each byte that could end a comment, open one, or join its line to the next.
 std::string inComment(llvm::StringRef text) {
   std::string safe;
@@ -105,7 +116,8 @@ struct Passing {
 
 Passing passingOf(const Argument &argument) {
   if (argument.isTensor)
-    return {"raddle_tensor", "TENSOR", "tensor"};
+    return {argument.presence == Presence::Optional ? "const raddle_tensor *" : "raddle_tensor",
+            "TENSOR", "tensor"};
   if (isFloat(argument.type))
     return {"float", "REAL", "real"};
   const char *type = argument.type == ElementType::Bool  ? "bool"
@@ -154,11 +166,15 @@ CSource embedInC(llvm::StringRef artifact, llvm::StringRef function, llvm::Strin
   std::string declared, defined, assignments;
   for (auto [i, argument] : llvm::enumerate(arguments)) {
     auto [type, kind, member] = passingOf(argument);
+    if (argument.presence != Presence::Required)
+      assignments += fmt::format("\n  values[{}].kind = RADDLE_VALUE_NONE;", i);
+    if (argument.presence == Presence::Absent)
+      continue;
     declared += fmt::format("\n    {} /* {} */,", type, inComment(describe(argument)));
     defined += fmt::format("\n    {} argument{},", type, i);
-    assignments +=
-        fmt::format("\n  values[{0}].kind = RADDLE_VALUE_{1};\n  values[{0}].{2} = argument{0};", i,
-                    kind, member);
+    assignments += fmt::format(
+        fmt::runtime(argument.presence == Presence::Optional ? assignOptional : assignRequired), i,
+        kind, member);
   }
 
   using fmt::arg;

@@ -32,6 +32,9 @@ cl::opt<std::string> kernel("k", cl::desc("The kernel, where the file has severa
 cl::list<std::string> parameters("D", cl::Prefix, cl::desc("Set a compile-time parameter"),
                                  cl::value_desc("NAME=VALUE"), cl::sub(compiling),
                                  cl::cat(category));
+cl::list<std::string> imports("import",
+                              cl::desc("Also read this file, whose functions -D can name"),
+                              cl::value_desc("FILE"), cl::sub(compiling), cl::cat(category));
 cl::list<std::string> schedule("S", cl::Prefix, cl::desc("Pin a knob of the schedule"),
                                cl::value_desc("KNOB=VALUE"), cl::sub(compiling), cl::cat(category));
 cl::list<std::string> targets("target", cl::desc("Such as sm_90a; an artifact may have several"),
@@ -69,7 +72,7 @@ cl::opt<std::string> depfile("depfile", cl::desc("List the sources that were rea
 
 cl::list<std::string> dimensions("dim", cl::desc("Give a dimension"), cl::value_desc("NAME=SIZE"),
                                  cl::CommaSeparated, cl::sub(sizing), cl::cat(category));
-cl::list<std::string> inputs("in", cl::desc("Give an argument: a .npy file or a number"),
+cl::list<std::string> inputs("in", cl::desc("Give an argument: a .npy file, a number or None"),
                              cl::value_desc("NAME=VALUE"), cl::sub(sizing), cl::cat(category));
 cl::opt<uint64_t> seed("seed", cl::desc("Seeds the random inputs and the simulator"),
                        cl::value_desc("N"), cl::sub(launching), cl::cat(category));

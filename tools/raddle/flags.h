@@ -32,7 +32,7 @@ extern cl::SubCommand compile, run, bench, tune, explain, inspect, layout;
 
 extern cl::opt<std::string> file, expression, kernel, output, function, depfile, svg;
 extern cl::opt<std::string> html, trace;
-extern cl::list<std::string> parameters, schedule, targets, dimensions, inputs, outputs;
+extern cl::list<std::string> parameters, imports, schedule, targets, dimensions, inputs, outputs;
 extern cl::opt<bool> remarks, verbose, debugBarriers, ignoreTuning, ignoreCache, noFallback, check;
 extern cl::opt<bool> json;
 extern cl::opt<Output> emit;

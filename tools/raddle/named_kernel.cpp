@@ -30,12 +30,14 @@ Kernel openKernel() {
                          .lazy = true,
                          .ignoreTuning = flags::ignoreTuning,
                          .ignoreCache = flags::ignoreCache};
+  for (const std::string &path : flags::imports)
+    options.imports.push_back({path});
   if (!isArtifact(flags::file))
     return compileFile(flags::file.getValue(), options);
   if (flags::compile || flags::tune || flags::explain || !flags::trace.empty() ||
       !options.kernel.empty() || !options.parameters.empty() || !options.schedule.empty() ||
-      !options.targets.empty() || options.debugBarriers || flags::check || flags::remarks ||
-      flags::verbose)
+      !options.imports.empty() || !options.targets.empty() || options.debugBarriers ||
+      flags::check || flags::remarks || flags::verbose)
     throw UsageError("'" + flags::file +
                      "' is already compiled, and this needs its source; give the .tile file");
   return Kernel::loadFile(flags::file.getValue());

@@ -84,10 +84,17 @@ Problem::Problem(const Kernel &kernel)
   std::vector<std::string> names(infos.size());
   llvm::transform(infos, names.begin(), [](const auto &info) { return info.name; });
 
+  for (const raddle_argument_info &info : infos)
+    leftOut.push_back(info.presence == RADDLE_ABSENT);
+
   Arguments known(infos.size());
   for (const auto &[name, text] : pairsOf(flags::inputs)) {
     size_t i = positionOf(name, names, "argument", kernel);
-    if (infos[i].is_tensor)
+    if (text == "None" && infos[i].presence == RADDLE_REQUIRED)
+      throw UsageError(fmt::format("'{}' is not optional in {}", name, kernel.signature()));
+    if (text == "None")
+      leftOut[i] = true;
+    else if (infos[i].is_tensor)
       known[i] = Tensor{nullptr, infos[i].type,
                         values[i].emplace<Array>(readNpy(text, typeOf(infos[i]))).shape};
     else
@@ -99,14 +106,21 @@ Problem::Problem(const Kernel &kernel)
 
 bool Problem::isMissing(size_t position) const {
   const auto *value = std::get_if<Value>(&values[position]);
-  return value && value->get().kind == RADDLE_VALUE_NONE;
+  return !leftOut[position] && value && value->get().kind == RADDLE_VALUE_NONE;
 }
 
 void Problem::requireSizes(const Kernel &kernel) {
   std::vector<std::string> found;
   std::vector<std::string> missing;
+  // A launch needs no size of a tensor that it leaves out.
+  llvm::SmallVector<llvm::StringRef> needed;
+  for (auto [i, info] : llvm::enumerate(infos))
+    for (const char *extent : llvm::ArrayRef(info.shape, leftOut[i] ? 0 : info.rank))
+      llvm::SplitString(extent, needed, " ()[],+-*/%?:<>=!&|");
   for (auto [name, size] : llvm::zip(kernel.dimensions(), dimensions))
-    (size < 0 ? missing : found).push_back(name + "=" + (size < 0 ? "SIZE" : std::to_string(size)));
+    if (size >= 0 || llvm::is_contained(needed, name))
+      (size < 0 ? missing : found)
+          .push_back(name + "=" + (size < 0 ? "SIZE" : std::to_string(size)));
   if (!missing.empty())
     throw UsageError(fmt::format("some sizes of {} aren't known; add --dim {}", kernel.signature(),
                                  fmt::join(missing, " --dim ")));
@@ -115,7 +129,9 @@ void Problem::requireSizes(const Kernel &kernel) {
 
 Problem Problem::outline(const Kernel &kernel) {
   Problem problem(kernel);
-  if (llvm::all_of(problem.dimensions, [](int64_t size) { return size < 0; }))
+  auto inputs = pairsOf(flags::inputs);
+  if (llvm::all_of(problem.dimensions, [](int64_t size) { return size < 0; }) &&
+      !llvm::is_contained(llvm::make_second_range(inputs), "None"))
     return problem;
   problem.requireSizes(kernel);
   for (auto [i, info] : llvm::enumerate(problem.infos))

@@ -17,7 +17,8 @@ struct Problem {
 
   std::vector<raddle_argument_info> infos;
   std::vector<std::variant<Value, Array>> values;
-  std::string sizes; ///< Such as "M=512 N=256".
+  std::vector<bool> leftOut; ///< For each argument, whether it is an optional tensor set to None.
+  std::string sizes;         ///< Such as "M=512 N=256".
 
   /// What a launch must at least read and write.
   size_t traffic() const;

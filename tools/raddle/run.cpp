@@ -134,6 +134,10 @@ void run() {
   Kernel kernel = openKernel();
   std::map<size_t, std::string> paths = outputPaths(kernel);
   Problem problem(kernel, /*inventIntegers=*/true);
+  for (size_t position : llvm::make_first_range(paths))
+    if (problem.leftOut[position])
+      throw UsageError(
+          fmt::format("'{}' is left out, so --out can't save it", problem.infos[position].name));
   Device device = chosenDevice();
   Placement result = execute(kernel, problem, device);
 
@@ -145,7 +149,7 @@ void run() {
   if (flags::check)
     reference.emplace(execute(kernel, problem, Device(RADDLE_DEVICE_INTERPRETER)));
   for (auto [i, info] : llvm::enumerate(problem.infos)) {
-    if (!info.is_tensor || info.access == RADDLE_IN)
+    if (!info.is_tensor || info.access == RADDLE_IN || problem.leftOut[i])
       continue;
     Array array = result.fetch(i);
     log << fmt::format("{}: {}{}{}\n", info.name, raddle_type_name(info.type), array.shape,

@@ -1,0 +1,152 @@
+// Translates a kernel's syntax tree into the tile dialect, evaluating what is compile-time on the
+// way. Its methods are spread over one file for each kind of syntax.
+#pragma once
+
+#include "compiler/frontend/irgen/arithmetic.h"
+#include "compiler/frontend/syntax/program.h"
+#include "compiler/frontend/syntax/source.h"
+
+#include "llvm/ADT/StringMap.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+namespace raddle::frontend {
+
+class Generator {
+public:
+  using Overrides = std::map<std::string, std::string>;
+
+  Generator(ParsedKernel &parsed, const Definitions &definitions)
+      : parsed(parsed), builder(mlir::OpBuilder::atBlockEnd(parsed.module->getBody())),
+        definitions(definitions) {}
+
+  /// Adds the kernel, its parameters and its presences to `parsed`. Throws SourceError.
+  void generate(const ast::Kernel &source, const Overrides &overrides);
+
+private:
+  /// The state of the kernel's body, or of one inlined call.
+  struct Frame {
+    std::vector<Binding> bindings; ///< Later ones hide earlier ones.
+    llvm::ArrayRef<Binding> captured;
+    int calls = 0;                ///< How many calls deep this is.
+    mlir::Block *block = nullptr; ///< Where the call began, and the only place it can return from.
+    std::optional<Item> result;   ///< Set by `return`.
+  };
+
+  /// `count` indices, from `first`; each starts a span if `length` is set.
+  struct IndexRange {
+    mlir::Value first;
+    mlir::Value count;
+    std::optional<int64_t> length;
+  };
+
+  /// A subscript of a tensor, resolved.
+  struct Address {
+    llvm::SmallVector<mlir::Value> offsets;
+    llvm::SmallVector<int64_t> axes;
+    llvm::SmallVector<int64_t> shape;        ///< One extent for each of `axes`.
+    llvm::SmallVector<int64_t> writtenShape; ///< With a 1 for each `None` too.
+    mlir::Value indices;                     ///< The tile that stands for one index, if any,
+    int64_t along = 0;                       ///< and its position among `axes`.
+  };
+
+  Arithmetic at(mlir::Location location) { return {builder, roundings, location}; }
+
+  // parameters.cpp
+  void declareParameters(const ast::Kernel &source, const Overrides &overrides);
+  void declareParameter(const ast::Parameter &parameter, const std::string *override);
+  std::pair<Item, ast::Expr> evaluateOverride(const ast::Parameter &parameter, llvm::StringRef text,
+                                              bool wantsFunction);
+  void declarePresence(const ast::Argument &argument, const std::string *override);
+  void recordParameters(const ast::Kernel &source);
+
+  // kernel.cpp
+  void declareDimensions(const ast::Expr &extent, const ast::Kernel &source);
+  void declareArgument(const ast::Argument &argument);
+  void declareScratch(const ast::Statement &statement);
+  /// False if it refuses every launch that gives these optional tensors.
+  bool declareRequirement(const ast::Expr &condition, const ast::Kernel &source);
+
+  // names.cpp
+  void declareGlobals();
+  void declareConstants(const ast::Statement &statement);
+  void declareFunction(const ast::Function &function);
+  void bindOnce(const ast::Name &name, Item item);
+  /// Looks only in the current frame.
+  Binding *findBinding(llvm::StringRef name);
+  /// Null too if the current frame hides the name.
+  const Binding *findCaptured(llvm::StringRef name);
+  void refuseCapturedVariable(const ast::Expr &name);
+  std::optional<Item> lookUp(llvm::StringRef name, mlir::Location location);
+  Item evaluateName(const ast::Expr &name);
+  [[noreturn]] void failUnknown(llvm::StringRef name, mlir::Location location);
+
+  // calls.cpp
+  Item evaluateCallee(const ast::Expr &call);
+  Item evaluateCall(const ast::Expr &call);
+  /// The call's arguments in the order of `names`, with a list for the name "...". Only those after
+  /// the first `required` may be empty.
+  std::vector<std::optional<Item>> bindArguments(const ast::Expr &call, llvm::StringRef callee,
+                                                 llvm::ArrayRef<llvm::StringRef> names,
+                                                 size_t required);
+  Item inlineCall(const Closure &closure, const ast::Expr &call);
+
+  // statements.cpp
+  void run(const ast::Block &block);
+  void run(const ast::Statement &statement);
+  Item::List evaluateFor(const ast::Statement &statement);
+  void checkHiding(llvm::ArrayRef<ast::Statement> statements, size_t outer);
+  void declare(const ast::Statement &statement);
+  void assign(const ast::Statement &statement);
+  void assignVariable(const ast::Expr &target, const Item &item);
+  void runIf(const ast::Statement &statement);
+  void runFor(const ast::Statement &statement);
+  void unroll(const ast::Statement &statement, const IndexRange &range);
+  void runParallel(const ast::Statement &statement);
+  void pinSchedule(tile::ParallelOp parallel, llvm::ArrayRef<ast::Expr> pins);
+  void runReturn(const ast::Statement &statement);
+  IndexRange evaluateRange(const ast::Expr &range);
+  Item indexAt(const IndexRange &range, mlir::Value position, mlir::Location location);
+  /// The values of the variables in scope, in the order of their bindings.
+  llvm::SmallVector<mlir::Value> readVariables() const;
+  void writeVariables(mlir::ValueRange values);
+  /// Replaces an `scf.if` that has no results with one that yields these values.
+  mlir::ValueRange yieldFrom(mlir::scf::IfOp branch, mlir::ValueRange chosen,
+                             mlir::ValueRange otherwise);
+
+  // expressions.cpp
+  Item evaluate(const ast::Expr &expr);
+  Item evaluateNumber(const ast::Expr &expr);
+  Item evaluateBinary(const ast::Expr &expr);
+  Item evaluateChoice(const ast::Expr &expr);
+  Item evaluateMember(const ast::Expr &expr);
+  /// Accounts for translating one more expression or statement, for as long as the result lives.
+  [[nodiscard]] llvm::SaveAndRestore<int> step(mlir::Location location);
+
+  // indexing.cpp
+  Item evaluateSubscript(const ast::Expr &expr);
+  void store(const ast::Statement &statement, const ast::Expr &target, const Item &item);
+  Address address(View view, const ast::Expr &subscript);
+  Item window(View view, const ast::Expr &subscript);
+  Item sliceTile(mlir::Value source, const ast::Expr &subscript);
+  mlir::Value evaluateBound(const ast::Expr &bound, mlir::Value fallback);
+  /// An index or a bound in the subscript of a tensor.
+  Item evaluatePosition(const ast::Expr &position);
+
+  ParsedKernel &parsed;
+  mlir::OpBuilder builder;
+  const Definitions &definitions;
+  /// The values of `definitions`. A constant's is empty while it is being evaluated.
+  llvm::StringMap<std::optional<Item>> globals;
+  std::deque<Closure> closures;
+  tile::KernelOp kernel;
+  Arithmetic::Roundings roundings;
+  Frame frame;
+  int steps = 0;
+  int nesting = 0;
+  bool inWorkItem = false;
+  bool inStaticLoop = false;
+  bool inArguments = false; ///< In the type or the shape of a kernel's argument.
+  bool inContract = false;  ///< In a shape or a `requires`, where division by zero is a fault.
+};
+
+} // namespace raddle::frontend

@@ -1,0 +1,166 @@
+// What the caller fixes at compile time: parameters, and which optional tensors are given.
+#include "compiler/frontend/irgen/builtins.h"
+#include "compiler/frontend/irgen/generator.h"
+#include "compiler/frontend/syntax/parser.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+using namespace mlir;
+
+namespace raddle::frontend {
+namespace {
+
+/// What sort of parameter the item can be the value of; empty if none.
+StringRef sortOf(const Item &item) {
+  if (item.as<Type>() || item.isFunction())
+    return item.isFunction() ? "a function" : "a type";
+  if (!item.constant())
+    return "";
+  return item.knownTruth() ? "true or false" : item.knownInteger() ? "an integer" : "a number";
+}
+
+struct Prototype {
+  std::string text; ///< Such as "f(a, b)".
+  size_t least, most;
+};
+
+Prototype prototypeOf(const Item &function) {
+  auto make = [](StringRef name, ArrayRef<StringRef> parameters, size_t least) {
+    return Prototype{llvm::formatv("{0}({1})", name, llvm::join(parameters, ", ")), least,
+                     llvm::is_contained(parameters, "...") ? maxListLength : parameters.size()};
+  };
+  if (const auto *builtin = function.as<const Builtin *>())
+    return make((*builtin)->name, (*builtin)->parameters,
+                (*builtin)->parameters.size() - (*builtin)->flags);
+  const ast::Function &source = *(*function.as<const Closure *>())->function;
+  return make(source.name.text, namesOf(source.parameters), source.required());
+}
+
+/// The value, checked against the parameter's default, whose type it takes.
+Item conform(Arithmetic arithmetic, const Item &value, const std::optional<Item> &fallback,
+             StringRef name) {
+  StringRef sort = sortOf(value), wanted = fallback ? sortOf(*fallback) : sort;
+  if (wanted.empty())
+    fail(value.location, "a parameter is a type, a number, a bool or a function, but this is {0}",
+         value.describe());
+  if (sort != wanted && !(sort == "an integer" && wanted == "a number"))
+    fail(value.location, "parameter '{0}' takes {1}, but is given {2}", name, wanted,
+         value.describe());
+  if (!fallback)
+    return value;
+  if (value.isFunction())
+    if (Prototype own = prototypeOf(value), model = prototypeOf(*fallback);
+        own.least > model.most || own.most < model.least)
+      fail(value.location, "parameter '{0}' takes a function of {1}, like {2}, but is given {3}",
+           name, counted(model.least, "argument", "arguments"), model.text, own.text);
+  if (const auto *typed = fallback->as<Value>())
+    return {arithmetic.cast(value, typed->getType()), value.location};
+  if (const auto *literal = value.as<Literal>(); literal && wanted == "a number")
+    return {Literal{literal->real()}, value.location};
+  return value;
+}
+
+/// Text that gives the value again. `expr` gave it.
+std::string settingOf(const Item &value, const ast::Expr &expr) {
+  return value.isFunction() ? expr.text() : value.spelling();
+}
+
+} // namespace
+
+void Generator::declareParameters(const ast::Kernel &source, const Overrides &overrides) {
+  SmallVector<StringRef> names = namesOf(source.parameters);
+  for (const ast::Argument &argument : source.arguments)
+    if (argument.isOptional)
+      names.push_back(argument.name.text);
+  for (const auto &[name, text] : overrides)
+    if (!llvm::is_contained(names, name))
+      fail(source.name.location, "kernel '{0}' has no parameter '{1}' (it has {2}){3}",
+           source.name.text, name, names.empty() ? "none" : llvm::join(names, ", "),
+           suggestion(name, names));
+
+  auto overrideOf = [&](const ast::Name &name) {
+    auto found = overrides.find(name.text.str());
+    return found == overrides.end() ? nullptr : &found->second;
+  };
+  for (const ast::Parameter &parameter : source.parameters)
+    declareParameter(parameter, overrideOf(parameter.name));
+  for (const ast::Argument &argument : source.arguments)
+    declarePresence(argument, overrideOf(argument.name));
+  recordParameters(source);
+}
+
+void Generator::declareParameter(const ast::Parameter &parameter, const std::string *override) {
+  const auto &[name, location] = parameter.name;
+  std::optional<Item> value;
+  Parameter &declared = parsed.parameters.emplace_back(name.str());
+  if (parameter.value) {
+    value = conform(at(location), evaluate(*parameter.value), std::nullopt, name);
+    declared.value = settingOf(*value, *parameter.value);
+  }
+  if (override) {
+    auto [given, expr] = evaluateOverride(parameter, *override, value && value->isFunction());
+    value = conform(at(location), given, value, name);
+    declared.value = settingOf(*value, expr);
+  }
+  if (!value)
+    fail(location, "parameter '{0}' has no default; give it a value, as with -D {0}=...", name);
+  for (const ast::Expr &candidate : parameter.candidates)
+    declared.candidates.push_back(
+        settingOf(conform(at(location), evaluate(candidate), value, name), candidate));
+  bindOnce(parameter.name, *value);
+}
+
+std::pair<Item, ast::Expr> Generator::evaluateOverride(const ast::Parameter &parameter,
+                                                       StringRef text, bool wantsFunction) {
+  const auto &[name, location] = parameter.name;
+  // The context keeps the text, which a string in the value points into.
+  StringRef normalized = builder.getStringAttr(normalizeText(text));
+  try {
+    ast::Expr expr = parseExpression(normalized, builder.getStringAttr(name));
+    Item value = evaluate(expr);
+    // The text is in no file, so a later error can't point into it.
+    if (auto *literal = std::get_if<Literal>(&value.held); literal && literal->rounding)
+      literal->rounding->location = location;
+    return {{value.held, location}, std::move(expr)};
+  } catch (const SourceError &error) {
+    SourceError refusal{location, llvm::formatv("'{0}' is no value for parameter '{1}': {2}",
+                                                normalized, name, error.message)};
+    if (wantsFunction)
+      refusal.notes.push_back({UnknownLoc::get(builder.getContext()),
+                               "a function of your own goes in a file that is imported beside the "
+                               "kernel's, as with --import FILE"});
+    throw std::move(refusal);
+  }
+}
+
+void Generator::declarePresence(const ast::Argument &argument, const std::string *override) {
+  using enum runtime::Presence;
+  const auto &[name, location] = argument.name;
+  runtime::Presence &presence =
+      parsed.presences.emplace_back(argument.isOptional ? Optional : Required);
+  if (!argument.isOptional || !override)
+    return;
+  if (*override != "None" && *override != "required")
+    fail(location, "the optional tensor '{0}' can be set to None or required, but not to '{1}'",
+         name, normalizeText(*override));
+  presence = *override == "None" ? Absent : Required;
+  parsed.parameters.emplace_back(name.str(), *override);
+}
+
+/// A pass that finds a budget broken reads these to say which parameter to change.
+void Generator::recordParameters(const ast::Kernel &source) {
+  NamedAttrList integers;
+  SmallVector<StringRef> tunable;
+  for (const ast::Parameter &parameter : source.parameters)
+    if (std::optional<int64_t> value = findBinding(parameter.name.text)->item.knownInteger()) {
+      integers.set(parameter.name.text, builder.getI64IntegerAttr(*value));
+      if (!parameter.candidates.empty())
+        tunable.push_back(parameter.name.text);
+    }
+  if (!integers.empty())
+    kernel->setAttr("tile.parameters", integers.getDictionary(builder.getContext()));
+  if (!tunable.empty())
+    kernel->setAttr("tile.tunable", builder.getStrArrayAttr(tunable));
+}
+
+} // namespace raddle::frontend
