@@ -101,6 +101,8 @@ TEST(Estimate, CoversEveryShippedKernelWhoseSizesSetItsTripCounts) {
   const std::set<std::string> ragged{"attention_decode", "attention_varlen", "gemm_grouped",
                                      "gemm_grouped_fp8", "latent_decode"};
   for (const auto &file : std::filesystem::directory_iterator(RADDLE_KERNELS)) {
+    if (file.is_directory())
+      continue;
     jit::Compilation compilation({jit::readSource(file.path())});
     Workload workload{std::vector<int64_t>(compilation.signature().dimensions.size(), 256)};
     for (size_t position = 0; position < compilation.signature().arguments.size(); ++position)

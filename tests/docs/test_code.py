@@ -63,6 +63,8 @@ def folder(tmp_path, tmp_path_factory, monkeypatch):
 def compile_kernel(block, folder):
     file = folder / (block.file or "example.tile")
     file.write_text(block.text, encoding="utf-8")
+    if block.file and f"--import {block.file}" in manual.read(block.page):
+        return  # It has no kernel, and that command compiles it.
     for target in "sm_90a", "sm_100a":
         succeed(f"raddle compile {file} --emit ptx --target {target} -o out.ptx", block)
 

@@ -55,7 +55,7 @@ def ptx():
 
 
 def source():
-    for path in sorted(ROOT.glob("examples/kernels/*.tile")):
+    for path in sorted(KERNELS.rglob("*.tile")):
         yield path.read_bytes()
     for path in sorted(ROOT.glob("tests/execution/kernels/*.tile")):
         yield from re.findall(rb"^kernel .*?^}", path.read_bytes(), re.DOTALL | re.M)

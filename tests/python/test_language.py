@@ -1,0 +1,209 @@
+"""Functions, constants, queries and optional tensors, and the library that is built from them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import raddle
+
+KERNELS = Path(raddle.__file__).parent / "kernels"
+everywhere = pytest.mark.parametrize(
+    ("on", "target"), [("interp", "sm_90a"), ("sim", "sm_90a"), ("sim", "sm_100a")]
+)
+
+NAMES = """
+let WIDE = 2 * NARROW
+let NARROW, Wide = 4, f32
+
+fn adder(n, times = 1) {
+  fn add(x) { return x + n * times }
+  return add
+}
+
+kernel names(
+    x: i32[M, WIDE], cuts: i32[2], out y: x.dtype[x.shape[0], WIDE], out sizes: i64[M, 3]) {
+  let n = 1
+  fn first() { return n }
+  let n = 10
+  fn triangle(k) { return k == 0 ? 0 : k + triangle(k - 1) }
+  parallel m in M {
+    var max = 100  # neither hides the function, nor keeps `row` from calling it
+    let held = max
+    max += 1
+    fn row() { return max(x[m, None, :], 0) + held }
+    let t = adder(n, times = 2)(row()) + first() + triangle(3)
+    y[m, None, :] = y.dtype(zeros<Wide>(t.shape) + Wide(t))
+    sizes[m, 0] = x[cuts[0]:cuts[1]].shape[0]
+    sizes[m, 1] = x[m:cuts[m]].shape[0]
+    sizes[m, 2] = x[cuts[m], 2:cuts[1]].shape[0]
+  }
+}
+"""
+
+SHIFT = """
+fn same(x) { return x }
+kernel shift<f = same>(x: f32[N], out y: f32[N], bias: f32[N] = None, out copy: f32[N] = None) {
+  parallel n in tiles(N, 32) {
+    y[n] = f(bias == None ? x[n] : x[n] + bias[n])
+    if copy != None { copy[n] = x[n] }
+  }
+}
+"""
+
+PARTS = """
+kernel parts<kind, PAGE = 16, causal = true>(
+    q: f16[Sq, 64], k: f16[Pages, PAGE, 1, 64], v: f16[Pages, PAGE, 1, 64],
+    flat_k: f16[Tk, 1, 64], flat_v: f16[Tk, 1, 64], pages: i32[Slots], out o: f32[Sq, 64],
+    out lse: f32[Sq], Sk: i32, blocks: i32[Listed] = None, sink: f32[1] = None) {
+  parallel i in tiles(Sq, 64) {
+    let keys = kind == paged ? paged(k, v, 0, pages, Sk) : packed(flat_k, flat_v, 0, 5, Sk)
+    let near = band(i, Sq, Sk, 64, causal, window = 100)
+    let mask = blocks == None ? near : only_blocks(near, blocks, Listed)
+    let sums = attend(q[i, :], keys, mask, soft_capped(0.25, 3.0), alibi(0.01, i, Sk - Sq))
+    let own = sink == None ? None : sink[0]
+    o[i, :], lse[i] = softmax_mean(sums, own), log_sum_exp(sums, own)
+  }
+}
+"""
+
+
+def softmax(scores: np.ndarray, values: np.ndarray, sink: float) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted values and the log-sum-exp."""
+    lse = np.logaddexp(np.logaddexp.reduce(scores, -1), sink)
+    return np.exp(scores - np.where(lse == -np.inf, 0, lse)[:, None]) @ values, lse
+
+
+@everywhere
+def test_names_mean_what_the_manual_says(on: str, target: str) -> None:
+    x = np.arange(-4, 36, dtype=np.int32).reshape(5, 8)
+    y, sizes = np.zeros_like(x), np.zeros((5, 3), np.int64)
+    raddle.compile(NAMES, target=target)(x, np.array([2, 7], np.int32), y, sizes, on=on)
+    np.testing.assert_array_equal(y, np.maximum(x, 0) + 100 + 20 + 1 + 6)
+    np.testing.assert_array_equal(sizes.T, [[3] * 5, [2, 4, 0, 0, 0], [5] * 5])
+
+
+@pytest.mark.parametrize("how", ["interp", "sim", "artifact"])
+def test_optional_tensors_may_be_none_or_left_out(how: str) -> None:
+    kernel = raddle.compile(SHIFT)
+    if how == "artifact":
+        kernel, how = raddle.load(kernel.emit("artifact")), "sim"
+    assert kernel.optional == {"bias", "copy"}
+    x, bias = np.arange(40, dtype=np.float32), np.ones(40, np.float32)
+    y, copy = np.zeros((2, 40), np.float32)
+    kernel(x, y, bias, None, on=how)
+    assert (y == x + 1).all() and not copy.any()
+    kernel(x, y, copy=copy, on=how)
+    assert (y == x).all() and (copy == x).all()
+    with pytest.raises(raddle.ArgumentError, match="argument 'x'"):
+        kernel(None, y, on=how)
+
+
+def test_optional_tensors_may_be_fixed() -> None:
+    x, y, copy = np.ones((3, 8), np.float32)
+    fixed = raddle.compile(SHIFT, bias=None, copy="required")
+    chosen = raddle.load(raddle.compile(SHIFT).emit("artifact", x, y, copy=copy))
+    for kernel in fixed, chosen:
+        kernel(x, y, copy=copy)
+        with pytest.raises(raddle.ArgumentError, match=r"'bias' .* compiled without it"):
+            kernel(x, y, x, copy)
+        with pytest.raises(TypeError, match="missing 'copy'"):
+            kernel(x, y)
+
+
+def test_optional_tensors_of_torch() -> None:
+    torch = pytest.importorskip("torch")
+    kernel = raddle.compile(SHIFT)
+    x, y = torch.arange(8.0), torch.zeros(8)
+    for call in kernel, kernel.as_torch_op("test_language::shift"):
+        call(x, y, x, None)
+        assert y.equal(2 * x)
+        call(x, y, None, None)
+        assert y.equal(x)
+
+
+@pytest.mark.parametrize("as_file", [False, True])
+def test_an_import_reaches_the_cache_key(as_file: bool, tmp_path: Path) -> None:
+    x, y = np.ones((2, 8), np.float32)
+    for factor, is_cached in (2, False), (3, False), (3, True):
+        text, file = f"fn own(x) {{ return {factor} * x }}", tmp_path / "own.tile"
+        file.write_text(text)
+        kernel = raddle.compile(SHIFT, imports=[file if as_file else text], f="own")
+        assert kernel.report.from_cache == is_cached
+        file.unlink()  # The code for another choice of tensors still comes from what was read.
+        kernel(x, y)
+        assert (y == factor).all()
+
+
+def test_an_error_quotes_imported_text() -> None:
+    with pytest.raises(raddle.CompileError, match=r"<import 1>:1:20: .*'z'\nfn own\(x\)"):
+        raddle.compile(SHIFT, imports="fn own(x) { return z }", f="own")
+
+
+@everywhere
+@pytest.mark.parametrize(
+    ("kind", "page", "causal", "blocks", "sink"),
+    [
+        ("paged", 16, True, None, 1.5),
+        ("paged", 48, False, None, None),
+        ("paged", 128, True, [3, -1, 1], 200.0),
+        ("packed", 16, True, [3, 0], None),
+    ],
+)
+def test_the_parts_of_attention_combine(
+    on: str,
+    target: str,
+    kind: str,
+    page: int,
+    causal: bool,
+    blocks: list[int] | None,
+    sink: float | None,
+) -> None:
+    random = np.random.default_rng(0)
+    queries, length, slots = 90, 250, -(-250 // page)
+    q, k, v = (
+        random.standard_normal((n, 64)).astype(np.float16) for n in (queries, length, length)
+    )
+    pages = random.permutation(slots + 2)[:slots].astype(np.int32)
+    caches = np.full((2, slots + 2, page, 1, 64), np.nan, np.float16)
+    flat = np.full((2, length + 20, 1, 64), np.nan, np.float16)
+    j = np.arange(length)
+    caches[:, pages[j // page], j % page, 0] = flat[:, 5 : 5 + length, 0] = k, v
+    o, lse = np.zeros((queries, 64), np.float32), np.zeros(queries, np.float32)
+
+    library = KERNELS / "lib/attention.tile"
+    kernel = raddle.compile(
+        PARTS, imports=library, target=target, lazy=True, kind=kind, PAGE=page, causal=causal
+    )
+    listed = None if blocks is None else np.array(blocks, np.int32)
+    sinks = None if sink is None else np.array([sink], np.float32)
+    kernel(q, *caches, *flat, pages, o, lse, length, listed, sinks, on=on)
+
+    behind = np.arange(queries)[:, None] + length - queries - j
+    visible = (behind < 100) & ((behind >= 0) | (not causal)) & np.isin(j // 64, blocks or j)
+    scores = 3 * np.tanh(q.astype(float) @ k.T * 0.25 / 3) - 0.01 * abs(behind)
+    expected = softmax(np.where(visible, scores, -np.inf), v, -np.inf if sink is None else sink)
+    np.testing.assert_allclose(o, expected[0], atol=3e-3)
+    np.testing.assert_allclose(lse, expected[1], atol=3e-3)
+
+
+@everywhere
+def test_the_shipped_kernel_takes_a_score_and_a_mask(on: str, target: str) -> None:
+    own = """
+    fn tilted(s, b, h, i, j) { return s + f32(i - j) / 64 }
+    fn dilated(b, h, i, j) { return (i + j + h) % 3 == 0 }
+    """
+    parameters = {"score": "tilted", "mask": "dilated", "T": "f16", "Out": "f32", "D": 64}
+    kernel = raddle.compile(
+        KERNELS / "attention_flex.tile", imports=own, target=target, lazy=True, **parameters
+    )
+    q, k, v = np.random.default_rng(0).standard_normal((3, 1, 150, 2, 64)).astype(np.float16)
+    o, lse = np.zeros(q.shape, np.float32), np.zeros((1, 2, 150), np.float32)
+    sinks = np.array([0.5, 4], np.float32)
+    kernel(q, k, v, o, 0.125, sinks, lse, on=on)
+    i, j = np.ogrid[:150, :150]
+    for h in range(2):
+        scores = q[0, :, h].astype(float) @ k[0, :, h].T / 8 + (i - j) / 64
+        expected = softmax(np.where((i + j + h) % 3 == 0, scores, -np.inf), v[0, :, h], sinks[h])
+        np.testing.assert_allclose(o[0, :, h], expected[0], atol=3e-3)
+        np.testing.assert_allclose(lse[0, h], expected[1], atol=3e-3)
