@@ -1,6 +1,6 @@
 #include "compiler/api/fragments.h"
 
-#include "compiler/frontend/item.h"
+#include "compiler/frontend/irgen/item.h"
 #include "compiler/passes/mma/mma_tiling.h"
 #include "compiler/target/target.h"
 #include "dialects/layout/algebra.h"
