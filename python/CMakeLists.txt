@@ -37,9 +37,9 @@ set_target_properties(raddle_python PROPERTIES OUTPUT_NAME _native
 
 # Links, so that an edit to the package or to a kernel needs no build.
 file(MAKE_DIRECTORY ${package})
-file(GLOB sources CONFIGURE_DEPENDS raddle/*.py raddle/*.pyi raddle/py.typed)
-foreach(source IN LISTS sources ITEMS ${CMAKE_CURRENT_SOURCE_DIR}/raddle/ops
-                                      ${PROJECT_SOURCE_DIR}/examples/kernels
+file(GLOB sources CONFIGURE_DEPENDS raddle/*.py raddle/*.pyi raddle/py.typed raddle/ops
+     raddle/runtime raddle/torch)
+foreach(source IN LISTS sources ITEMS ${PROJECT_SOURCE_DIR}/examples/kernels
                                       ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   cmake_path(GET source FILENAME name)
   file(CREATE_LINK ${source} ${package}/${name} SYMBOLIC)

@@ -1,5 +1,5 @@
 // The usual call, on torch tensors and plain numbers, without a line of Python between the caller
-// and the launch. Whatever is unusual or wrong is left to raddle/_call.py, which has the messages.
+// and the launch. Whatever is unusual or wrong is left to runtime/call.py, which has the messages.
 
 #include "python/binding/torch.h"
 

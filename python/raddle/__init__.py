@@ -1,8 +1,6 @@
 """Compile tile kernels, and run them on torch, numpy or any DLPack tensors."""
 
 from raddle import _native, ops
-from raddle._compile import Setting, compile, load
-from raddle._kernel import Argument, Kernel, Report
 from raddle.errors import (
     ArgumentError,
     ArtifactError,
@@ -11,6 +9,8 @@ from raddle.errors import (
     Error,
     KernelFault,
 )
+from raddle.runtime.compile import Setting, compile, load
+from raddle.runtime.kernel import Argument, Kernel, Report
 
 __version__ = _native.version()
 

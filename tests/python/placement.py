@@ -5,7 +5,7 @@ import mmap
 
 import numpy as np
 
-from raddle._tensors import library_type, type_name
+from raddle.runtime.tensors import library_type, type_name
 
 _GARBAGE = 0xFF  # NaN in every float type, and -1 in the integers
 _MARGIN = 1 << 16  # elements before and after a tensor

@@ -7,7 +7,8 @@ import pytest
 
 import raddle
 from raddle import ops
-from raddle.ops import _attention, _ragged_attention, _recipe, _rope
+from raddle.ops import recipe
+from raddle.ops.attention import dense, ragged, rotary
 
 torch = pytest.importorskip("torch")
 
@@ -21,9 +22,9 @@ _BLACKWELL_KERNELS = {}
 def target(request, monkeypatch):
     """Also fills new memory with NaN, so that a row which nothing writes shows."""
     if request.param == "sm_100a":
-        monkeypatch.setattr(_recipe, "compile", functools.partial(raddle.compile, target="sm_100a"))
-        monkeypatch.setattr(_recipe, "_compiled", _BLACKWELL_KERNELS)
-        for module in _attention, _ragged_attention, _rope:
+        monkeypatch.setattr(recipe, "compile", functools.partial(raddle.compile, target="sm_100a"))
+        monkeypatch.setattr(recipe, "_compiled", _BLACKWELL_KERNELS)
+        for module in dense, ragged, rotary:
             monkeypatch.setattr(module, "on_blackwell", lambda array: True)
     torch.manual_seed(0)
     torch.use_deterministic_algorithms(True, warn_only=True)
@@ -250,11 +251,11 @@ def test_fp8_weighs_the_keys_behind_a_sink(dtype, sink, gap):
     k, v, one = k.to(dtype), v.to(dtype), torch.ones(1)
     exact = attend(q, k, v)
     heads_first = (each.transpose(0, 1) for each in (q.to(dtype), k, v))
-    dense = ops.scaled_dot_product_attention_fp8(*heads_first, one, one, one)
+    whole = ops.scaled_dot_product_attention_fp8(*heads_first, one, one, one)
     pages = (each.view(64, 64, 1, 64) for each in (k, v))
     table = integers(*range(64))[None]
     paged = ops.paged_attention(q.bfloat16(), *pages, table, integers(4096), one, one)
-    for o in dense, paged:
+    for o in whole, paged:
         assert_near(o, exact, tolerance=0.01)
 
 

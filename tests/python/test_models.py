@@ -9,8 +9,8 @@ from ml_dtypes import bfloat16, float8_e4m3fn
 from test_ops import wide
 
 import raddle
-from raddle._tensors import library_type
 from raddle.ops import Recipe
+from raddle.runtime.tensors import library_type
 
 RANDOM = np.random.default_rng(0)
 LAYOUTS = {

@@ -124,7 +124,7 @@ kernel shift(x: f32[N], out y: f32[N], real: f32, whole: i64, flag: bool) {
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_plain_call_takes_the_short_way(device: str, monkeypatch: pytest.MonkeyPatch) -> None:
     shift = raddle.compile(SHIFT, lazy=True)
-    monkeypatch.delattr("raddle._kernel.Call")
+    monkeypatch.delattr("raddle.runtime.kernel.Call")
     x, y = torch.arange(9.0, device=device)[3::2], torch.empty(3, device=device)
     with torch.no_grad():
         shift(torch.nn.Parameter(x), y, 0.5, -2, True)

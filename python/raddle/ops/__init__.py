@@ -6,14 +6,17 @@ operators of `torch.ops.raddle`, which torch.compile traces.
 """
 
 from raddle.ops import defaults
-from raddle.ops._attention import scaled_dot_product_attention, scaled_dot_product_attention_fp8
-from raddle.ops._delta_rule import delta_rule, delta_rule_step
-from raddle.ops._latent_attention import latent_decode, latent_prefill
-from raddle.ops._matmul import grouped_matmul, grouped_matmul_fp8, matmul, swiglu, token_logprobs
-from raddle.ops._quantized import matmul_fp8, matmul_mx, matmul_nvfp4, quantize, quantize_nvfp4
-from raddle.ops._ragged_attention import packed_attention, paged_attention
-from raddle.ops._recipe import Recipe
-from raddle.ops._rope import rope, rope_attention
+from raddle.ops.attention.dense import (
+    scaled_dot_product_attention,
+    scaled_dot_product_attention_fp8,
+)
+from raddle.ops.attention.latent import latent_decode, latent_prefill
+from raddle.ops.attention.linear import delta_rule, delta_rule_step
+from raddle.ops.attention.ragged import packed_attention, paged_attention
+from raddle.ops.attention.rotary import rope, rope_attention
+from raddle.ops.gemm.dense import grouped_matmul, grouped_matmul_fp8, matmul, swiglu, token_logprobs
+from raddle.ops.gemm.quantized import matmul_fp8, matmul_mx, matmul_nvfp4, quantize, quantize_nvfp4
+from raddle.ops.recipe import Recipe
 
 __all__ = [
     "Recipe",

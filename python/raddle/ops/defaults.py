@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal
 
-from raddle._compile import Setting
-from raddle.ops._recipe import Recipe
+from raddle.ops.recipe import Recipe
+from raddle.runtime.compile import Setting
 
 SMS = 132
 """The SMs of an H100 or H200, assumed where no card can be asked."""

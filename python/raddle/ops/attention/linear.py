@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from raddle._tensors import Array, type_name
 from raddle.ops import defaults
-from raddle.ops._operands import bind_sizes, element_type, empty, sm_count
-from raddle.ops._operator import operator
+from raddle.ops.operands import bind_sizes, element_type, empty, sm_count
+from raddle.ops.operator import operator
+from raddle.runtime.tensors import Array, type_name
 
 _SCHEMA = (
     "(Tensor query, Tensor key, Tensor value, Tensor gate, Tensor beta, Tensor(a!) state) -> Tensor"

@@ -5,11 +5,10 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from raddle._tensors import Array, type_name
 from raddle.errors import ArgumentError
 from raddle.ops import defaults
-from raddle.ops._attention_gradients import _attention_forward
-from raddle.ops._operands import (
+from raddle.ops.attention.gradients import _attention_forward
+from raddle.ops.operands import (
     FP8,
     WIDE,
     chosen_type,
@@ -19,7 +18,8 @@ from raddle.ops._operands import (
     on_blackwell,
     softmax_scale,
 )
-from raddle.ops._operator import operator
+from raddle.ops.operator import operator
+from raddle.runtime.tensors import Array, type_name
 
 _NAME = "scaled_dot_product_attention"
 _FP8_NAME = f"{_NAME}_fp8"

@@ -2,10 +2,9 @@
 
 from typing import cast
 
-from raddle._tensors import Array, type_name
 from raddle.errors import ArgumentError
 from raddle.ops import defaults
-from raddle.ops._operands import (
+from raddle.ops.operands import (
     FP8,
     bind_sizes,
     check_heads,
@@ -16,7 +15,8 @@ from raddle.ops._operands import (
     sm_count,
     softmax_scale,
 )
-from raddle.ops._operator import operator
+from raddle.ops.operator import operator
+from raddle.runtime.tensors import Array, type_name
 
 
 def _packed_result(

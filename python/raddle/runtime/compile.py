@@ -6,8 +6,8 @@ from collections.abc import Hashable, Mapping
 from pathlib import Path
 
 from raddle import _native
-from raddle._kernel import Kernel
-from raddle._tensors import type_name
+from raddle.runtime.kernel import Kernel
+from raddle.runtime.tensors import type_name
 
 Setting = object
 """A bool, a number, a torch or numpy type, or text as it would stand in source, such as "f16"."""

@@ -3,11 +3,11 @@
 import math
 from typing import Any
 
-from raddle._tensors import Array, type_name
 from raddle.errors import ArgumentError
 from raddle.ops import defaults
-from raddle.ops._operands import FP8, WIDE, bind_sizes, chosen_type, element_type, empty, sm_count
-from raddle.ops._operator import operator
+from raddle.ops.operands import FP8, WIDE, bind_sizes, chosen_type, element_type, empty, sm_count
+from raddle.ops.operator import operator
+from raddle.runtime.tensors import Array, type_name
 
 
 def _as_rows(array: Array) -> Array:

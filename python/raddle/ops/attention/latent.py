@@ -1,9 +1,9 @@
 """Multi-head latent attention."""
 
-from raddle._tensors import Array, type_name
 from raddle.ops import defaults
-from raddle.ops._operands import bind_sizes, element_type, empty, sm_count, softmax_scale
-from raddle.ops._operator import operator
+from raddle.ops.operands import bind_sizes, element_type, empty, sm_count, softmax_scale
+from raddle.ops.operator import operator
+from raddle.runtime.tensors import Array, type_name
 
 
 def _prefill_result(

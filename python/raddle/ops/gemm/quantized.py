@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from raddle._tensors import Array, is_torch, library_type, type_name
 from raddle.errors import ArgumentError
 from raddle.ops import defaults
-from raddle.ops._operands import (
+from raddle.ops.defaults import cdiv
+from raddle.ops.operands import (
     FP8,
     WIDE,
     chosen_type,
@@ -17,8 +17,8 @@ from raddle.ops._operands import (
     is_capturing,
     sm_count,
 )
-from raddle.ops._operator import operator
-from raddle.ops.defaults import cdiv
+from raddle.ops.operator import operator
+from raddle.runtime.tensors import Array, is_torch, library_type, type_name
 
 _BLOCK = 128
 _MAX_BLOCK_ELEMENTS = 128 * 128

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
-from raddle import _autograd, _native
-from raddle._call import Argument, Call, device_at, in_order, torch_memory
-from raddle._tensors import Array
+from raddle import _native
 from raddle.errors import ArgumentError
+from raddle.runtime.call import Argument, Call, device_at, in_order, torch_memory
+from raddle.runtime.tensors import Array
+from raddle.torch import autograd
 
 __all__ = ["Argument", "Kernel", "Report"]
 
@@ -80,14 +81,12 @@ class Kernel:
         _check_count("sim_seed", sim_seed, bits=64)
         given = in_order(self.signature, self.arguments, arguments, named)
         pairs = list(zip(self.arguments, given, strict=True))
-        _autograd.refuse_derivatives(
+        autograd.refuse_derivatives(
             self.name, [*((each.name, value) for each, value in pairs), ("workspace", workspace)]
         )
         call = Call(self.arguments, given, stream)
         device = call.device(on)
-        _autograd.mark_written(
-            [*(value for each, value in pairs if each.access != "in"), workspace]
-        )
+        autograd.mark_written([*(value for each, value in pairs if each.access != "in"), workspace])
         launch = functools.partial(self._native.launch, device, call.values, call.stream)
 
         if workspace is not None:
@@ -165,7 +164,7 @@ class Kernel:
 
     def as_torch_op(self, name: str) -> Callable[..., None]:
         """Registers the kernel as the operator "namespace::name", which torch.compile can trace."""
-        from raddle._torch_operator import define
+        from raddle.torch.library import define
 
         def declare(index: int, argument: Argument) -> str:
             if argument.shape is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from raddle import _autograd
+from raddle.torch import autograd
 
 _libraries: dict[str, torch.library.Library] = {}
 
@@ -62,14 +62,14 @@ def _autograd_kernel(
 
     def kernel(keys: torch.DispatchKeySet, /, *arguments: Any, **named: Any) -> Any:
         values = [*zip(names, arguments, strict=False), *named.items()]
-        _autograd.refuse_tangents(name, values)
+        autograd.refuse_tangents(name, values)
         if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments, **named):
             if differentiable:
                 return differentiable(*arguments, **named)
-            _autograd.refuse_gradients(name, values)
+            autograd.refuse_gradients(name, values)
         # The launch marks only what it is handed, which may be what these tensors wrap.
         if written:
-            _autograd.mark_written(arguments[at] for at in written if at < len(arguments))
+            autograd.mark_written(arguments[at] for at in written if at < len(arguments))
         if keys.raw_repr() in _EAGER:  # A second dispatch would take several microseconds.
             return run(*arguments, **named)
         with torch._C._AutoDispatchBelowAutograd():

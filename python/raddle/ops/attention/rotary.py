@@ -1,9 +1,8 @@
 """Rotary position embeddings."""
 
-from raddle._tensors import Array, type_name
 from raddle.errors import ArgumentError
 from raddle.ops import defaults
-from raddle.ops._operands import (
+from raddle.ops.operands import (
     bind_sizes,
     check_heads,
     element_type,
@@ -11,7 +10,8 @@ from raddle.ops._operands import (
     on_blackwell,
     softmax_scale,
 )
-from raddle.ops._operator import operator
+from raddle.ops.operator import operator
+from raddle.runtime.tensors import Array, type_name
 
 
 def _check_tables(name: str, cos: Array, sin: Array, dim: int) -> None:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from raddle._tensors import Array, is_torch
+from raddle.runtime.tensors import Array, is_torch
 
 
 def needs_gradient(value: Any) -> bool:

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from raddle import _native, _tensors
-from raddle._tensors import HOST, Array
+from raddle import _native
 from raddle.errors import ArgumentError
+from raddle.runtime import tensors
+from raddle.runtime.tensors import HOST, Array
 
 _DEVICE_KINDS = {"gpu": 1, "sim": 2, "interp": 3}
 
@@ -117,7 +118,7 @@ class Call:
         """The address and size of the caller's workspace."""
         try:
             self._meet("workspace", workspace)
-            return _tensors.as_memory(workspace, self.ordinal, self.stream)
+            return tensors.as_memory(workspace, self.ordinal, self.stream)
         except TypeError as error:
             raise ArgumentError(f"workspace: {error}") from None
 
@@ -147,13 +148,13 @@ class Call:
                 return _scalar(value)
             self._meet(argument.name, value)
             written, packed = argument.access != "in", argument.type == "e2m1"
-            return _tensors.describe(value, self.ordinal, self.stream, written, packed)
+            return tensors.describe(value, self.ordinal, self.stream, written, packed)
         except TypeError as error:
             raise ArgumentError(f"argument '{argument.name}': {error}") from None
 
     def _meet(self, name: str, array: Array) -> None:
         """The first tensor settles the device, and the others must agree."""
-        ordinal = _tensors.locate(array)
+        ordinal = tensors.locate(array)
         if self._first is not None:
             if ordinal != self.ordinal:
                 raise TypeError(
@@ -169,7 +170,7 @@ class Call:
         """DLPack orders other libraries' work before the stream, but not torch's or CuPy's."""
         libraries = [
             library
-            for library, owns in (("torch", _tensors.is_torch), ("cupy", _tensors.is_cupy))
+            for library, owns in (("torch", tensors.is_torch), ("cupy", tensors.is_cupy))
             if any(map(owns, self._given))
         ]
         self._library = libraries[0] if libraries else None

@@ -8,10 +8,10 @@ import functools
 import sys
 from typing import Any
 
-from raddle._tensors import Array, type_name
 from raddle.ops import defaults
-from raddle.ops._operands import element_type, empty, on_blackwell
-from raddle.ops._operator import operator
+from raddle.ops.operands import element_type, empty, on_blackwell
+from raddle.ops.operator import operator
+from raddle.runtime.tensors import Array, type_name
 
 _SETTINGS = "float scale, bool causal, bool deterministic"
 

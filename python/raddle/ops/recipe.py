@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from raddle._compile import Setting, compile
-from raddle._kernel import Kernel
+from raddle.runtime.compile import Setting, compile
+from raddle.runtime.kernel import Kernel
 
 _KERNELS = Path(__file__).parent.parent / "kernels"
 _compiled: dict["Recipe", Kernel] = {}

@@ -5,9 +5,9 @@ import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
-from raddle._autograd import refuse_derivatives
-from raddle._tensors import is_masked, is_torch
 from raddle.errors import ArgumentError
+from raddle.runtime.tensors import is_masked, is_torch
+from raddle.torch.autograd import refuse_derivatives
 
 P = ParamSpec("P")
 R = TypeVar("R")

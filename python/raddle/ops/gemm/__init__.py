@@ -1,0 +1,1 @@
+"""The matrix products, and the quantizers that make their operands."""

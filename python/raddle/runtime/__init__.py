@@ -1,0 +1,1 @@
+"""Compiles kernels and calls them, through the C API."""

@@ -1,0 +1,1 @@
+"""Ties kernels into torch. Only `library` imports it."""
