@@ -27,13 +27,13 @@ _GEMM_TILES = (
 )
 # Memory bounds these, so their rates follow the bytes of a step rather than its products.
 _SKINNY_TILES = ((16, 128, 1.0), (16, 64, 0.9), (32, 128, 1.8), (32, 64, 1.5))
-# A promoted sum holds its product beside it. The largest takes that in two halves.
+# A promoted sum needs registers for its product too. The largest tile computes that in two halves.
 _PROMOTED_TILES = ((256, 128, 1.0), (128, 128, 0.89), (64, 128, 0.62), (64, 64, 0.42))
 _SWIGLU_TILES = ((128, 128, 1.0), (128, 64, 0.88), (64, 64, 0.62))
 _ITEM_KEYS = 128
 """What it costs to start and to join a work item of a decode, counted in keys."""
 _MOST_PAGES = 16
-"""The pages of a tile that are each copied by themselves."""
+"""The most pages in a tile that get a TMA copy each."""
 _WIDE_HEAD_TILE = 64, 32
 """The queries and keys of a tile for heads past 256, which fill the registers and shared memory."""
 
@@ -54,7 +54,7 @@ def _product(
     def time(tile: _Tile) -> float:
         rows, columns, rate = tile
         # Rows that straddle cache lines double the requests, which only multicast makes up for.
-        # Pairs of blocks share the larger operand, and need an even number of tiles to do so.
+        # Pairs of CTAs share the larger operand, and need an even number of tiles to do so.
         if k % 64 and (cdiv(m, rows) if columns > rows else cdiv(n, columns)) % 2:
             rate *= 0.7
         return waves(tile) * rows * columns / rate
@@ -62,7 +62,7 @@ def _product(
     rows, columns, _ = best = min(tiles, key=time)
     schedule: dict[str, Setting] = {}
     if waves(best) <= 1:
-        # With one item a block there is no epilogue to hide, and a cluster must earn its start.
+        # With one item a CTA there is no epilogue to hide, and a cluster is slower to start.
         schedule["pingpong"] = False
         if k <= 2048 or m <= rows:
             schedule["cluster"] = 1
@@ -99,7 +99,7 @@ def gemm_fp8(
         # Its loop waits on arithmetic rather than on loads, and pairs would wait for each other.
         alone: dict[str, Setting] = {} if k % 128 else {"cluster": 1}
         return Recipe("gemm_fp8_block", parameters, {**wide.schedule, **alone})
-    # Additions alone are too short to pay for turns.
+    # The promotion's additions are too few to pay for pingpong's barriers.
     schedule = wide.schedule if fast else {**wide.schedule, "pingpong": False}
     parameters |= {"rowwise": scaling == "row", "fast": fast}
     return Recipe("gemm_fp8", parameters, schedule)
@@ -134,7 +134,7 @@ def attention(
     if dim > 256:
         rows, columns = _WIDE_HEAD_TILE
     elif blackwell:
-        # Two tiles of queries where tensor memory holds them. These sizes have not been timed.
+        # Two tiles of queries where TMEM holds them. These sizes have not been timed.
         rows, columns = (256 if queries > 128 else 128, 128) if dim <= 128 else (128, 64)
     elif dim <= 64 and 128 < queries <= 2048:
         rows, columns, schedule = 256, 64, {"consumers": 4}
@@ -308,7 +308,7 @@ def logprobs(*, dtype: str = "bf16") -> Recipe:
 def delta_rule(
     key_dim: int, value_dim: int, states: int, *, dtype: str = "bf16", sms: int = SMS
 ) -> Recipe:
-    """A state is walked by one block, unless its halves find SMs of their own."""
+    """One CTA walks a state, unless there are SMs enough for one CTA for each half."""
     columns = 64 if value_dim <= 64 or key_dim > 128 or states * cdiv(value_dim, 64) <= sms else 128
     return Recipe("delta_rule_prefill", {"T": dtype, "Dk": key_dim, "Dv": value_dim, "BV": columns})
 

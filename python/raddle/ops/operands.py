@@ -6,7 +6,8 @@ from typing import Any
 
 from raddle.errors import ArgumentError
 from raddle.ops.defaults import SMS
-from raddle.runtime.tensors import Array, is_cupy, is_numpy, is_torch, library_type, type_name
+from raddle.runtime.tensors import Array, is_cupy, is_numpy, library_type, type_name
+from raddle.torch.tensors import is_torch
 
 FP8 = "e4m3", "e5m2"
 WIDE = "bf16", "f16", "f32"

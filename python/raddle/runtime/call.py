@@ -10,6 +10,7 @@ from raddle import _native
 from raddle.errors import ArgumentError
 from raddle.runtime import tensors
 from raddle.runtime.tensors import HOST, Array
+from raddle.torch.tensors import is_torch
 
 _DEVICE_KINDS = {"gpu": 1, "sim": 2, "interp": 3}
 
@@ -18,7 +19,7 @@ _open_device = functools.cache(_native.open_device)
 
 @functools.cache
 def device_at(ordinal: int) -> _native.Device:
-    """What runs on tensors that lie there."""
+    """The GPU of that ordinal, or the simulator for HOST."""
     return _open_device(_DEVICE_KINDS["sim" if ordinal == HOST else "gpu"], max(ordinal, 0))
 
 
@@ -117,7 +118,7 @@ class Call:
     def borrow(self, workspace: Array) -> tuple[int, int]:
         """The address and size of the caller's workspace."""
         try:
-            self._meet("workspace", workspace)
+            self._check_device("workspace", workspace)
             return tensors.as_memory(workspace, self.ordinal, self.stream)
         except TypeError as error:
             raise ArgumentError(f"workspace: {error}") from None
@@ -146,13 +147,13 @@ class Call:
         try:
             if argument.shape is None:
                 return _scalar(value)
-            self._meet(argument.name, value)
+            self._check_device(argument.name, value)
             written, packed = argument.access != "in", argument.type == "e2m1"
             return tensors.describe(value, self.ordinal, self.stream, written, packed)
         except TypeError as error:
             raise ArgumentError(f"argument '{argument.name}': {error}") from None
 
-    def _meet(self, name: str, array: Array) -> None:
+    def _check_device(self, name: str, array: Array) -> None:
         """The first tensor settles the device, and the others must agree."""
         ordinal = tensors.locate(array)
         if self._first is not None:
@@ -167,10 +168,10 @@ class Call:
             self._choose_stream()
 
     def _choose_stream(self) -> None:
-        """DLPack orders other libraries' work before the stream, but not torch's or CuPy's."""
+        """torch and CuPy bypass DLPack's ordering of streams, so their current one is used."""
         libraries = [
             library
-            for library, owns in (("torch", tensors.is_torch), ("cupy", tensors.is_cupy))
+            for library, owns in (("torch", is_torch), ("cupy", tensors.is_cupy))
             if any(map(owns, self._given))
         ]
         self._library = libraries[0] if libraries else None

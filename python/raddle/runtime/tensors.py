@@ -6,12 +6,13 @@ import sys
 from typing import Any
 
 from raddle._native import DLPACK_VERSION, Tensor, memory_of
+from raddle.torch.tensors import check_plain, is_torch
 
 Array = Any
 """A torch tensor, a numpy or CuPy array, or anything with `__dlpack__`."""
 
 HOST = -1
-"""Stands where a GPU's ordinal would, for host memory."""
+"""The ordinal that stands for host memory."""
 
 _DLPACK_HOST = (1, 3)  # pageable, pinned
 _DLPACK_CUDA = (2, 13)  # device, managed
@@ -33,11 +34,6 @@ _TYPE_NAMES = {
 }
 
 
-def is_torch(array: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(array, torch.Tensor)
-
-
 def is_numpy(array: object) -> bool:
     numpy = sys.modules.get("numpy")
     return numpy is not None and isinstance(array, numpy.ndarray)
@@ -57,7 +53,7 @@ def type_name(dtype: object) -> str:
 
 @functools.cache
 def library_type(name: str, of_torch: bool) -> Any:
-    """The torch or numpy type that holds the language's; for e2m1, that holds pairs."""
+    """The torch or numpy type for one of the language's. That for e2m1 holds pairs."""
     if name == "e2m1":
         spelled = "float4_e2m1fn_x2" if of_torch else "uint8"
     else:
@@ -94,9 +90,9 @@ def describe(array: Array, ordinal: int, stream: int, written: bool, packed: boo
 
     With `packed`, the bytes of a u8 array are taken as pairs of e2m1.
     """
-    # These go around DLPack, which is slow in torch and lacks bf16 in numpy and CuPy.
+    # These bypass DLPack, which is slow in torch and lacks bf16 in numpy and CuPy.
     if is_torch(array):
-        _check_torch(array)
+        check_plain(array)
         element = type_name(array.dtype)
         return Tensor.from_address(array.data_ptr(), element, array.shape, array.stride(), packed)
     if is_numpy(array):
@@ -116,7 +112,7 @@ def describe(array: Array, ordinal: int, stream: int, written: bool, packed: boo
 def as_memory(array: Array, ordinal: int, stream: int) -> tuple[int, int]:
     """The address and the size of a contiguous array of any type."""
     if is_torch(array):
-        _check_torch(array)
+        check_plain(array)
         if not array.is_contiguous():
             raise TypeError("it must be contiguous")
         return array.data_ptr(), array.nbytes
@@ -125,26 +121,6 @@ def as_memory(array: Array, ordinal: int, stream: int) -> tuple[int, int]:
             raise TypeError("it must be contiguous")
         return array.data.ptr, array.nbytes
     return memory_of(_export(array, ordinal, stream), ordinal)
-
-
-def _check_torch(tensor: Array) -> None:
-    """Refuses a tensor whose memory doesn't hold its values as they are."""
-    torch = sys.modules["torch"]
-    if tensor.is_nested:
-        raise TypeError("it is nested; pass its values, or pad it")
-    if tensor.layout != torch.strided:
-        raise TypeError(f"its layout is {tensor.layout}; make it dense")
-    if type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__:
-        raise TypeError(
-            f"it is a {type(tensor).__name__}, whose values need not lie in its memory; pass a "
-            "plain tensor, or call the kernel through as_torch_op()"
-        )
-    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
-        raise TypeError("a transform of torch.func wraps it; call the kernel outside the transform")
-    if tensor.is_neg():
-        raise TypeError("it is a lazily negated view; call resolve_neg() on it")
-    if tensor.data_ptr() == tensor.storage_offset() * tensor.itemsize and tensor.numel():
-        raise TypeError("its storage has no memory; pass a tensor that is allocated")
 
 
 def _check_numpy(array: Array, written: bool) -> None:
@@ -166,7 +142,7 @@ def _export(array: Array, ordinal: int, stream: int) -> object:
     try:
         try:
             return array.__dlpack__(**options, max_version=DLPACK_VERSION)
-        except TypeError:  # The protocol's way to find a library from before version 1.
+        except TypeError:  # A library from before DLPack 1 takes no max_version.
             return array.__dlpack__(**options)
     except BufferError as error:
         raise TypeError(f"its library can't export it through DLPack: {error}") from None

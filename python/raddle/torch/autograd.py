@@ -1,20 +1,23 @@
-"""Keeps torch's autograd right around kernels, which it can't see into. It doesn't import torch."""
+"""Tells autograd what a kernel writes, and refuses the derivatives that it would lose."""
 
 import sys
 from collections.abc import Iterable
 from typing import Any
 
-from raddle.runtime.tensors import Array, is_torch
+from raddle.torch.tensors import is_torch
 
 
-def needs_gradient(value: Any) -> bool:
-    """Whether autograd would record an operation on the value."""
-    return bool(is_torch(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled())
+def needs_gradient(first: Any, *others: Any) -> bool:
+    """Whether the first is a torch tensor, and autograd would record an operation on them all."""
+    if not is_torch(first):
+        return False
+    torch = sys.modules["torch"]
+    return bool(torch.is_grad_enabled() and torch._C._any_requires_grad(first, *others))
 
 
 def refuse_gradients(owner: str, values: Iterable[tuple[str, Any]]) -> None:
     for name, value in values:
-        if needs_gradient(value):
+        if is_torch(value) and value.requires_grad and sys.modules["torch"].is_grad_enabled():
             raise NotImplementedError(
                 f"{owner} computes no gradients, but {name} requires one; call it under "
                 "torch.no_grad() or in a torch.autograd.Function, or detach the tensor"
@@ -25,11 +28,11 @@ def refuse_tangents(owner: str, values: Iterable[tuple[str, Any]]) -> None:
     torch = sys.modules.get("torch")
     if torch is None or torch.autograd.forward_ad._current_level < 0:
         return
-    # Inside a dispatch mode autograd has had its turn, and torch can't unpack a tensor.
+    # A dispatch mode runs below autograd, where torch can't unpack a dual tensor.
     if torch._C._dispatch_tls_is_dispatch_key_excluded(torch.DispatchKey.ADInplaceOrView):
         return
     for name, value in values:
-        # A batched tensor can't be unpacked. It is refused later, or comes again as its slices.
+        # A batched tensor can't be unpacked. It is refused later, or vmap passes its slices.
         if not is_torch(value) or torch._C._functorch.is_batchedtensor(value):
             continue
         if torch.autograd.forward_ad.unpack_dual(value).tangent is not None:
@@ -45,7 +48,7 @@ def refuse_derivatives(owner: str, values: list[tuple[str, Any]]) -> None:
     refuse_tangents(owner, values)
 
 
-def mark_written(arrays: Iterable[Array]) -> None:
+def mark_written(arrays: Iterable[Any]) -> None:
     """Bumps the versions, by which autograd knows that a saved tensor was overwritten."""
     for array in filter(is_torch, arrays):
         torch = sys.modules["torch"]

@@ -24,13 +24,13 @@ def define(
     schema: str,
     run: Callable[..., Any],
     fake: Callable[..., Any],
-    differentiable: Callable[..., Any] | None = None,
+    differentiable: bool = False,
 ) -> Any:
     """Defines the operator "namespace::name", in place of any that was so defined before.
 
-    `fake` takes the tensors that have no memory, and `differentiable` those that need a gradient.
-    Any other derivative is refused. torch.library.custom_op would give zeros for a tangent, and
-    no gradient through a tensor that is written.
+    `fake` takes the tensors that have no memory. If `differentiable`, `run` also takes those that
+    need a gradient; any other derivative is refused. torch.library.custom_op isn't used, as it
+    would give zeros for a tangent, and no gradient through a tensor that is written.
     """
     namespace, _, name = qualified_name.partition("::")
     if not (namespace.isidentifier() and name):
@@ -51,7 +51,7 @@ def define(
 
 
 def _autograd_kernel(
-    operator: Any, run: Callable[..., Any], differentiable: Callable[..., Any] | None
+    operator: Any, run: Callable[..., Any], differentiable: bool
 ) -> Callable[..., Any]:
     """Each level of torch.func passes through this, so none can lose a derivative."""
     name, declared = operator._opname, operator._schema.arguments
@@ -65,9 +65,9 @@ def _autograd_kernel(
         autograd.refuse_tangents(name, values)
         if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments, **named):
             if differentiable:
-                return differentiable(*arguments, **named)
+                return run(*arguments, **named)
             autograd.refuse_gradients(name, values)
-        # The launch marks only what it is handed, which may be what these tensors wrap.
+        # These may be wrappers, and the launch marks only the tensors inside them.
         if written:
             autograd.mark_written(arguments[at] for at in written if at < len(arguments))
         if keys.raw_repr() in _EAGER:  # A second dispatch would take several microseconds.

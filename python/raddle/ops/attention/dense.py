@@ -3,7 +3,6 @@
 import math
 import sys
 from collections.abc import Callable
-from typing import Any
 
 from raddle.errors import ArgumentError
 from raddle.ops import defaults
@@ -18,80 +17,17 @@ from raddle.ops.operands import (
     on_blackwell,
     softmax_scale,
 )
-from raddle.ops.operator import operator
+from raddle.ops.operator import differentiable_operator, operator, shapes_only
 from raddle.runtime.tensors import Array, type_name
+from raddle.torch.autograd import needs_gradient
+from raddle.torch.schema import DType
 
 _NAME = "scaled_dot_product_attention"
 _FP8_NAME = f"{_NAME}_fp8"
 _MAX_HEAD_DIM = 256
 
 
-def _attention_result(
-    query: Array,
-    key: Array,
-    value: Array,
-    attn_mask: Array | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-    deterministic: bool = False,
-) -> Array:
-    element_type(_NAME, query=query, key=key, value=value)
-    _check_attention(query, key, value, attn_mask, dropout_p, scale, enable_gqa)
-    return _output(query)
-
-
-def _check_attention(
-    query: Array,
-    key: Array,
-    value: Array,
-    attn_mask: Array | None,
-    dropout_p: float,
-    scale: float | None,
-    enable_gqa: bool,
-) -> None:
-    if attn_mask is not None:
-        raise NotImplementedError(
-            f"{_NAME} takes no attn_mask; use is_causal, or edit a copy of attention.tile"
-        )
-    if dropout_p != 0:
-        raise NotImplementedError(f"{_NAME} has no dropout, but dropout_p is {dropout_p}")
-    _check(_NAME, query, key, value, scale, enable_gqa)
-
-
-def _differentiable_attention(
-    query: Array,
-    key: Array,
-    value: Array,
-    attn_mask: Array | None = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-    deterministic: bool = False,
-) -> Array:
-    """Autograd follows the views and the broadcasts around the kernel."""
-    _check_attention(query, key, value, attn_mask, dropout_p, scale, enable_gqa)
-    q, k, v = (_as_kernel_operand(array, tuple(query.shape[:-3])) for array in (query, key, value))
-    factor = softmax_scale(scale, query.shape[-1])
-    parts = [
-        _attention_forward(q[:, rows], k[:, keys], v[:, keys], factor, causal, deterministic)[0]
-        for rows, keys, causal in _pieces(q.shape[1], k.shape[1], is_causal)
-    ]
-    o = parts[0] if len(parts) == 1 else sys.modules["torch"].cat(parts, 1)
-    return o.swapaxes(1, 2).reshape(query.shape)
-
-
-@operator(
-    "(Tensor query, Tensor key, Tensor value, Tensor? attn_mask=None, float dropout_p=0.0, "
-    "bool is_causal=False, *, float? scale=None, bool enable_gqa=False, "
-    "bool deterministic=False) -> Tensor",
-    _attention_result,
-    _differentiable_attention,
-)
+@differentiable_operator
 def scaled_dot_product_attention(
     query: Array,
     key: Array,
@@ -112,10 +48,19 @@ def scaled_dot_product_attention(
     The query's gradient is summed in an order that varies, unless `deterministic` or
     `torch.use_deterministic_algorithms` is set.
     """
-    result = _attention_result(
-        query, key, value, attn_mask, dropout_p, scale=scale, enable_gqa=enable_gqa
-    )
-    dim, dtype = query.shape[-1], type_name(query.dtype)
+    dtype = element_type(_NAME, query=query, key=key, value=value)
+    if attn_mask is not None:
+        raise NotImplementedError(
+            f"{_NAME} takes no attn_mask; use is_causal, or edit a copy of attention.tile"
+        )
+    if dropout_p != 0:
+        raise NotImplementedError(f"{_NAME} has no dropout, but dropout_p is {dropout_p}")
+    _check(_NAME, query, key, value, scale, enable_gqa)
+    if needs_gradient(query, key, value):
+        return _attend_with_gradients(query, key, value, scale, is_causal, deterministic)
+    result, dim = _output(query), query.shape[-1]
+    if shapes_only():
+        return result
 
     def launch(q: Array, k: Array, v: Array, o: Array, factor: float, causal: bool) -> None:
         recipe = defaults.attention(
@@ -127,42 +72,7 @@ def scaled_dot_product_attention(
     return result
 
 
-def _fp8_result(
-    query: Array,
-    key: Array,
-    value: Array,
-    query_scale: Array,
-    key_scale: Array,
-    value_scale: Array,
-    *,
-    is_causal: bool = False,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-    out_dtype: Any = None,
-    fast: bool = False,
-) -> Array:
-    element_type(_FP8_NAME, FP8, query=query, key=key, value=value)
-    _check(_FP8_NAME, query, key, value, scale, enable_gqa)
-    for name, scales, array in (
-        ("query_scale", query_scale, query),
-        ("key_scale", key_scale, key),
-        ("value_scale", value_scale, value),
-    ):
-        element_type(_FP8_NAME, ("f32",), **{name: scales})
-        if not _broadcasts(scales.shape, array.shape[:-2]):
-            raise ArgumentError(
-                f"{_FP8_NAME} needs a scale for each head, but {name} is {list(scales.shape)}, "
-                f"which doesn't broadcast to {list(array.shape[:-2])}"
-            )
-    return _output(query, chosen_type(_FP8_NAME, "out_dtype", out_dtype, WIDE))
-
-
-@operator(
-    "(Tensor query, Tensor key, Tensor value, Tensor query_scale, Tensor key_scale, "
-    "Tensor value_scale, *, bool is_causal=False, float? scale=None, bool enable_gqa=False, "
-    "ScalarType? out_dtype=None, bool fast=False) -> Tensor",
-    _fp8_result,
-)
+@operator
 def scaled_dot_product_attention_fp8(
     query: Array,
     key: Array,
@@ -174,7 +84,7 @@ def scaled_dot_product_attention_fp8(
     is_causal: bool = False,
     scale: float | None = None,
     enable_gqa: bool = False,
-    out_dtype: Any = None,
+    out_dtype: DType = None,
     fast: bool = False,
 ) -> Array:
     """`scaled_dot_product_attention` in `out_dtype` (bf16), of FP8 tensors times their scales.
@@ -183,14 +93,29 @@ def scaled_dot_product_attention_fp8(
     opposite signs give NaN. `fast` leaves the sum over the keys in the tensor cores' short
     accumulator.
     """
-    arrays, scales = (query, key, value), (query_scale, key_scale, value_scale)
-    result = _fp8_result(*arrays, *scales, scale=scale, enable_gqa=enable_gqa, out_dtype=out_dtype)
+    element_type(_FP8_NAME, FP8, query=query, key=key, value=value)
+    _check(_FP8_NAME, query, key, value, scale, enable_gqa)
+    scaled = {
+        "query_scale": (query_scale, query),
+        "key_scale": (key_scale, key),
+        "value_scale": (value_scale, value),
+    }
+    for name, (scales, array) in scaled.items():
+        element_type(_FP8_NAME, ("f32",), **{name: scales})
+        if not _broadcasts(scales.shape, array.shape[:-2]):
+            raise ArgumentError(
+                f"{_FP8_NAME} needs a scale for each head, but {name} is {list(scales.shape)}, "
+                f"which doesn't broadcast to {list(array.shape[:-2])}"
+            )
+    result = _output(query, chosen_type(_FP8_NAME, "out_dtype", out_dtype, WIDE))
+    if shapes_only():
+        return result
     batch, dim = tuple(query.shape[:-3]), query.shape[-1]
     per_head = [
         _as_kernel_operand(expand(each[..., None, None], *array.shape[:-2], 1, 1), batch)[
             :, 0, :, 0
         ]
-        for each, array in zip(scales, arrays, strict=True)
+        for each, array in scaled.values()
     ]
     dtype, out = type_name(query.dtype), type_name(result.dtype)
 
@@ -236,6 +161,25 @@ def _attend(
         return
     for rows, keys, causal in _pieces(q.shape[1], k.shape[1], is_causal):
         launch(q[:, rows], k[:, keys], v[:, keys], o[:, rows], factor, causal)
+
+
+def _attend_with_gradients(
+    query: Array,
+    key: Array,
+    value: Array,
+    scale: float | None,
+    is_causal: bool,
+    deterministic: bool,
+) -> Array:
+    """Autograd itself differentiates the views and the broadcasts around the kernel."""
+    q, k, v = (_as_kernel_operand(array, tuple(query.shape[:-3])) for array in (query, key, value))
+    factor = softmax_scale(scale, query.shape[-1])
+    parts = [
+        _attention_forward(q[:, rows], k[:, keys], v[:, keys], factor, causal, deterministic)[0]
+        for rows, keys, causal in _pieces(q.shape[1], k.shape[1], is_causal)
+    ]
+    o = parts[0] if len(parts) == 1 else sys.modules["torch"].cat(parts, 1)
+    return o.swapaxes(1, 2).reshape(query.shape)
 
 
 def _pieces(queries: int, keys: int, is_causal: bool) -> list[tuple[slice, slice, bool]]:

@@ -10,36 +10,27 @@ from typing import Any
 
 from raddle.ops import defaults
 from raddle.ops.operands import element_type, empty, on_blackwell
-from raddle.ops.operator import operator
+from raddle.ops.operator import differentiable_operator, operator, shapes_only
 from raddle.runtime.tensors import Array, type_name
-
-_SETTINGS = "float scale, bool causal, bool deterministic"
-
-
-def _forward_result(q: Array, k: Array, v: Array, *_: Any) -> tuple[Array, Array]:
-    element_type("scaled_dot_product_attention", query=q, key=k, value=v)
-    batch, queries, heads, _dim = q.shape
-    return empty(q, *q.shape), empty(q, batch, heads, queries, element="f32")
+from raddle.torch.autograd import needs_gradient
 
 
-def _recorded_forward(*arguments: Any) -> Any:
-    if sys.modules["torch"]._C._are_functorch_transforms_active():
-        raise NotImplementedError(
-            "scaled_dot_product_attention has no gradients under torch.func; use torch.autograd"
-        )
-    return _autograd_function().apply(*arguments)
-
-
-@operator(
-    f"(Tensor q, Tensor k, Tensor v, {_SETTINGS}) -> (Tensor, Tensor)",
-    _forward_result,
-    _recorded_forward,
-)
+@differentiable_operator
 def _attention_forward(
     q: Array, k: Array, v: Array, scale: float, causal: bool, deterministic: bool
 ) -> tuple[Array, Array]:
-    o, lse = _forward_result(q, k, v)
-    _, queries, _, dim = q.shape
+    if needs_gradient(q, k, v):
+        if sys.modules["torch"]._C._are_functorch_transforms_active():
+            raise NotImplementedError(
+                "scaled_dot_product_attention has no gradients under torch.func; use torch.autograd"
+            )
+        o, lse = _autograd_function().apply(q, k, v, scale, causal, deterministic)
+        return o, lse
+    element_type("scaled_dot_product_attention", query=q, key=k, value=v)
+    batch, queries, heads, dim = q.shape
+    o, lse = empty(q, *q.shape), empty(q, batch, heads, queries, element="f32")
+    if shapes_only():
+        return o, lse
     plain = defaults.attention(
         dim, queries, k.shape[1], causal=causal, dtype=type_name(q.dtype), blackwell=on_blackwell(q)
     )
@@ -47,15 +38,7 @@ def _attention_forward(
     return o, lse
 
 
-def _backward_result(q: Array, k: Array, v: Array, *_: Any) -> tuple[Array, Array, Array]:
-    return empty(q, *q.shape), empty(k, *k.shape), empty(v, *v.shape)
-
-
-@operator(
-    f"(Tensor q, Tensor k, Tensor v, Tensor o, Tensor lse, Tensor do, {_SETTINGS}) "
-    "-> (Tensor, Tensor, Tensor)",
-    _backward_result,
-)
+@operator
 def _attention_backward(
     q: Array,
     k: Array,
@@ -67,14 +50,16 @@ def _attention_backward(
     causal: bool,
     deterministic: bool,
 ) -> tuple[Array, Array, Array]:
-    gradients = _backward_result(q, k, v)
+    gradients = empty(q, *q.shape), empty(k, *k.shape), empty(v, *v.shape)
+    if shapes_only():
+        return gradients
     recipe = defaults.attention_backward(
         q.shape[3],
         causal=causal,
         deterministic=deterministic or sys.modules["torch"].are_deterministic_algorithms_enabled(),
         dtype=type_name(q.dtype),
     )
-    # The gradient of a sum has strides of 0, which the copy engine can't follow.
+    # The gradient of a sum has strides of 0, which TMA can't follow.
     do = do if do.stride(3) == 1 else do.contiguous()
     recipe.compile(lazy=True)(q, k, v, o, lse, do, *gradients, scale)
     return gradients

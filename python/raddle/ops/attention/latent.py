@@ -2,28 +2,11 @@
 
 from raddle.ops import defaults
 from raddle.ops.operands import bind_sizes, element_type, empty, sm_count, softmax_scale
-from raddle.ops.operator import operator
+from raddle.ops.operator import operator, shapes_only
 from raddle.runtime.tensors import Array, type_name
 
 
-def _prefill_result(
-    query: Array, key: Array, value: Array, *, is_causal: bool = False, scale: float | None = None
-) -> Array:
-    element_type("latent_prefill", query=query, key=key, value=value)
-    bind_sizes(
-        "latent_prefill",
-        query=(query, "batch queries heads dim"),
-        key=(key, "batch keys heads dim"),
-        value=(value, "batch keys heads value_dim"),
-    )
-    return empty(query, *query.shape[:3], value.shape[3])
-
-
-@operator(
-    "(Tensor query, Tensor key, Tensor value, *, bool is_causal=False, float? scale=None) "
-    "-> Tensor",
-    _prefill_result,
-)
+@operator
 def latent_prefill(
     query: Array, key: Array, value: Array, *, is_causal: bool = False, scale: float | None = None
 ) -> Array:
@@ -31,41 +14,23 @@ def latent_prefill(
 
     With `is_causal`, the last query is aligned to the last key.
     """
-    o, dim = _prefill_result(query, key, value), query.shape[3]
+    element_type("latent_prefill", query=query, key=key, value=value)
+    bind_sizes(
+        "latent_prefill",
+        query=(query, "batch queries heads dim"),
+        key=(key, "batch keys heads dim"),
+        value=(value, "batch keys heads value_dim"),
+    )
+    o = empty(query, *query.shape[:3], value.shape[3])
+    if shapes_only():
+        return o
+    dim = query.shape[3]
     recipe = defaults.latent_prefill(dim, o.shape[3], causal=is_causal, dtype=type_name(o.dtype))
     recipe.compile(lazy=True)(query, key, value, o, softmax_scale(scale, dim))
     return o
 
 
-def _decode_result(
-    query: Array,
-    query_rope: Array,
-    latents: Array,
-    key_rope: Array,
-    lengths: Array,
-    *,
-    scale: float,
-    invariant: bool = False,
-) -> Array:
-    name = "latent_decode"
-    element_type(name, query=query, query_rope=query_rope, latents=latents, key_rope=key_rope)
-    element_type(name, ("i32",), lengths=lengths)
-    bind_sizes(
-        name,
-        query=(query, "batch heads dim"),
-        query_rope=(query_rope, "batch heads rope_dim"),
-        latents=(latents, "batch keys dim"),
-        key_rope=(key_rope, "batch keys rope_dim"),
-        lengths=(lengths, "batch"),
-    )
-    return empty(query, *query.shape)
-
-
-@operator(
-    "(Tensor query, Tensor query_rope, Tensor latents, Tensor key_rope, Tensor lengths, *, "
-    "float scale, bool invariant=False) -> Tensor",
-    _decode_result,
-)
+@operator
 def latent_decode(
     query: Array,
     query_rope: Array,
@@ -82,7 +47,20 @@ def latent_decode(
     `scale` has no default, as it follows the width that the heads had before they were absorbed.
     With `invariant`, a sequence's bits don't depend on the rest of the batch.
     """
-    o = _decode_result(query, query_rope, latents, key_rope, lengths, scale=scale)
+    name = "latent_decode"
+    element_type(name, query=query, query_rope=query_rope, latents=latents, key_rope=key_rope)
+    element_type(name, ("i32",), lengths=lengths)
+    bind_sizes(
+        name,
+        query=(query, "batch heads dim"),
+        query_rope=(query_rope, "batch heads rope_dim"),
+        latents=(latents, "batch keys dim"),
+        key_rope=(key_rope, "batch keys rope_dim"),
+        lengths=(lengths, "batch"),
+    )
+    o = empty(query, *query.shape)
+    if shapes_only():
+        return o
     (batch, heads, dim), (_, keys, rope_dim) = query.shape, key_rope.shape
     recipe = defaults.latent_decode(heads, dim, rope_dim, dtype=type_name(o.dtype))
     chunk = defaults.latent_chunk(batch, heads, keys, invariant=invariant, sms=sm_count(query))

@@ -1,27 +1,14 @@
 """Linear attention by the gated delta rule."""
 
-from functools import partial
-
 from raddle.ops import defaults
 from raddle.ops.operands import bind_sizes, element_type, empty, sm_count
-from raddle.ops.operator import operator
+from raddle.ops.operator import operator, shapes_only
 from raddle.runtime.tensors import Array, type_name
-
-_SCHEMA = (
-    "(Tensor query, Tensor key, Tensor value, Tensor gate, Tensor beta, Tensor(a!) state) -> Tensor"
-)
+from raddle.torch.schema import Updated
 
 
-def _result(
-    name: str,
-    axes: str,
-    query: Array,
-    key: Array,
-    value: Array,
-    gate: Array,
-    beta: Array,
-    state: Array,
-) -> Array:
+def _result(name: str, axes: str, *operands: Array) -> Array:
+    query, key, value, gate, beta, state = operands
     keys = f"{axes} key_dim"
     element_type(name, query=query, key=key, value=value)
     element_type(name, ("f32",), gate=gate, beta=beta, state=state)
@@ -37,16 +24,14 @@ def _result(
     return empty(value, *value.shape)
 
 
-_sequence_result = partial(_result, "delta_rule", "batch length heads")
-_step_result = partial(_result, "delta_rule_step", "batch heads")
-
-
-@operator(_SCHEMA, _sequence_result)
+@operator
 def delta_rule(
-    query: Array, key: Array, value: Array, gate: Array, beta: Array, state: Array
+    query: Array, key: Array, value: Array, gate: Array, beta: Array, state: Updated
 ) -> Array:
     """`delta_rule_step` for each token of [batch, length, heads, dim] tensors, in chunks."""
-    o = _sequence_result(query, key, value, gate, beta, state)
+    o = _result("delta_rule", "batch length heads", query, key, value, gate, beta, state)
+    if shapes_only():
+        return o
     batch, heads, key_dim, value_dim = state.shape
     recipe = defaults.delta_rule(
         key_dim, value_dim, batch * heads, dtype=type_name(o.dtype), sms=sm_count(query)
@@ -55,15 +40,17 @@ def delta_rule(
     return o
 
 
-@operator(_SCHEMA, _step_result)
+@operator
 def delta_rule_step(
-    query: Array, key: Array, value: Array, gate: Array, beta: Array, state: Array
+    query: Array, key: Array, value: Array, gate: Array, beta: Array, state: Updated
 ) -> Array:
     """One token of each sequence. Updates `state` in place, and gives `state.T @ query`.
 
     `gate` is the logarithm of each key channel's decay. The query isn't scaled.
     """
-    o = _step_result(query, key, value, gate, beta, state)
+    o = _result("delta_rule_step", "batch heads", query, key, value, gate, beta, state)
+    if shapes_only():
+        return o
     recipe = defaults.delta_rule_step(key.shape[2], value.shape[2], dtype=type_name(o.dtype))
     recipe.compile(lazy=True)(query, key, value, gate, beta, state, o)
     return o

@@ -15,42 +15,11 @@ from raddle.ops.operands import (
     sm_count,
     softmax_scale,
 )
-from raddle.ops.operator import operator
+from raddle.ops.operator import operator, shapes_only
 from raddle.runtime.tensors import Array, type_name
 
 
-def _packed_result(
-    query: Array,
-    key: Array,
-    value: Array,
-    query_starts: Array,
-    key_starts: Array,
-    *,
-    is_causal: bool = False,
-    scale: float | None = None,
-) -> Array:
-    name, keys = "packed_attention", "keys key_heads dim"
-    element_type(name, query=query, key=key, value=value)
-    element_type(name, ("i32",), query_starts=query_starts, key_starts=key_starts)
-    check_heads(
-        name,
-        bind_sizes(
-            name,
-            query=(query, "queries heads dim"),
-            key=(key, keys),
-            value=(value, keys),
-            query_starts=(query_starts, "batch+1"),
-            key_starts=(key_starts, "batch+1"),
-        ),
-    )
-    return empty(query, *query.shape)
-
-
-@operator(
-    "(Tensor query, Tensor key, Tensor value, Tensor query_starts, Tensor key_starts, "
-    "*, bool is_causal=False, float? scale=None) -> Tensor",
-    _packed_result,
-)
+@operator
 def packed_attention(
     query: Array,
     key: Array,
@@ -66,7 +35,21 @@ def packed_attention(
     Sequence b has the tokens from `starts[b]` up to `starts[b + 1]`, clamped to the tensor. With
     `is_causal`, its last query is aligned to its last key. A query of no sequence gives zeros.
     """
-    o = _packed_result(query, key, value, query_starts, key_starts)
+    name, keys = "packed_attention", "keys key_heads dim"
+    element_type(name, query=query, key=key, value=value)
+    element_type(name, ("i32",), query_starts=query_starts, key_starts=key_starts)
+    sizes = bind_sizes(
+        name,
+        query=(query, "queries heads dim"),
+        key=(key, keys),
+        value=(value, keys),
+        query_starts=(query_starts, "batch+1"),
+        key_starts=(key_starts, "batch+1"),
+    )
+    check_heads(name, sizes)
+    o = empty(query, *query.shape)
+    if shapes_only():
+        return o
     dim = query.shape[2]
     recipe = defaults.packed_attention(dim, causal=is_causal, dtype=type_name(o.dtype))
     recipe.compile(lazy=True)(
@@ -75,53 +58,7 @@ def packed_attention(
     return o
 
 
-def _paged_result(
-    query: Array,
-    key_cache: Array,
-    value_cache: Array,
-    page_table: Array,
-    lengths: Array,
-    key_scale: Array | None = None,
-    value_scale: Array | None = None,
-    *,
-    scale: float | None = None,
-    invariant: bool = False,
-) -> Array:
-    name, cache = "paged_attention", "pages page_size key_heads dim"
-    dtype = element_type(name, query=query)
-    cached = element_type(name, (dtype, *FP8), key_cache=key_cache, value_cache=value_cache)
-    element_type(name, ("i32",), page_table=page_table, lengths=lengths)
-    check_heads(
-        name,
-        bind_sizes(
-            name,
-            query=(query, "batch heads dim"),
-            key_cache=(key_cache, cache),
-            value_cache=(value_cache, cache),
-            page_table=(page_table, "batch slots"),
-            lengths=(lengths, "batch"),
-        ),
-    )
-    for which, scales in ("key_scale", key_scale), ("value_scale", value_scale):
-        if (scales is None) == (cached in FP8):
-            verb = "needs a" if scales is None else "takes no"
-            raise ArgumentError(f"{name} {verb} {which} for a cache of {cached}")
-        if scales is not None:
-            element_type(name, ("f32",), **{which: scales})
-            if tuple(scales.shape) not in ((), (1,), (key_cache.shape[2],)):
-                raise ArgumentError(
-                    f"{name} needs one {which}, or one for each of {key_cache.shape[2]} key heads, "
-                    f"but it is {list(scales.shape)}"
-                )
-    return empty(query, *query.shape)
-
-
-@operator(
-    "(Tensor query, Tensor key_cache, Tensor value_cache, Tensor page_table, Tensor lengths, "
-    "Tensor? key_scale=None, Tensor? value_scale=None, *, float? scale=None, "
-    "bool invariant=False) -> Tensor",
-    _paged_result,
-)
+@operator
 def paged_attention(
     query: Array,
     key_cache: Array,
@@ -140,7 +77,33 @@ def paged_attention(
     Caches of FP8 are multiplied by their f32 scales: one, or one for each key head.
     With `invariant`, a sequence's bits don't depend on the rest of the batch.
     """
-    o = _paged_result(query, key_cache, value_cache, page_table, lengths, key_scale, value_scale)
+    name, cache = "paged_attention", "pages page_size key_heads dim"
+    dtype = element_type(name, query=query)
+    cached = element_type(name, (dtype, *FP8), key_cache=key_cache, value_cache=value_cache)
+    element_type(name, ("i32",), page_table=page_table, lengths=lengths)
+    sizes = bind_sizes(
+        name,
+        query=(query, "batch heads dim"),
+        key_cache=(key_cache, cache),
+        value_cache=(value_cache, cache),
+        page_table=(page_table, "batch slots"),
+        lengths=(lengths, "batch"),
+    )
+    check_heads(name, sizes)
+    for which, scales in ("key_scale", key_scale), ("value_scale", value_scale):
+        if (scales is None) == (cached in FP8):
+            verb = "needs a" if scales is None else "takes no"
+            raise ArgumentError(f"{name} {verb} {which} for a cache of {cached}")
+        if scales is not None:
+            element_type(name, ("f32",), **{which: scales})
+            if tuple(scales.shape) not in ((), (1,), (key_cache.shape[2],)):
+                raise ArgumentError(
+                    f"{name} needs one {which}, or one for each of {key_cache.shape[2]} key heads, "
+                    f"but it is {list(scales.shape)}"
+                )
+    o = empty(query, *query.shape)
+    if shapes_only():
+        return o
     (batch, heads, dim), (page, shared) = query.shape, key_cache.shape[1:3]
     grouped = batch, shared, heads // shared, dim
     recipe = defaults.paged_attention(

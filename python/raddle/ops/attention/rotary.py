@@ -10,7 +10,7 @@ from raddle.ops.operands import (
     on_blackwell,
     softmax_scale,
 )
-from raddle.ops.operator import operator
+from raddle.ops.operator import operator, shapes_only
 from raddle.runtime.tensors import Array, type_name
 
 
@@ -21,63 +21,26 @@ def _check_tables(name: str, cos: Array, sin: Array, dim: int) -> None:
         raise ArgumentError(f"{name} needs an angle per pair of {dim} channels, but has {pairs}")
 
 
-def _rope_result(
-    x: Array, positions: Array, cos: Array, sin: Array, *, interleaved: bool = False
-) -> Array:
-    element_type("rope", x=x)
-    element_type("rope", ("i32",), positions=positions)
-    sizes = bind_sizes("rope", x=(x, "tokens heads dim"), positions=(positions, "tokens"))
-    _check_tables("rope", cos, sin, sizes["dim"])
-    return empty(x, *x.shape)
-
-
-@operator(
-    "(Tensor x, Tensor positions, Tensor cos, Tensor sin, *, bool interleaved=False) -> Tensor",
-    _rope_result,
-)
+@operator
 def rope(x: Array, positions: Array, cos: Array, sin: Array, *, interleaved: bool = False) -> Array:
     """Rotates each token of `x`, [tokens, heads, dim], by its position's row of `cos` and `sin`.
 
     A pair is two neighbouring channels if `interleaved`, and otherwise i and i + dim / 2.
     A position outside the tables gives NaN.
     """
-    y = _rope_result(x, positions, cos, sin)
+    element_type("rope", x=x)
+    element_type("rope", ("i32",), positions=positions)
+    sizes = bind_sizes("rope", x=(x, "tokens heads dim"), positions=(positions, "tokens"))
+    _check_tables("rope", cos, sin, sizes["dim"])
+    y = empty(x, *x.shape)
+    if shapes_only():
+        return y
     recipe = defaults.rope(x.shape[2], interleaved=interleaved, dtype=type_name(x.dtype))
     recipe.compile(lazy=True)(x, positions, cos, sin, y)
     return y
 
 
-def _attention_result(
-    query: Array,
-    key: Array,
-    value: Array,
-    cos: Array,
-    sin: Array,
-    *,
-    interleaved: bool = False,
-    is_causal: bool = False,
-    scale: float | None = None,
-) -> Array:
-    name, keys = "rope_attention", "batch keys key_heads dim"
-    element_type(name, query=query, key=key, value=value)
-    sizes = bind_sizes(
-        name, query=(query, "batch queries heads dim"), key=(key, keys), value=(value, keys)
-    )
-    check_heads(name, sizes)
-    _check_tables(name, cos, sin, sizes["dim"])
-    if not sizes["queries"] <= sizes["keys"] <= cos.shape[0]:
-        raise ArgumentError(
-            f"{name} needs a key for each query and a row of angles for each key, but has "
-            f"{sizes['queries']} queries, {sizes['keys']} keys and {cos.shape[0]} rows"
-        )
-    return empty(query, *query.shape)
-
-
-@operator(
-    "(Tensor query, Tensor key, Tensor value, Tensor cos, Tensor sin, *, bool interleaved=False, "
-    "bool is_causal=False, float? scale=None) -> Tensor",
-    _attention_result,
-)
+@operator
 def rope_attention(
     query: Array,
     key: Array,
@@ -93,7 +56,21 @@ def rope_attention(
 
     The keys are rotated already. Key j has position j, and the last query has the last key's.
     """
-    o = _attention_result(query, key, value, cos, sin)
+    name, keys = "rope_attention", "batch keys key_heads dim"
+    element_type(name, query=query, key=key, value=value)
+    sizes = bind_sizes(
+        name, query=(query, "batch queries heads dim"), key=(key, keys), value=(value, keys)
+    )
+    check_heads(name, sizes)
+    _check_tables(name, cos, sin, sizes["dim"])
+    if not sizes["queries"] <= sizes["keys"] <= cos.shape[0]:
+        raise ArgumentError(
+            f"{name} needs a key for each query and a row of angles for each key, but has "
+            f"{sizes['queries']} queries, {sizes['keys']} keys and {cos.shape[0]} rows"
+        )
+    o = empty(query, *query.shape)
+    if shapes_only():
+        return o
     _, queries, _, dim = query.shape
     plain = defaults.attention(
         dim,

@@ -1,20 +1,25 @@
 """Matrix products."""
 
 import math
-from typing import Any
 
 from raddle.errors import ArgumentError
 from raddle.ops import defaults
 from raddle.ops.operands import FP8, WIDE, bind_sizes, chosen_type, element_type, empty, sm_count
-from raddle.ops.operator import operator
+from raddle.ops.operator import operator, shapes_only
 from raddle.runtime.tensors import Array, type_name
+from raddle.torch.schema import DType
 
 
 def _as_rows(array: Array) -> Array:
     return array if array.ndim == 2 else array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
 
 
-def _matmul_result(a: Array, b: Array) -> Array:
+@operator
+def matmul(a: Array, b: Array) -> Array:
+    """`a @ b`, accumulated in f32, for `a` of shape [..., K] and `b` of [K, N] or [K].
+
+    `b` may have any strides, so `matmul(x, weight.T)` copies nothing.
+    """
     element_type("matmul", a=a, b=b)
     if b.ndim > 2:
         raise NotImplementedError(
@@ -24,16 +29,9 @@ def _matmul_result(a: Array, b: Array) -> Array:
         raise ArgumentError(
             f"matmul needs shapes [..., K] and [K, N], not {list(a.shape)} and {list(b.shape)}"
         )
-    return empty(a, *a.shape[:-1], *b.shape[1:])
-
-
-@operator("(Tensor a, Tensor b) -> Tensor", _matmul_result)
-def matmul(a: Array, b: Array) -> Array:
-    """`a @ b`, accumulated in f32, for `a` of shape [..., K] and `b` of [K, N] or [K].
-
-    `b` may have any strides, so `matmul(x, weight.T)` copies nothing.
-    """
-    c = _matmul_result(a, b)
+    c = empty(a, *a.shape[:-1], *b.shape[1:])
+    if shapes_only():
+        return c
     rows, columns = _as_rows(a), b.T if b.ndim == 2 else b[None]
     (m, k), n = rows.shape, columns.shape[0]
     recipe = defaults.gemm(m, n, k, dtype=type_name(a.dtype), sms=sm_count(a))
@@ -41,20 +39,18 @@ def matmul(a: Array, b: Array) -> Array:
     return c
 
 
-def _swiglu_result(x: Array, gate: Array, up: Array) -> Array:
+@operator
+def swiglu(x: Array, gate: Array, up: Array) -> Array:
+    """`silu(x @ gate.T) * (x @ up.T)`, for `x` of shape [..., K] and weights of [N, K]."""
     element_type("swiglu", x=x, gate=gate, up=up)
     if x.ndim == 0 or gate.shape != up.shape or tuple(gate.shape[1:]) != (x.shape[-1],):
         raise ArgumentError(
             "swiglu needs shapes [..., K], [N, K] and [N, K], not "
             f"{list(x.shape)}, {list(gate.shape)} and {list(up.shape)}"
         )
-    return empty(x, *x.shape[:-1], gate.shape[0])
-
-
-@operator("(Tensor x, Tensor gate, Tensor up) -> Tensor", _swiglu_result)
-def swiglu(x: Array, gate: Array, up: Array) -> Array:
-    """`silu(x @ gate.T) * (x @ up.T)`, for `x` of shape [..., K] and weights of [N, K]."""
-    y = _swiglu_result(x, gate, up)
+    y = empty(x, *x.shape[:-1], gate.shape[0])
+    if shapes_only():
+        return y
     rows = _as_rows(x)
     (m, k), n = rows.shape, gate.shape[0]
     recipe = defaults.swiglu(m, n, k, dtype=type_name(x.dtype), sms=sm_count(x))
@@ -62,35 +58,39 @@ def swiglu(x: Array, gate: Array, up: Array) -> Array:
     return y
 
 
-def _grouped_result(a: Array, b: Array, ends: Array) -> Array:
-    element_type("grouped_matmul", a=a, b=b)
-    element_type("grouped_matmul", ("i32",), ends=ends)
-    sizes = bind_sizes("grouped_matmul", a=(a, "M K"), b=(b, "groups K N"), ends=(ends, "groups"))
-    return empty(a, sizes["M"], sizes["N"])
-
-
-@operator("(Tensor a, Tensor b, Tensor ends) -> Tensor", _grouped_result)
+@operator
 def grouped_matmul(a: Array, b: Array, ends: Array) -> Array:
     """`a[ends[g - 1]:ends[g]] @ b[g]` for each group g, and zeros past the last end.
 
     Ends are clamped to `a`, and their list may be padded with 0 or -1.
     """
-    c = _grouped_result(a, b, ends)
+    element_type("grouped_matmul", a=a, b=b)
+    element_type("grouped_matmul", ("i32",), ends=ends)
+    sizes = bind_sizes("grouped_matmul", a=(a, "M K"), b=(b, "groups K N"), ends=(ends, "groups"))
+    c = empty(a, sizes["M"], sizes["N"])
+    if shapes_only():
+        return c
     recipe = defaults.gemm_grouped(a.shape[0], b.shape[0], dtype=type_name(a.dtype))
     recipe.compile(lazy=True)(a, b.swapaxes(1, 2), ends, c)
     return c
 
 
-def _grouped_fp8_result(
+@operator
+def grouped_matmul_fp8(
     a: Array,
     b: Array,
     scale_a: Array,
     scale_b: Array,
     ends: Array,
     *,
-    out_dtype: Any = None,
+    out_dtype: DType = None,
     fast: bool = False,
 ) -> Array:
+    """`grouped_matmul` in `out_dtype` (bf16), of FP8 operands times their f32 scales.
+
+    As in `torch._scaled_grouped_mm`, there is one for each row of `a` and each column of each
+    `b[g]`. `fast` leaves the sum in the tensor cores' short accumulator.
+    """
     name = "grouped_matmul_fp8"
     element_type(name, FP8, a=a)
     element_type(name, FP8, b=b)
@@ -104,52 +104,29 @@ def _grouped_fp8_result(
         scale_b=(scale_b, "groups N"),
         ends=(ends, "groups"),
     )
-    return empty(a, sizes["M"], sizes["N"], element=chosen_type(name, "out_dtype", out_dtype, WIDE))
-
-
-@operator(
-    "(Tensor a, Tensor b, Tensor scale_a, Tensor scale_b, Tensor ends, *, "
-    "ScalarType? out_dtype=None, bool fast=False) -> Tensor",
-    _grouped_fp8_result,
-)
-def grouped_matmul_fp8(
-    a: Array,
-    b: Array,
-    scale_a: Array,
-    scale_b: Array,
-    ends: Array,
-    *,
-    out_dtype: Any = None,
-    fast: bool = False,
-) -> Array:
-    """`grouped_matmul` in `out_dtype` (bf16), of FP8 operands times their f32 scales.
-
-    As in `torch._scaled_grouped_mm`, there is one for each row of `a` and each column of each
-    `b[g]`. `fast` leaves the sum in the tensor cores' short accumulator.
-    """
-    c = _grouped_fp8_result(a, b, scale_a, scale_b, ends, out_dtype=out_dtype)
+    c = empty(a, sizes["M"], sizes["N"], element=chosen_type(name, "out_dtype", out_dtype, WIDE))
+    if shapes_only():
+        return c
     types = type_name(a.dtype), type_name(b.dtype), type_name(c.dtype)
     recipe = defaults.gemm_grouped_fp8(a.shape[0], b.shape[0], fast=fast, types=types)
     recipe.compile(lazy=True)(a, b.swapaxes(1, 2), scale_a, scale_b, ends, c)
     return c
 
 
-def _logprobs_result(x: Array, weight: Array, targets: Array) -> Array:
+@operator
+def token_logprobs(x: Array, weight: Array, targets: Array) -> Array:
+    """`log_softmax(x @ weight.T)` at each token's target, in f32, without storing the logits.
+
+    A target of -100 gives 0, as in torch's losses, and any other outside the vocabulary NaN.
+    """
     name = "token_logprobs"
     element_type(name, x=x, weight=weight)
     element_type(name, ("i32",), targets=targets)
     bind_sizes(
         name, x=(x, "tokens K"), weight=(weight, "vocabulary K"), targets=(targets, "tokens")
     )
-    return empty(x, x.shape[0], element="f32")
-
-
-@operator("(Tensor x, Tensor weight, Tensor targets) -> Tensor", _logprobs_result)
-def token_logprobs(x: Array, weight: Array, targets: Array) -> Array:
-    """`log_softmax(x @ weight.T)` at each token's target, in f32, without storing the logits.
-
-    A target of -100 gives 0, as in torch's losses, and any other outside the vocabulary NaN.
-    """
-    y = _logprobs_result(x, weight, targets)
+    y = empty(x, x.shape[0], element="f32")
+    if shapes_only():
+        return y
     defaults.logprobs(dtype=type_name(x.dtype)).compile(lazy=True)(x, weight, targets, y)
     return y

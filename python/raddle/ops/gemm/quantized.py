@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 from raddle.errors import ArgumentError
 from raddle.ops import defaults
@@ -17,8 +16,10 @@ from raddle.ops.operands import (
     is_capturing,
     sm_count,
 )
-from raddle.ops.operator import operator
-from raddle.runtime.tensors import Array, is_torch, library_type, type_name
+from raddle.ops.operator import operator, shapes_only
+from raddle.runtime.tensors import Array, library_type, type_name
+from raddle.torch.schema import DType
+from raddle.torch.tensors import is_torch
 
 _BLOCK = 128
 _MAX_BLOCK_ELEMENTS = 128 * 128
@@ -36,36 +37,27 @@ def _elements(name: str, x: Array, element: str) -> Array:
     return empty(x, m, k // 2 if element == "e2m1" else k, element=element)
 
 
-def _quantize_result(
-    x: Array, dtype: Any = None, *, block: Sequence[int] | None = None, scale_dtype: Any = None
-) -> tuple[Array, Array]:
-    element = chosen_type("quantize", "dtype", dtype, (*FP8, "e2m1"))
-    scale = chosen_type("quantize", "scale_dtype", scale_dtype, ("f32", *_GROUPS))
-    q = _elements("quantize", x, element)
+def _scales(x: Array, block: Sequence[int] | None, scale: str) -> Array:
     m, k = x.shape
     if block is None:
         if scale != "f32":
             raise ArgumentError(f"quantize needs a block for scales of {scale}, such as (1, 32)")
-        return q, empty(x, m, 1, element=scale)
+        return empty(x, m, 1, element=scale)
     if len(block) != 2 or min(block) < 1 or math.prod(block) > _MAX_BLOCK_ELEMENTS:
         raise ArgumentError(
             f"quantize needs a block of (rows, columns) with 1 to {_MAX_BLOCK_ELEMENTS} elements, "
             f"not {tuple(block)}"
         )
     rows, columns = cdiv(m, block[0]), cdiv(k, block[1])
-    # A step of the product reads a column of these, and cuBLAS wants them so too.
+    # Column-major, since each step of the product reads one column. cuBLAS wants the same.
     if scale == "f32" and block[0] == 1:
-        return q, empty(x, columns, rows, element=scale).T
-    return q, empty(x, rows, columns, element=scale)
+        return empty(x, columns, rows, element=scale).T
+    return empty(x, rows, columns, element=scale)
 
 
-@operator(
-    "(Tensor x, ScalarType? dtype=None, *, int[]? block=None, ScalarType? scale_dtype=None) "
-    "-> (Tensor, Tensor)",
-    _quantize_result,
-)
+@operator
 def quantize(
-    x: Array, dtype: Any = None, *, block: Sequence[int] | None = None, scale_dtype: Any = None
+    x: Array, dtype: DType = None, *, block: Sequence[int] | None = None, scale_dtype: DType = None
 ) -> tuple[Array, Array]:
     """The matrix `x` as elements of `dtype` (e4m3), and their scales of `scale_dtype` (f32).
 
@@ -75,16 +67,19 @@ def quantize(
     Scales of e4m3 hold only values near 1, so the call waits to see that they did, and raises if
     not; in a CUDA graph such rows get scales of NaN. `quantize_nvfp4` takes any magnitude.
     """
-    q, scales = _quantize_result(x, dtype, block=block, scale_dtype=scale_dtype)
-    types = type_name(x.dtype), _unpacked(type_name(q.dtype)), type_name(scales.dtype)
-    defaults.quantize(block, *types).compile(lazy=True)(x, q, scales)
-    if types[2] == "e4m3" and not is_capturing(x):
+    element = chosen_type("quantize", "dtype", dtype, (*FP8, "e2m1"))
+    scale = chosen_type("quantize", "scale_dtype", scale_dtype, ("f32", *_GROUPS))
+    q, scales = _elements("quantize", x, element), _scales(x, block, scale)
+    if shapes_only():
+        return q, scales
+    defaults.quantize(block, type_name(x.dtype), element, scale).compile(lazy=True)(x, q, scales)
+    if scale == "e4m3" and not is_capturing(x):
         _check_range(x, scales)
     return q, scales
 
 
 def _check_range(x: Array, scales: Array) -> None:
-    """The kernel marks the rows that it can't hold with NaN. One that was in `x` just passes on."""
+    """The kernel gives a row that it can't hold a scale of NaN. A NaN in `x` is no error."""
     marked = (scales.view(library_type("u8", is_torch(x))) == _E4M3_NAN).any()
     if marked and not (x != x).any():
         raise ArgumentError(
@@ -93,19 +88,16 @@ def _check_range(x: Array, scales: Array) -> None:
         )
 
 
-def _quantize_nvfp4_result(x: Array) -> tuple[Array, Array, Array]:
-    q = _elements("quantize_nvfp4", x, "e2m1")
-    scales = empty(x, x.shape[0], cdiv(x.shape[1], _GROUPS["e4m3"]), element="e4m3")
-    return q, scales, empty(x, element="f32")
-
-
-@operator("(Tensor x) -> (Tensor, Tensor, Tensor)", _quantize_nvfp4_result)
+@operator
 def quantize_nvfp4(x: Array) -> tuple[Array, Array, Array]:
     """The matrix `x` as pairs of e2m1, an e4m3 scale for each 16 of a row, and one f32 scale.
 
     An element is about the product of the three.
     """
-    q, scales, tensor_scale = _quantize_nvfp4_result(x)
+    q = _elements("quantize_nvfp4", x, "e2m1")
+    scales, tensor_scale = _scales(x, (1, _GROUPS["e4m3"]), "e4m3"), empty(x, element="f32")
+    if shapes_only():
+        return q, scales, tensor_scale
     recipe = defaults.quantize_nvfp4(dtype=type_name(x.dtype))
     recipe.compile(lazy=True)(x, q, scales, tensor_scale.reshape(1))
     return q, scales, tensor_scale
@@ -136,26 +128,15 @@ def _scaling(a: Array, b: Array, scale_a: Array, scale_b: Array) -> defaults.Sca
     )
 
 
-def _fp8_result(
-    a: Array, b: Array, scale_a: Array, scale_b: Array, *, out_dtype: Any = None, fast: bool = False
-) -> Array:
-    element_type("matmul_fp8", FP8, a=a)
-    element_type("matmul_fp8", FP8, b=b)
-    element_type("matmul_fp8", ("f32",), scale_a=scale_a, scale_b=scale_b)
-    if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0]:
-        raise ArgumentError(f"matmul_fp8 needs shapes [M, K] and [K, N], but {_shapes(a=a, b=b)}")
-    _scaling(a, b, scale_a, scale_b)
-    out = chosen_type("matmul_fp8", "out_dtype", out_dtype, WIDE)
-    return empty(a, a.shape[0], b.shape[1], element=out)
-
-
-@operator(
-    "(Tensor a, Tensor b, Tensor scale_a, Tensor scale_b, *, ScalarType? out_dtype=None, "
-    "bool fast=False) -> Tensor",
-    _fp8_result,
-)
+@operator
 def matmul_fp8(
-    a: Array, b: Array, scale_a: Array, scale_b: Array, *, out_dtype: Any = None, fast: bool = False
+    a: Array,
+    b: Array,
+    scale_a: Array,
+    scale_b: Array,
+    *,
+    out_dtype: DType = None,
+    fast: bool = False,
 ) -> Array:
     """`(a * scale_a) @ (b * scale_b)` in `out_dtype` (bf16), for FP8 [M, K] and [K, N].
 
@@ -163,9 +144,17 @@ def matmul_fp8(
     for each 1×128 block of `a` and each 128×128 block of `b`. `fast` leaves the sum in the tensor
     cores' short accumulator, which block scales never do. `b` is fastest with K contiguous.
     """
-    c = _fp8_result(a, b, scale_a, scale_b, out_dtype=out_dtype)
-    (m, k), n = a.shape, b.shape[1]
+    element_type("matmul_fp8", FP8, a=a)
+    element_type("matmul_fp8", FP8, b=b)
+    element_type("matmul_fp8", ("f32",), scale_a=scale_a, scale_b=scale_b)
+    if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0]:
+        raise ArgumentError(f"matmul_fp8 needs shapes [M, K] and [K, N], but {_shapes(a=a, b=b)}")
     scaling = _scaling(a, b, scale_a, scale_b)
+    out = chosen_type("matmul_fp8", "out_dtype", out_dtype, WIDE)
+    c = empty(a, a.shape[0], b.shape[1], element=out)
+    if shapes_only():
+        return c
+    (m, k), n = a.shape, b.shape[1]
     if scaling == "block":
         scales = scale_a, scale_b.T
     else:
@@ -177,15 +166,6 @@ def matmul_fp8(
     return c
 
 
-def _mx_types(a: Array, b: Array, scale_a: Array, scale_b: Array) -> tuple[str, str, str]:
-    elements = *FP8, "e2m1", "u8"
-    return (
-        _unpacked(element_type("matmul_mx", elements, a=a)),
-        _unpacked(element_type("matmul_mx", elements, b=b)),
-        element_type("matmul_mx", tuple(_GROUPS), scale_a=scale_a, scale_b=scale_b),
-    )
-
-
 def _microscaled_result(
     name: str,
     types: tuple[str, str, str],
@@ -193,7 +173,7 @@ def _microscaled_result(
     b: Array,
     scale_a: Array,
     scale_b: Array,
-    out_dtype: Any,
+    out_dtype: DType,
 ) -> Array:
     left, right, scale = types
     per_a, per_b = (2 if each == "e2m1" else 1 for each in (left, right))
@@ -211,60 +191,36 @@ def _microscaled_result(
     return empty(a, m, n, element=chosen_type(name, "out_dtype", out_dtype, WIDE))
 
 
-def _mx_result(
-    a: Array, b: Array, scale_a: Array, scale_b: Array, *, alpha: float = 1.0, out_dtype: Any = None
-) -> Array:
-    return _microscaled_result(
-        "matmul_mx", _mx_types(a, b, scale_a, scale_b), a, b, scale_a, scale_b, out_dtype
-    )
-
-
-@operator(
-    "(Tensor a, Tensor b, Tensor scale_a, Tensor scale_b, *, float alpha=1.0, "
-    "ScalarType? out_dtype=None) -> Tensor",
-    _mx_result,
-)
+@operator
 def matmul_mx(
-    a: Array, b: Array, scale_a: Array, scale_b: Array, *, alpha: float = 1.0, out_dtype: Any = None
+    a: Array,
+    b: Array,
+    scale_a: Array,
+    scale_b: Array,
+    *,
+    alpha: float = 1.0,
+    out_dtype: DType = None,
 ) -> Array:
     """`alpha * a @ b` in `out_dtype` (bf16), for [M, K] and [K, N] with a scale for each G of K.
 
     The scales are plain matrices, [M, K/G] and [K/G, N], where G is 32 for e8m0 and 16 for e4m3.
     An operand of e2m1 holds pairs along K, which must be its contiguous axis.
     """
-    c = _mx_result(a, b, scale_a, scale_b, out_dtype=out_dtype)
-    recipe = defaults.gemm_mx(*_mx_types(a, b, scale_a, scale_b), out=type_name(c.dtype))
+    name, elements = "matmul_mx", (*FP8, "e2m1", "u8")
+    types = (
+        _unpacked(element_type(name, elements, a=a)),
+        _unpacked(element_type(name, elements, b=b)),
+        element_type(name, tuple(_GROUPS), scale_a=scale_a, scale_b=scale_b),
+    )
+    c = _microscaled_result(name, types, a, b, scale_a, scale_b, out_dtype)
+    if shapes_only():
+        return c
+    recipe = defaults.gemm_mx(*types, out=type_name(c.dtype))
     recipe.compile(lazy=True)(a, b.T, scale_a, scale_b.T, c, alpha)
     return c
 
 
-def _nvfp4_result(
-    a: Array,
-    b: Array,
-    scale_a: Array,
-    scale_b: Array,
-    tensor_scale_a: Array,
-    tensor_scale_b: Array,
-    *,
-    out_dtype: Any = None,
-) -> Array:
-    name, whole = (
-        "matmul_nvfp4",
-        {"tensor_scale_a": tensor_scale_a, "tensor_scale_b": tensor_scale_b},
-    )
-    element_type(name, ("e2m1", "u8"), a=a, b=b)
-    element_type(name, ("e4m3",), scale_a=scale_a, scale_b=scale_b)
-    element_type(name, ("f32",), **whole)
-    if any(math.prod(each.shape) != 1 for each in whole.values()):
-        raise ArgumentError(f"{name} needs one scale for each tensor, but {_shapes(**whole)}")
-    return _microscaled_result(name, ("e2m1", "e2m1", "e4m3"), a, b, scale_a, scale_b, out_dtype)
-
-
-@operator(
-    "(Tensor a, Tensor b, Tensor scale_a, Tensor scale_b, Tensor tensor_scale_a, "
-    "Tensor tensor_scale_b, *, ScalarType? out_dtype=None) -> Tensor",
-    _nvfp4_result,
-)
+@operator
 def matmul_nvfp4(
     a: Array,
     b: Array,
@@ -273,11 +229,20 @@ def matmul_nvfp4(
     tensor_scale_a: Array,
     tensor_scale_b: Array,
     *,
-    out_dtype: Any = None,
+    out_dtype: DType = None,
 ) -> Array:
     """`matmul_mx` of what `quantize_nvfp4` makes. The tensors' scales are read on the device."""
-    c = _nvfp4_result(a, b, scale_a, scale_b, tensor_scale_a, tensor_scale_b, out_dtype=out_dtype)
-    whole = tensor_scale_a.reshape(1), tensor_scale_b.reshape(1)
+    name = "matmul_nvfp4"
+    whole = {"tensor_scale_a": tensor_scale_a, "tensor_scale_b": tensor_scale_b}
+    element_type(name, ("e2m1", "u8"), a=a, b=b)
+    element_type(name, ("e4m3",), scale_a=scale_a, scale_b=scale_b)
+    element_type(name, ("f32",), **whole)
+    if any(math.prod(each.shape) != 1 for each in whole.values()):
+        raise ArgumentError(f"{name} needs one scale for each tensor, but {_shapes(**whole)}")
+    c = _microscaled_result(name, ("e2m1", "e2m1", "e4m3"), a, b, scale_a, scale_b, out_dtype)
+    if shapes_only():
+        return c
+    alphas = tensor_scale_a.reshape(1), tensor_scale_b.reshape(1)
     recipe = defaults.gemm_nvfp4(out=type_name(c.dtype))
-    recipe.compile(lazy=True)(a, b.T, scale_a, scale_b.T, *whole, c)
+    recipe.compile(lazy=True)(a, b.T, scale_a, scale_b.T, *alphas, c)
     return c
