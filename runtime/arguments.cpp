@@ -200,15 +200,15 @@ std::string explain(const Signature &signature, const Bindings &bindings, const 
   collectInputs(expr, leaves);
   std::vector<std::string> parts;
   for (const Expr &leaf : leaves) {
-    Number number = Evaluator(bindings).evaluate(leaf);
+    Word word = Evaluator(bindings).evaluate(leaf);
     std::string source;
     forEachAxis(signature, bindings,
                 [&](size_t position, int32_t axis, const Expr &declared, int64_t extent) {
-                  if (source.empty() && declared == leaf && number == Number(extent))
+                  if (source.empty() && declared == leaf && word.bits == extent)
                     source = fmt::format(" from axis {} of '{}'", axis,
                                          signature.arguments[position].name);
                 });
-    std::string value = std::visit([](auto each) { return fmt::format("{}", each); }, number);
+    std::string value = word.isReal ? fmt::to_string(word.real()) : fmt::to_string(word.bits);
     parts.push_back(fmt::format("{} = {}{}", describe(leaf, signature), value, source));
   }
   return fmt::format("{}", fmt::join(parts, ", "));

@@ -1,6 +1,10 @@
 #include "runtime/describe.h"
 
+#include "runtime/tensor.h"
+
 #include <fmt/ranges.h>
+
+#include <algorithm>
 
 namespace raddle::runtime {
 namespace {
@@ -8,52 +12,33 @@ namespace {
 using Op = Expr::Op;
 
 struct Spelling {
+  Op op;
   const char *text;
   int precedence = 0; ///< 0 for a function.
 };
 
-Spelling spell(Op op) {
-  switch (op) {
-  case Op::Or:
-    return {"||", 1};
-  case Op::And:
-    return {"&&", 2};
-  case Op::Equal:
-    return {"==", 3};
-  case Op::Less:
-    return {"<", 3};
-  case Op::LessEqual:
-    return {"<=", 3};
-  case Op::Add:
-    return {"+", 4};
-  case Op::Sub:
-    return {"-", 4};
-  case Op::Mul:
-    return {"*", 5};
-  case Op::Div:
-    return {"/", 5};
-  case Op::Mod:
-    return {"%", 5};
-  case Op::Min:
-    return {"min"};
-  case Op::Max:
-    return {"max"};
-  case Op::Not:
-    return {"!"};
-  case Op::Select:
-    return {"where"};
-  case Op::ToReal:
-    return {"f32"};
-  case Op::ToInteger:
-    return {"i64"};
-  case Op::DivisorMultiplier:
-    return {"divisor_multiplier"};
-  case Op::DivisorShift:
-    return {"divisor_shift"};
-  default:
-    return {""};
-  }
-}
+constexpr auto spellings = std::to_array<Spelling>({
+    {Op::Or, "||", 1},
+    {Op::And, "&&", 2},
+    {Op::Equal, "==", 3},
+    {Op::Less, "<", 3},
+    {Op::LessEqual, "<=", 3},
+    {Op::Add, "+", 4},
+    {Op::Sub, "-", 4},
+    {Op::Mul, "*", 5},
+    {Op::Div, "/", 5},
+    {Op::Mod, "%", 5},
+    {Op::Min, "min"},
+    {Op::Max, "max"},
+    {Op::Not, "!"},
+    {Op::Select, "where"},
+    {Op::ToReal, "f32"},
+    {Op::ToInteger, "i64"},
+    {Op::DivisorMultiplier, "divisor_multiplier"},
+    {Op::DivisorShift, "divisor_shift"},
+});
+static_assert(spellings.size() == int(Op::DivisorShift) - int(Op::Add) + 1,
+              "one for each operator");
 
 /// Not inlined, which keeps its locals out of each level of `print`.
 [[gnu::noinline]] std::string printLeaf(const Expr &expr, const Signature &signature) {
@@ -80,7 +65,7 @@ void print(std::string &out, const Expr &expr, const Signature &signature, int o
     out += printLeaf(expr, signature);
     return;
   }
-  auto [text, precedence] = spell(expr.op);
+  auto [op, text, precedence] = *std::ranges::find(spellings, expr.op, &Spelling::op);
   bool isCall = precedence == 0, isBracketed = isCall || precedence < outerPrecedence;
   out.append(isCall ? text : "").append(isBracketed ? "(" : "");
   for (const Expr &operand : expr.operands) {
@@ -132,37 +117,7 @@ std::string describeParameter(const Parameter &parameter, const Signature &signa
 
 } // namespace
 
-const char *nameOf(ElementType type) {
-  switch (type) {
-  case ElementType::Bool:
-    return "bool";
-  case ElementType::I32:
-    return "i32";
-  case ElementType::I64:
-    return "i64";
-  case ElementType::F32:
-    return "f32";
-  case ElementType::TF32:
-    return "tf32";
-  case ElementType::F16:
-    return "f16";
-  case ElementType::BF16:
-    return "bf16";
-  case ElementType::I8:
-    return "i8";
-  case ElementType::U8:
-    return "u8";
-  case ElementType::E4M3:
-    return "e4m3";
-  case ElementType::E5M2:
-    return "e5m2";
-  case ElementType::E2M1:
-    return "e2m1";
-  case ElementType::E8M0:
-    return "e8m0";
-  }
-  return nullptr;
-}
+const char *nameOf(ElementType type) { return infoOf(type).name; }
 
 const char *nameOf(raddle_type type) {
   return std::in_range<uint8_t>(+type) ? nameOf(static_cast<ElementType>(type)) : nullptr;

@@ -4,6 +4,9 @@
 #include "runtime/expr.h"
 #include "runtime/tensor.h"
 
+#include <bit>
+#include <map>
+#include <span>
 #include <variant>
 #include <vector>
 
@@ -24,6 +27,38 @@ struct Bindings {
   bool settles(const Expr &expr) const;
 };
 
+/// An expression's value, in the bytes that a kernel's parameter takes.
+struct Word {
+  int64_t bits = 0; ///< An integer, or an f32 in the low half.
+  bool isReal = false;
+
+  float real() const { return std::bit_cast<float>(static_cast<uint32_t>(bits)); }
+};
+
+/// Expressions in one list, operands first, that holds each common subexpression once. A launch's
+/// grid and parameters repeat the same tile counts many times.
+class ExprList {
+public:
+  /// Gives the position of the expression's value.
+  uint32_t add(const Expr &expr);
+  size_t size() const { return nodes.size(); }
+
+private:
+  friend class Evaluator;
+
+  struct Node {
+    Expr::Op op = Expr::Op::Integer;
+    int32_t axis = 0;
+    int64_t immediate = 0;
+    std::array<uint32_t, 3> operands{};
+
+    auto operator<=>(const Node &) const = default;
+  };
+
+  std::vector<Node> nodes;
+  std::map<Node, uint32_t> positions;
+};
+
 /// For expressions that have been verified.
 class Evaluator {
 public:
@@ -31,13 +66,19 @@ public:
       : bindings(bindings), residentBlocks(residentBlocks) {}
 
   /// And, Or and Select skip the operand that doesn't matter.
-  Number evaluate(const Expr &expr);
-  int64_t integer(const Expr &expr);
+  Word evaluate(const Expr &expr);
+  int64_t integer(const Expr &expr) { return evaluate(expr).bits; }
+  /// Fills a word for each position of the list, and skips none.
+  void evaluate(const ExprList &list, std::span<Word> words);
 
   /// Whether an integer was divided by zero so far, which gave 0.
   bool dividedByZero() const { return sawZeroDivisor; }
 
 private:
+  /// One operator, whose operands are `operand(0)` and so on.
+  template <typename Operand>
+  Word compute(Expr::Op op, int64_t immediate, int32_t axis, Operand operand);
+
   const Bindings &bindings;
   int64_t residentBlocks;
   bool sawZeroDivisor = false;

@@ -1,7 +1,5 @@
 #include "runtime/launch.h"
 
-#include "runtime/formulas.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -69,29 +67,26 @@ size_t workspaceBytes(const Variant &variant, const Bindings &bindings) {
   return std::max<int64_t>(Evaluator(bindings).integer(variant.workspaceBytes), 0);
 }
 
-/// A step's expressions.
+/// A step's expressions, and the positions of their values.
 struct LoadedPlan::FlatStep {
-  FlatStep(const Signature &signature, const Step &step)
-      : launch(std::get_if<LaunchStep>(&step)), formulas(signature),
-        count(formulas.add(launch ? launch->blocks : std::get<ClearStep>(step).bytes)) {
+  explicit FlatStep(const Step &step)
+      : launch(std::get_if<LaunchStep>(&step)),
+        count(exprs.add(launch ? launch->blocks : std::get<ClearStep>(step).bytes)) {
     if (launch)
       for (const Parameter &parameter : launch->parameters)
         if (const auto *value = std::get_if<ValueParameter>(&parameter))
-          values.push_back(formulas.add(value->value));
+          values.push_back(exprs.add(value->value));
   }
 
   const LaunchStep *launch; ///< Null for a clear.
-  Formulas formulas;
-  Formulas::Result count;               ///< Of blocks to launch, or of bytes to clear.
-  std::vector<Formulas::Result> values; ///< One for each ValueParameter.
+  ExprList exprs;
+  uint32_t count;               ///< Of blocks to launch, or of bytes to clear.
+  std::vector<uint32_t> values; ///< One for each ValueParameter.
 };
 
-LoadedPlan::LoadedPlan(const Signature &signature, const Variant &variant, Device &device,
-                       std::unique_ptr<Program> program)
-    : variant(variant), device(device), program(std::move(program)) {
-  for (const Step &step : variant.steps)
-    steps.emplace_back(signature, step);
-}
+LoadedPlan::LoadedPlan(const Variant &variant, Device &device, std::unique_ptr<Program> program)
+    : variant(variant), device(device), program(std::move(program)),
+      steps(variant.steps.begin(), variant.steps.end()) {}
 
 LoadedPlan::~LoadedPlan() = default;
 
@@ -99,7 +94,7 @@ LoadedPlan::~LoadedPlan() = default;
 class ResolvedPlan::Action {
 public:
   Action(Action &&) = default; // A copy's views would point into the original.
-  explicit Action(const LoadedPlan::FlatStep &step) : step(step), words(step.formulas.wordCount()) {
+  explicit Action(const LoadedPlan::FlatStep &step) : step(step), words(step.exprs.size()) {
     if (!step.launch)
       return;
     const std::vector<Parameter> &parameters = step.launch->parameters;
@@ -107,11 +102,10 @@ public:
     addresses.reserve(parameters.size() - step.values.size());
     maps.reserve(parameters.size() - step.values.size());
     views.reserve(parameters.size());
-    auto result = step.values.begin();
+    auto position = step.values.begin();
     for (const Parameter &parameter : parameters) {
       if (const auto *value = std::get_if<ValueParameter>(&parameter)) {
-        auto [word, isReal] = *result++;
-        views.push_back(bytesOf(words[word]).first(isReal ? sizeof(float) : value->bytes));
+        views.push_back(bytesOf(words[*position++].bits).first(value->bytes));
       } else if (const auto *map = std::get_if<TensorMapParameter>(&parameter)) {
         maps.push_back({.parameter = map});
         views.emplace_back(maps.back().encoded.bits);
@@ -123,12 +117,12 @@ public:
   }
 
   void resolve(const Bindings &bindings, int64_t residentBlocks) {
-    step.formulas.evaluate(bindings, residentBlocks, words);
+    Evaluator(bindings, residentBlocks).evaluate(step.exprs, words);
     for (Map &map : maps)
       map.encodedFor = nullptr;
   }
 
-  int64_t count() const { return words[step.count.word]; }
+  int64_t count() const { return words[step.count].bits; }
 
   /// Puts in the addresses of this launch.
   std::span<const std::span<const std::byte>> pack(const LoadedPlan &loaded,
@@ -167,7 +161,7 @@ private:
     return std::as_bytes(std::span(&value, 1));
   }
 
-  std::vector<int64_t> words;
+  std::vector<Word> words;
   std::vector<Address> addresses;
   std::vector<Map> maps;
   std::vector<std::span<const std::byte>> views;

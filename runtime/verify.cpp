@@ -1,6 +1,6 @@
 #include "runtime/verify.h"
 
-#include "runtime/operators.h"
+#include "runtime/tensor.h"
 
 #include <algorithm>
 
@@ -18,7 +18,7 @@ size_t arity(Op op) {
 }
 
 bool takes(Op op, std::array<bool, 3> isReal) {
-  if (isArithmetic(op) || isComparison(op))
+  if (op >= Op::Add && op <= Op::LessEqual)
     return isReal[0] == isReal[1];
   if (op == Op::Select)
     return !isReal[0] && isReal[1] == isReal[2];
@@ -51,14 +51,15 @@ struct Verifier {
     if (expr.op == Op::Dimension)
       expect(indexes(expr.integer, signature.dimensions), "reference to a dimension");
     if (expr.op == Op::Scalar)
-      argument(expr.integer, false);
+      return isFloat(argument(expr.integer, false).type);
     if (expr.op == Op::Extent || expr.op == Op::Stride)
       expect(indexes(expr.axis, argument(expr.integer, true).shape), "reference to an axis");
     std::array<bool, 3> isReal{};
     std::ranges::transform(expr.operands, isReal.begin(),
                            [&](const Expr &operand) { return checkExpr(operand); });
     expect(takes(expr.op, isReal), "mix of integers and floats");
-    return givesReal(expr, isReal[0] || isReal[2], signature);
+    bool keepsKind = (expr.op >= Op::Add && expr.op <= Op::Max) || expr.op == Op::Select;
+    return keepsKind ? isReal[1] : expr.op == Op::Real || expr.op == Op::ToReal;
   }
 
   void checkInteger(const Expr &expr) const { expect(!checkExpr(expr), "integer"); }
@@ -76,8 +77,8 @@ struct Verifier {
     if (const auto *pointer = std::get_if<PointerParameter>(&parameter))
       argument(pointer->argument, true);
     if (const auto *value = std::get_if<ValueParameter>(&parameter)) {
-      expect(value->bytes == 4 || value->bytes == 8, "parameter size");
-      checkExpr(value->value);
+      bool isReal = checkExpr(value->value);
+      expect(value->bytes == 4 || (value->bytes == 8 && !isReal), "parameter size");
     }
     if (const auto *map = std::get_if<TensorMapParameter>(&parameter)) {
       int64_t inScratch = int64_t{map->argument} - std::ssize(signature.arguments);
@@ -100,10 +101,10 @@ struct Verifier {
     expect(byteWidth(tensor.type) != 0 && tensor.extents.size() <= maxRank &&
                tensor.strides.size() == tensor.extents.size(),
            "scratch tensor");
-    checkExpr(tensor.offset);
+    checkInteger(tensor.offset);
     for (size_t axis = 0; axis < tensor.extents.size(); ++axis) {
-      checkExpr(tensor.extents[axis]);
-      checkExpr(tensor.strides[axis]);
+      checkInteger(tensor.extents[axis]);
+      checkInteger(tensor.strides[axis]);
     }
   }
 

@@ -24,7 +24,7 @@ protected:
 
   Device gpu{RADDLE_DEVICE_GPU};
   Buffer memory{gpu, 1 << 16};
-  Kernel kernel = Kernel::load(writeArtifact(sampleArtifact()));
+  Kernel kernel = load(sampleArtifact());
   Tensor x = matrix(0, {4, 64});
   Tensor y = matrix(4096, {4, 64});
 };
@@ -54,7 +54,7 @@ TEST_F(Checks, TypeAndShape) {
 TEST_F(Checks, PackedElementsFillWholeBytes) {
   runtime::Artifact artifact = sampleArtifact();
   artifact.signature.arguments[0].type = runtime::ElementType::E2M1;
-  kernel = Kernel::load(writeArtifact(artifact));
+  kernel = load(artifact);
   auto packed = [&](const std::vector<int64_t> &shape, std::vector<int64_t> strides) {
     return Arguments{Tensor{x.data, RADDLE_E2M1, shape, std::move(strides)}, matrix(4096, shape), 1,
                      1};
@@ -108,7 +108,7 @@ TEST_F(Checks, AWorkspaceBeyondAnyAddressSpace) {
   runtime::Artifact artifact = sampleArtifact();
   for (runtime::Variant &variant : artifact.variants)
     variant.workspaceBytes = runtime::Expr::constant(INT64_MAX);
-  kernel = Kernel::load(writeArtifact(artifact));
+  kernel = load(artifact);
   EXPECT_TRUE(refuses({x, y, 1, 1}, "a workspace of more than 2^56 bytes",
                       {.workspace = matrix(0, {}).data, .workspaceBytes = INT64_MAX}));
 }
@@ -116,7 +116,7 @@ TEST_F(Checks, AWorkspaceBeyondAnyAddressSpace) {
 TEST_F(Checks, ARequiredWorkspace) {
   runtime::Artifact artifact = sampleArtifact();
   artifact.variants[0].requiresWorkspace = true;
-  kernel = Kernel::load(writeArtifact(artifact));
+  kernel = load(artifact);
   EXPECT_TRUE(refuses({x, y, 1, 1}, "has 0 bytes, but these arguments need 16"));
   EXPECT_TRUE(refuses({x, y, 1, 1}, "has 0 bytes", {.workspaceBytes = 16}));
   kernel.launch(gpu, {x, y, 1, 1}, {.workspace = matrix(8192, {}).data, .workspaceBytes = 16});
@@ -204,7 +204,7 @@ TEST(Dimensions, AreSolvedFromSumsAndProducts) {
   runtime::Argument &x = artifact.signature.arguments[0];
   x.shape = {apply(Op::Add, dimension(0), number(1)), apply(Op::Mul, dimension(0), dimension(1))};
   x.shapeText = {"M + 1", "M * N"};
-  Kernel kernel = Kernel::load(writeArtifact(artifact));
+  Kernel kernel = load(artifact);
   auto withX = [](std::vector<int64_t> shape) {
     return Arguments{Tensor{nullptr, RADDLE_BF16, std::move(shape)}, {}, {}, {}};
   };
@@ -255,14 +255,20 @@ TEST(Artifact, ARecordCanGainAField) {
   }
 }
 
+TEST(Artifact, AFloatParameterHasFourBytes) {
+  runtime::Artifact artifact = sampleArtifact();
+  auto &step = std::get<runtime::LaunchStep>(artifact.variants[0].steps[1]);
+  std::get<runtime::ValueParameter>(step.parameters[0]).bytes = 8;
+  EXPECT_TRUE(fails(RADDLE_BAD_ARTIFACT, "parameter size", [&] { load(artifact); }));
+}
+
 TEST(Artifact, AMalformedPlanIsRefused) {
   for (const Expr &flaw : {dimension(2), Expr::leaf(Op::Scalar, 0), Expr::leaf(Op::Extent, 0, 2),
                            Expr::apply(Op::Add, {number(1)}), Expr::leaf(Op::Scalar, 2),
                            apply(Op::Less, number(1), Expr::leaf(Op::Scalar, 2))}) {
     runtime::Artifact artifact = sampleArtifact();
     artifact.variants[1].workspaceBytes = flaw;
-    EXPECT_TRUE(
-        fails(RADDLE_BAD_ARTIFACT, "malformed", [&] { Kernel::load(writeArtifact(artifact)); }));
+    EXPECT_TRUE(fails(RADDLE_BAD_ARTIFACT, "malformed", [&] { load(artifact); }));
   }
 }
 

@@ -29,7 +29,7 @@ protected:
   Device gpu{RADDLE_DEVICE_GPU};
   Buffer x{gpu, 1 << 20};
   Buffer y{gpu, 1 << 20};
-  Kernel kernel = Kernel::load(writeArtifact(sampleArtifact()));
+  Kernel kernel = load(sampleArtifact());
 };
 
 TEST_F(Launches, PackEveryKindOfParameter) {
@@ -77,9 +77,8 @@ TEST_F(Launches, ClearBit85InTheMapsOfSmallTensorsOnBlackwell) {
     runtime::Artifact artifact = sampleArtifact();
     artifact.variants[0].target = card.target();
     Buffer from(card, 1 << 20), to(card, 1 << 20);
-    Kernel::load(writeArtifact(artifact))
-        .launch(card, {Tensor{from.data(), RADDLE_BF16, {m, 64}, {rowStride, 1}},
-                       Tensor{to.data(), RADDLE_BF16, {m, 64}}, 0.5, 1});
+    load(artifact).launch(card, {Tensor{from.data(), RADDLE_BF16, {m, 64}, {rowStride, 1}},
+                                 Tensor{to.data(), RADDLE_BF16, {m, 64}}, 0.5, 1});
     return ~parameter<mock::Map>(1).ones;
   };
   constexpr uint64_t bit85 = uint64_t{1} << (85 - 64);
@@ -138,7 +137,7 @@ TEST_F(Launches, TakeManyParameters) {
   for (int64_t i = 0; i < 200; ++i)
     step.parameters.emplace_back(runtime::ValueParameter{apply(Op::Mul, dimension(0), number(i))});
   record.parameterSizes.assign(200, 4);
-  Kernel::load(writeArtifact(artifact)).launch(gpu, rows(3));
+  load(artifact).launch(gpu, rows(3));
   EXPECT_EQ(parameter<int32_t>(199), 597);
 }
 
@@ -177,13 +176,12 @@ TEST_F(Launches, NameTheArgumentThatNoVariantFits) {
   artifact.variants.pop_back();
   EXPECT_TRUE(fails(RADDLE_INVALID_ARGUMENT,
                     "no code for the strides and alignment of argument 'x'",
-                    [&] { Kernel::load(writeArtifact(artifact)).launch(gpu, rows(4, 511)); }));
+                    [&] { load(artifact).launch(gpu, rows(4, 511)); }));
 }
 
 TEST_F(Launches, FillTheCardWithinTheCap) {
   auto blocks = [&](int32_t cluster, int32_t maxSms) {
-    Kernel::load(writeArtifact(sampleArtifact(cluster)))
-        .launch(gpu, rows(1000), {.maxSms = maxSms});
+    load(sampleArtifact(cluster)).launch(gpu, rows(1000), {.maxSms = maxSms});
     return record.launches.back().blocks;
   };
   EXPECT_EQ(blocks(1, 0), 132U);
@@ -251,7 +249,7 @@ TEST_F(Launches, NeedADeviceOfTheirTarget) {
 TEST_F(Launches, PickTheTargetOfTheCard) {
   runtime::Artifact artifact = sampleArtifact();
   artifact.variants[1].target = "sm_100a";
-  Kernel both = Kernel::load(writeArtifact(artifact));
+  Kernel both = load(artifact);
   EXPECT_EQ(raddle_gpu_count(), 3);
   both.prepare(Device(RADDLE_DEVICE_AUTO, 2));
   both.prepare(gpu);
@@ -263,7 +261,7 @@ TEST_F(Launches, PickTheTargetOfTheCard) {
 TEST_F(Launches, RunTheirStepsInOrderAndStartEarlyOnlyIfTheyWait) {
   runtime::Artifact artifact = sampleArtifact();
   artifact.variants[0].steps.push_back(artifact.variants[1].steps[0]);
-  Kernel::load(writeArtifact(artifact)).launch(gpu, rows(4));
+  load(artifact).launch(gpu, rows(4));
   ASSERT_EQ(record.launches.size(), 2U);
   EXPECT_EQ(std::tuple(record.launches[0].entry, record.launches[0].startsEarly),
             std::tuple("fast", true));
@@ -279,7 +277,7 @@ TEST_F(Launches, LoadAndUnloadCodeDuringACapture) {
   cuStreamCreate(&stream, 0);
   cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
   EXPECT_NO_THROW(kernel.launch(gpu, rows(4), {.stream = stream}));
-  EXPECT_NO_THROW(Kernel::load(writeArtifact(sampleArtifact())).prepare(gpu));
+  EXPECT_NO_THROW(load(sampleArtifact()).prepare(gpu));
   cuStreamEndCapture(stream, &graph);
   EXPECT_EQ(record.launches.at(0).stream, stream);
   EXPECT_EQ(record.liveLibraries, 1);

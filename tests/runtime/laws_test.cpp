@@ -1,6 +1,5 @@
 // The runtime's arithmetic, held against plain definitions.
 
-#include "runtime/formulas.h"
 #include "runtime/launch.h"
 #include "runtime/overlap.h"
 #include "tests/runtime/sample.h"
@@ -85,7 +84,7 @@ TEST(Evaluate, FloatsSaturateAndPassNaNOn) {
   EXPECT_EQ(value(Expr::apply(Op::ToInteger, {real(-INFINITY)})), INT64_MIN);
   EXPECT_EQ(value(Expr::apply(Op::ToInteger, {real(-2.9)})), -2);
   for (const Expr &expr : {apply(Op::Max, real(1), real(NAN)), apply(Op::Min, real(NAN), real(1))})
-    EXPECT_TRUE(std::isnan(std::get<float>(Evaluator(nothing).evaluate(expr))));
+    EXPECT_TRUE(std::isnan(Evaluator(nothing).evaluate(expr).real()));
 }
 
 TEST(Evaluate, FastDivisorsDivide) {
@@ -131,25 +130,26 @@ Expr randomExpr(std::mt19937 &random, bool isReal, int depth) {
   }
 }
 
-TEST(Formulas, AgreeWithTheTreesAndShareTheirParts) {
-  Signature signature{.arguments = {{"n", ElementType::I64}, {"x", ElementType::F32}}};
+TEST(Evaluate, AListAgreesWithTheTreesAndSharesTheirParts) {
   Bindings bindings{{Number(int64_t{-5}), Number(2.5F)}, {70}};
-  Formulas formulas(signature);
+  Evaluator evaluator(bindings, 132);
+  ExprList list;
   std::mt19937 random(4);
   for (int trial = 0; trial < 2000; ++trial) {
-    Expr expr = randomExpr(random, trial % 2, trial % 5);
-    Formulas::Result result = formulas.add(expr);
-    std::vector<int64_t> words(formulas.wordCount());
-    ASSERT_EQ(formulas.add(expr).word, result.word);
-    ASSERT_EQ(formulas.wordCount(), words.size());
+    bool isReal = trial % 2;
+    Expr expr = randomExpr(random, isReal, trial % 5);
+    uint32_t position = list.add(expr);
+    std::vector<Word> words(list.size());
+    ASSERT_EQ(list.add(expr), position);
+    ASSERT_EQ(list.size(), words.size());
 
-    formulas.evaluate(bindings, 132, words);
-    auto real = std::bit_cast<float>(static_cast<uint32_t>(words[result.word]));
-    Number expected = Evaluator(bindings, 132).evaluate(expr);
-    if (result.isReal && std::isnan(real))
-      ASSERT_TRUE(std::isnan(std::get<float>(expected))) << trial;
+    evaluator.evaluate(list, words);
+    Word listed = words[position], expected = evaluator.evaluate(expr);
+    ASSERT_TRUE(listed.isReal == isReal && expected.isReal == isReal) << trial;
+    if (isReal && std::isnan(listed.real()))
+      ASSERT_TRUE(std::isnan(expected.real())) << trial;
     else
-      ASSERT_EQ(result.isReal ? Number(real) : Number(words[result.word]), expected) << trial;
+      ASSERT_EQ(listed.bits, expected.bits) << trial;
   }
 }
 

@@ -56,6 +56,10 @@ inline runtime::Artifact sampleArtifact(int32_t clusterSize = 1) {
           "a test"};
 }
 
+inline Kernel load(const runtime::Artifact &artifact) {
+  return Kernel::load(writeArtifact(artifact));
+}
+
 /// Whether the call throws a raddle::Error with that status, whose message has that text.
 template <typename Call>
 testing::AssertionResult fails(raddle_status status, std::string_view text, Call call) {
