@@ -247,36 +247,3 @@ COLD_COMPILES: dict[str, Case] = {
     "compile/gemm": Gemm(4096, 4096, 4096),
     "compile/attention": Attention(128, 4096, causal=True),
 }
-
-# FlashAttention-3 doesn't come with PyTorch, so its lead over cuDNN is tabled: the burst TFLOP/s of
-# each on one H200 with cuDNN 9.19, by head dimension and length, full and then causal.
-_FA3_AND_CUDNN = {
-    (64, 1024): ((391, 444), (310, 344)),
-    (64, 4096): ((529, 485), (494, 436)),
-    (64, 16384): ((585, 499), (575, 472)),
-    (128, 1024): ((647, 619), (505, 446)),
-    (128, 4096): ((725, 677), (693, 580)),
-    (128, 16384): ((753, 690), (758, 638)),
-    (256, 1024): ((689, 645), (510, 470)),
-    (256, 4096): ((786, 732), (728, 605)),
-    (256, 16384): ((816, 751), (812, 658)),
-}
-FA3_OVER_CUDNN = {
-    Attention(dim, length, causal).name: fa3 / cudnn
-    for (dim, length), pairs in _FA3_AND_CUDNN.items()
-    for causal, (fa3, cudnn) in zip((False, True), pairs, strict=True)
-}
-# The same for FA3 on FP8, which doesn't promote its sums, over the same cuDNN in bf16.
-_FA3_FP8 = {
-    (128, 1024): (783, 544),
-    (128, 4096): (932, 863),
-    (128, 16384): (1002, 1014),
-    (256, 1024): (1057, 763),
-    (256, 4096): (1235, 1123),
-    (256, 16384): (1280, 1268),
-}
-FA3_FP8_OVER_CUDNN = {
-    AttentionFp8(*sizes, causal, fast=True).name: rates[causal] / _FA3_AND_CUDNN[sizes][causal][1]
-    for sizes, rates in _FA3_FP8.items()
-    for causal in (False, True)
-}

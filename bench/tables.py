@@ -3,7 +3,7 @@
 from collections import defaultdict
 from statistics import geometric_mean
 
-from bench.cases import CASES, FA3_FP8_OVER_CUDNN, FA3_OVER_CUDNN, Case
+from bench.cases import CASES, Case
 from bench.models.cases import Bar, ModelCase
 from bench.report import Json, Report
 from bench.variants import DEFAULT
@@ -85,9 +85,7 @@ def _means(label: str, ratios: list[float]) -> str:
 
 def summary(report: Report) -> str:
     width = 1 + max(map(len, ["case", *report.cases]))
-    lines = [
-        f"{'case':{width}}{'raddle':>7}{'peer':>7}{'ratio':>7}{'FA3':>7}{'FA2':>7}  best variant"
-    ]
+    lines = [f"{'case':{width}}{'raddle':>7}{'peer':>7}{'ratio':>7}{'FA2':>7}  best variant"]
     against_peers: dict[str, list[float]] = defaultdict(list)
     against_default: dict[str, list[float]] = defaultdict(list)
     for name, case in CASES.items():
@@ -96,10 +94,8 @@ def summary(report: Report) -> str:
             lines += [f"{name:{width}} no result"] if name in report.cases else []
             continue
         ours, peer = rates[DEFAULT], _peer_rate(case, rates)
-        fa3 = FA3_OVER_CUDNN.get(name) or FA3_FP8_OVER_CUDNN.get(name)
         ratios = {
             case.baseline: peer and ours / peer,
-            "FA3 (tabled)": peer and fa3 and ours / peer / fa3,
             "fa2": "fa2" in rates and ours / rates["fa2"],
         }
         line = f"{name:{width}}{ours:7.0f}" + (f"{peer:7.0f}" if peer else " " * 7)

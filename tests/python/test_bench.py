@@ -59,14 +59,14 @@ def test_the_summary_gives_ratios_and_their_means() -> None:
     for case, rates in {
         CUBE: {"cublas": 800, "raddle": 400, "stages=2": 440},
         "gemm/8192x8192x8192": {"cublas": 400, "raddle": 800, "stages=2": 880},
-        "attention/d128/s4096/full": {"cudnn": 677, "raddle": 725},
+        "attention/d128/s4096/full": {"cudnn": 677, "fa2": 290, "raddle": 725},
     }.items():
         for name, rate in rates.items():
-            ours = {} if name.startswith("cu") else {"settings": {}}
+            ours = {} if name.startswith(("cu", "fa")) else {"settings": {}}
             report.entry(case, name).update(ours, burst={"rate": rate})
     summary = tables.summary(report)
     assert "gemm / cublas: geometric mean 1.000, least 0.500, of 2" in summary
-    assert "attention / FA3 (tabled): geometric mean 1.000" in summary
+    assert "attention / fa2: geometric mean 2.500" in summary
     assert "gemm stages=2 / default: geometric mean 1.100" in summary
     assert tables.case_lines(report, CUBE).endswith("raddle 400 0.500x\n  stages=2 440 0.550x")
 
