@@ -1,9 +1,10 @@
 """The problems that are timed, and the work that each counts. Needs neither torch nor a GPU."""
 
 from dataclasses import dataclass
-from typing import cast
+from typing import get_args
 
-from bench.models.cases import MODEL_CASES, ModelCase
+from bench.case import Case
+from bench.models.cases import MODEL_CASES
 from raddle.ops import Recipe, defaults
 
 TOKENS = 16384
@@ -28,59 +29,54 @@ E2M1_VALUES = [sign * size for sign in (1, -1) for size in (0, 0.5, 1, 1.5, 2, 3
 
 
 @dataclass(frozen=True)
-class Gemm:
-    """a[m, k] · b[n, k]ᵀ in bf16. A skinny one is bound by memory, so it is counted in bytes."""
+class Product(Case):
+    """a[m, k] · b[n, k]ᵀ into bf16."""
 
     m: int
     n: int
     k: int
-    skinny: bool = False
-
-    group = "gemm"
-    baseline = "cublas"
 
     @property
-    def name(self) -> str:
-        return f"gemm/{self.m}x{self.n}x{self.k}"
-
-    @property
-    def unit(self) -> str:
-        return "GB/s" if self.skinny else "TFLOP/s"
+    def labels(self) -> list[str]:
+        return [f"{self.m}x{self.n}x{self.k}"]
 
     @property
     def work(self) -> float:
-        if self.skinny:
-            return 2.0 * (self.m * self.k + self.n * self.k + self.m * self.n)
         return 2.0 * self.m * self.n * self.k
+
+
+class Gemm(Product):
+    group = "gemm"
+    baseline = "cublas"
 
     def recipe(self, sms: int) -> Recipe:
         return defaults.gemm(self.m, self.n, self.k, sms=sms)
 
 
-@dataclass(frozen=True)
-class SwiGlu:
-    m: int
-    n: int
-    k: int
+class SkinnyGemm(Gemm):
+    """Bound by memory, so counted in bytes."""
 
-    group = "swiglu"
-    baseline = "compile"
-    unit = "TFLOP/s"
-
-    @property
-    def name(self) -> str:
-        return f"swiglu/{self.m}x{self.n}x{self.k}"
+    unit = "GB/s"
 
     @property
     def work(self) -> float:
-        return 4.0 * self.m * self.n * self.k
+        return 2.0 * (self.m * self.k + self.n * self.k + self.m * self.n)
+
+
+class SwiGlu(Product):
+    group = "swiglu"
+    baseline = "compile"
+
+    @property
+    def work(self) -> float:
+        return 2 * super().work
 
     def recipe(self, sms: int) -> Recipe:
         return defaults.swiglu(self.m, self.n, self.k, sms=sms)
 
 
 @dataclass(frozen=True)
-class Attention:
+class Attention(Case):
     """Forward self-attention over `TOKENS` tokens of width `HIDDEN`."""
 
     dim: int
@@ -89,8 +85,6 @@ class Attention:
     window: int = 0
     """With `causal`: the keys that each query sees, itself included."""
     softcap: float = 0.0
-
-    unit = "TFLOP/s"
 
     @property
     def group(self) -> str:
@@ -101,8 +95,8 @@ class Attention:
         return "cudnn" if self.group == "attention" else "flex"
 
     @property
-    def name(self) -> str:
-        return f"{self.group}/d{self.dim}/s{self.length}/{'causal' if self.causal else 'full'}"
+    def labels(self) -> list[str]:
+        return [f"d{self.dim}", f"s{self.length}", "causal" if self.causal else "full"]
 
     @property
     def work(self) -> float:
@@ -117,45 +111,40 @@ class Attention:
 
 
 @dataclass(frozen=True)
-class ScaledGemm:
-    """a[m, k] · b[n, k]ᵀ into bf16, on operands that were quantized beforehand."""
+class GemmFp8(Product):
+    """On e4m3 that was quantized beforehand."""
 
-    m: int
-    n: int
-    k: int
-    scaling: str
-    """One of `defaults.Scaling` for e4m3, or of `MX_FORMATS`."""
+    scaling: defaults.Scaling
     fast: bool = False
 
-    unit = "TFLOP/s"
+    baseline = "cublas"
 
     @property
     def group(self) -> str:
-        kind = self.scaling if self.scaling in MX_FORMATS else f"fp8_{self.scaling}"
-        return f"gemm_{kind}{'_fast' if self.fast else ''}"
-
-    @property
-    def baseline(self) -> str:
-        return "cublas_bf16" if self.scaling in MX_FORMATS else "cublas"
-
-    @property
-    def name(self) -> str:
-        return f"{self.group}/{self.m}x{self.n}x{self.k}"
-
-    @property
-    def work(self) -> float:
-        return 2.0 * self.m * self.n * self.k
+        return f"gemm_fp8_{self.scaling}{'_fast' if self.fast else ''}"
 
     def recipe(self, sms: int) -> Recipe:
-        if self.scaling in MX_FORMATS:
-            element, scale, _ = MX_FORMATS[self.scaling]
-            return defaults.gemm_mx(element, element, scale)
-        scaling = cast(defaults.Scaling, self.scaling)
-        return defaults.gemm_fp8(self.m, self.n, self.k, scaling, fast=self.fast, sms=sms)
+        return defaults.gemm_fp8(self.m, self.n, self.k, self.scaling, fast=self.fast, sms=sms)
 
 
 @dataclass(frozen=True)
-class Quantize:
+class GemmMx(Product):
+    scaling: str
+    """One of `MX_FORMATS`."""
+
+    baseline = "cublas_bf16"
+
+    @property
+    def group(self) -> str:
+        return f"gemm_{self.scaling}"
+
+    def recipe(self, sms: int) -> Recipe:
+        element, scale, _ = MX_FORMATS[self.scaling]
+        return defaults.gemm_mx(element, element, scale)
+
+
+@dataclass(frozen=True)
+class Quantize(Case):
     """bf16 [m, k] to e4m3, with an f32 scale for each block, or else for each row."""
 
     m: int
@@ -167,8 +156,8 @@ class Quantize:
     unit = "GB/s"
 
     @property
-    def name(self) -> str:
-        return f"quantize/{self.m}x{self.k}/{'x'.join(map(str, self.block or ['row']))}"
+    def labels(self) -> list[str]:
+        return [f"{self.m}x{self.k}", "x".join(map(str, self.block or ["row"]))]
 
     @property
     def work(self) -> float:
@@ -196,8 +185,6 @@ class AttentionFp8(Attention):
         return defaults.attention_fp8(self.dim, self.length, causal=self.causal, fast=self.fast)
 
 
-Case = Gemm | SwiGlu | Attention | ScaledGemm | Quantize | ModelCase
-
 _CASES: tuple[Case, ...] = (
     Gemm(1024, 1024, 1024),
     Gemm(2048, 2048, 2048),
@@ -207,8 +194,8 @@ _CASES: tuple[Case, ...] = (
     Gemm(4096, 4096, 14336),
     Gemm(8192, 6144, 4096),
     Gemm(4000, 4104, 4056),
-    Gemm(16, 14336, 4096, skinny=True),
-    Gemm(128, 4096, 14336, skinny=True),
+    SkinnyGemm(16, 14336, 4096),
+    SkinnyGemm(128, 4096, 14336),
     *(
         Attention(dim, length, causal)
         for dim in (64, 128, 256)
@@ -216,17 +203,12 @@ _CASES: tuple[Case, ...] = (
         for causal in (False, True)
     ),
     *(
-        ScaledGemm(*sizes, scaling, fast)
-        for scaling, fast in (
-            ("tensor", False),
-            ("tensor", True),
-            ("row", False),
-            ("row", True),
-            ("block", False),
-        )
+        GemmFp8(*sizes, scaling, fast)
+        for scaling in get_args(defaults.Scaling)
+        for fast in ([False] if scaling == "block" else [False, True])
         for sizes in ((4096, 4096, 4096), (8192, 8192, 8192), (4096, 14336, 4096))
     ),
-    *(ScaledGemm(4096, 4096, 4096, scaling) for scaling in MX_FORMATS),
+    *(GemmMx(4096, 4096, 4096, scaling) for scaling in MX_FORMATS),
     *(
         AttentionFp8(dim, length, causal, fast=fast)
         for fast in (False, True)

@@ -10,9 +10,10 @@ import torch
 
 import raddle
 from bench import cases, problems, quantized, tables, timing
-from bench.cases import UNITS, Case
-from bench.models.cases import ModelCase
-from bench.models.problems import PROBLEMS
+from bench.case import Case
+from bench.cases import UNITS
+from bench.models import cases as models
+from bench.models import decode, delta_rule, layers, prefill
 from bench.options import Options
 from bench.problems import Call, Contender, Inputs, Peers, Problem, Yardstick
 from bench.report import Json, Report
@@ -20,6 +21,27 @@ from bench.variants import DEFAULT, Variant, variants
 
 _RADDLE_SECONDS = 15  # its code is built already, so longer than this is a hang
 _SET_UP, _SET_UP_SECONDS = "reference", 60
+
+_PROBLEMS: dict[type[Case], type[Problem]] = {
+    cases.Gemm: problems.Gemm,
+    cases.SkinnyGemm: problems.Gemm,
+    cases.SwiGlu: problems.SwiGlu,
+    cases.Attention: problems.Attention,
+    cases.AttentionFp8: quantized.AttentionFp8,
+    cases.GemmFp8: quantized.GemmFp8,
+    cases.GemmMx: quantized.GemmMx,
+    cases.Quantize: quantized.Quantize,
+    models.Packed: prefill.Packed,
+    models.LatentPrefill: prefill.LatentPrefill,
+    models.RopeAttention: prefill.RopeAttention,
+    models.Backward: prefill.Backward,
+    models.Decode: decode.Decode,
+    models.LatentDecode: decode.LatentDecode,
+    models.Rope: layers.Rope,
+    models.Grouped: layers.Grouped,
+    models.Logprobs: layers.Logprobs,
+    models.DeltaRule: delta_rule.DeltaRule,
+}
 
 
 def environment() -> Json:
@@ -33,25 +55,6 @@ def environment() -> Json:
         "cuda": torch.version.cuda,
         "cudnn": torch.backends.cudnn.version(),
     }
-
-
-def problem_of(case: Case) -> Problem:
-    match case:
-        case cases.Gemm():
-            return problems.Gemm(case, weights=1)
-        case cases.SwiGlu():
-            return problems.SwiGlu(case, weights=2)
-        case cases.AttentionFp8():
-            return quantized.AttentionFp8(case)
-        case cases.Attention():
-            return problems.Attention(case)
-        case cases.ScaledGemm():
-            is_mx = case.scaling in cases.MX_FORMATS
-            return quantized.GemmMx(case) if is_mx else quantized.GemmFp8(case)
-        case cases.Quantize():
-            return quantized.Quantize(case)
-        case ModelCase():
-            return PROBLEMS[type(case)](case)
 
 
 class Bench:
@@ -70,7 +73,7 @@ class Bench:
             print(tables.case_lines(self.report, case.name), flush=True)
 
     def _measure(self, case: Case) -> None:
-        problem = problem_of(case)
+        problem = _PROBLEMS[type(case)](case)
         sets: list[Inputs] = []
         reference = None
 
@@ -119,7 +122,7 @@ class Bench:
                 except Exception as error:
                     self.report.fail(case.name, name, f"{type(error).__name__}: {error}")
                     self.report.save(self.options.output)
-                    torch.cuda.synchronize()  # raises again if the context is spoiled
+                    torch.cuda.synchronize()  # raises again if the fault has ended the CUDA context
         return False
 
     def _contenders(self, case: Case, problem: Problem) -> Peers:
@@ -142,9 +145,7 @@ class Bench:
             timings = timing.time_interleaved(samples, regime)
         for name, each in timings.items():
             entry = self.report.entry(case.name, name)
-            work = case.work
-            if isinstance(case, ModelCase) and "settings" not in entry:
-                work = case.peer_work
+            work = case.work if "settings" in entry else case.peer_work
             entry[label] = {
                 "rate": round(work / each.seconds / UNITS[case.unit], 1),
                 "unit": case.unit,
@@ -154,7 +155,7 @@ class Bench:
 
     @contextmanager
     def _watched(self, case: Case, names: list[str], seconds: float) -> Iterator[None]:
-        """Ends the process at a hang, leaving word of who was running."""
+        """Ends the process at a hang. The report says which contenders were running."""
         self.report.running = case.name, names
         self.report.save(self.options.output)
         faulthandler.dump_traceback_later(seconds, exit=True)
@@ -175,7 +176,7 @@ def _allocated_by(call: Call) -> int:
 
 
 def _check(problem: Problem, call: Call, inputs: Inputs, reference: torch.Tensor) -> float:
-    # The second call gets the first one's memory, so no right answer lies there from before.
+    # The second call reuses the first one's memory, so that must not hold a right answer.
     problem.spoil(call())
     problem.reset(*inputs)
     error = problem.error(call(), reference)

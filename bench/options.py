@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.cases import CASES, COLD_COMPILES, Case
+from bench.case import Case
+from bench.cases import CASES, COLD_COMPILES
 from bench.variants import Sweep, ablations, read_sweeps
 
 

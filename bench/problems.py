@@ -14,6 +14,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import raddle
 from bench import cases
+from bench.case import Case
 
 DEVICE = "cuda"
 
@@ -21,7 +22,7 @@ Inputs = tuple[Tensor, ...]
 Contender = Callable[..., Tensor]
 """Takes one set of inputs and gives a new result. All that it does is timed."""
 Peers = dict[str, Callable[[], Contender]]
-"""A maker for each, as some are costly to set up."""
+"""A function that makes each, as some are costly to set up."""
 Call = Callable[[], Any]
 
 
@@ -39,6 +40,11 @@ def randn(*shape: int) -> Tensor:
     return torch.randn(shape, device=DEVICE, dtype=torch.bfloat16)
 
 
+def filled(kernel: raddle.Kernel, inputs: Inputs, result: Tensor, *scalars: float) -> Tensor:
+    kernel(*inputs, result, *scalars)
+    return result
+
+
 def sdpa(backend: SDPBackend, q: Tensor, k: Tensor, v: Tensor, **modes: bool) -> Tensor:
     with sdpa_kernel(backend):
         return functional.scaled_dot_product_attention(q, k, v, **modes)
@@ -50,6 +56,9 @@ cudnn = partial(sdpa, SDPBackend.CUDNN_ATTENTION)
 class Problem(ABC):
     tolerance = 0.01  # rounding to bf16 alone gives 0.002
     graphed = True
+
+    def __init__(self, case: Case) -> None:
+        self.case = case
 
     @abstractmethod
     def inputs(self) -> Inputs: ...
@@ -93,17 +102,15 @@ class Problem(ABC):
 class Product(Problem):
     """Rows of `a` against the rows of each of some weight matrices."""
 
-    def __init__(self, case: cases.Gemm | cases.SwiGlu, weights: int) -> None:
-        self.case, self.weights = case, weights
+    case: cases.Product
+    weights = 1
 
     def inputs(self) -> Inputs:
         m, n, k = self.case.m, self.case.n, self.case.k
         return randn(m, k), *(randn(n, k) for _ in range(self.weights))
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
-        c = inputs[0].new_empty((self.case.m, self.case.n))
-        kernel(*inputs, c)
-        return c
+        return filled(kernel, inputs, inputs[0].new_empty((self.case.m, self.case.n)))
 
 
 def _gemm(a: Tensor, b: Tensor) -> Tensor:
@@ -126,6 +133,8 @@ def _swiglu(a: Tensor, gate: Tensor, up: Tensor) -> Tensor:
 
 
 class SwiGlu(Product):
+    weights = 2
+
     def reference(self, *inputs: Tensor) -> Tensor:
         return _swiglu(*(each.float() for each in inputs))
 
@@ -137,8 +146,7 @@ class SwiGlu(Product):
 
 
 class Attention(Problem):
-    def __init__(self, case: cases.Attention) -> None:
-        self.case = case
+    case: cases.Attention
 
     def inputs(self) -> Inputs:
         """[batch, heads, length, dim] views of [batch, length, heads, dim], as models hold it."""
@@ -172,10 +180,8 @@ class Attention(Problem):
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
         q, k, v = (each.transpose(1, 2) for each in inputs)
-        o = q.new_empty(q.shape)
-        extra = [each for each in (self.case.window, self.case.softcap) if each]
-        kernel(q, k, v, o, 1 / math.sqrt(self.case.dim), *extra)
-        return o.transpose(1, 2)
+        scalars = 1 / math.sqrt(self.case.dim), *filter(None, (self.case.window, self.case.softcap))
+        return filled(kernel, (q, k, v), q.new_empty(q.shape), *scalars).transpose(1, 2)
 
     def _visible(self, query: Tensor, key: Tensor) -> Tensor:
         window = self.case.window

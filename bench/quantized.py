@@ -9,7 +9,7 @@ from torch import Tensor
 
 import raddle
 from bench import cases, problems
-from bench.problems import Contender, Inputs, Peers, Problem, randn
+from bench.problems import Contender, Inputs, Peers, Problem, filled, randn
 
 _TYPES = {name: getattr(torch, theirs) for name, theirs in cases.TORCH_TYPES.items()}
 _E4M3_MAX = 448.0
@@ -37,10 +37,7 @@ def _dequantize(q: Tensor, scales: Tensor) -> Tensor:
 class ScaledGemm(Problem):
     """The inputs start with a[m, k], b[n, k] and the scales of each."""
 
-    def __init__(self, case: cases.ScaledGemm) -> None:
-        self.case = case
-        if case.fast:
-            self.tolerance = 0.02
+    case: cases.Product
 
     def reference(self, *inputs: Tensor) -> Tensor:
         a, b, scale_a, scale_b = inputs[:4]
@@ -51,6 +48,13 @@ class ScaledGemm(Problem):
 
 
 class GemmFp8(ScaledGemm):
+    case: cases.GemmFp8
+
+    def __init__(self, case: cases.GemmFp8) -> None:
+        super().__init__(case)
+        if case.fast:
+            self.tolerance = 0.02
+
     def inputs(self) -> Inputs:
         m, n, k = self.case.m, self.case.n, self.case.k
         left, right = {
@@ -71,9 +75,8 @@ class GemmFp8(ScaledGemm):
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
         a, b, *scales = inputs
-        c = self.result()
-        kernel(a, b, *(each if self.case.scaling == "block" else each[:, 0] for each in scales), c)
-        return c
+        scales = [each if self.case.scaling == "block" else each[:, 0] for each in scales]
+        return filled(kernel, (a, b, *scales), self.result())
 
     def _call(self, product: Contender, fast: str, *inputs: Tensor) -> Tensor:
         a, b, scale_a, scale_b = inputs
@@ -83,6 +86,8 @@ class GemmFp8(ScaledGemm):
 
 class GemmMx(ScaledGemm):
     """Hopper has no such instruction, so the peer multiplies the same values in bf16."""
+
+    case: cases.GemmMx
 
     def inputs(self) -> Inputs:
         element, scale, group = cases.MX_FORMATS[self.case.scaling]
@@ -104,18 +109,18 @@ class GemmMx(ScaledGemm):
         return lambda a, b, scale_a, scale_b, *_: raddle.ops.matmul_mx(a, b.T, scale_a, scale_b.T)
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
-        c = self.result()
-        kernel(*inputs[:4], c, 1.0)
-        return c
+        return filled(kernel, inputs[:4], self.result(), 1.0)
 
 
 class Quantize(Problem):
     """A result is the elements and their scales."""
 
+    case: cases.Quantize
     tolerance = 0.03  # rounding to e4m3 alone gives 0.026
 
-    def __init__(self, case: cases.Quantize) -> None:
-        self.case, self.block = case, case.block or (1, case.k)
+    @property
+    def block(self) -> Block:
+        return self.case.block or (1, self.case.k)
 
     def inputs(self) -> Inputs:
         return (randn(self.case.m, self.case.k),)
@@ -147,11 +152,8 @@ class Quantize(Problem):
 class AttentionFp8(problems.Attention):
     """The inputs are q, k and v in bf16 for the peers, then in e4m3, then their scales."""
 
+    case: cases.AttentionFp8
     tolerance = 0.04  # rounding the weights to e4m3 alone gives 0.026
-
-    def __init__(self, case: cases.AttentionFp8) -> None:
-        super().__init__(case)
-        self.fast = case.fast
 
     def inputs(self) -> Inputs:
         wide = super().inputs()
@@ -170,7 +172,7 @@ class AttentionFp8(problems.Attention):
 
     def operator(self) -> Contender:
         return lambda *inputs: raddle.ops.scaled_dot_product_attention_fp8(
-            *inputs[3:], is_causal=self.case.causal, fast=self.fast
+            *inputs[3:], is_causal=self.case.causal, fast=self.case.fast
         )
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ class Report:
     """What is known of each contender of each case."""
     finished: list[str] = field(default_factory=list)
     running: tuple[str, list[str]] | None = None
-    """The case and the contenders now on the GPU, which take the blame for a crash."""
+    """The case and the contenders now on the GPU, which are marked as failed after a crash."""
 
     @staticmethod
     def load(path: Path) -> "Report":

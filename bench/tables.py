@@ -3,8 +3,9 @@
 from collections import defaultdict
 from statistics import geometric_mean
 
-from bench.cases import CASES, Case
-from bench.models.cases import Bar, ModelCase
+from bench.case import Bar, Case
+from bench.cases import CASES
+from bench.models.cases import ModelCase
 from bench.report import Json, Report
 from bench.variants import DEFAULT
 
@@ -34,7 +35,7 @@ def _against_bar(report: Report, case: Case) -> str:
     """Whether the default reaches the case's bar. Nothing, if there is no bar or no ratio."""
     rates = report.rates(case.name)
     peer = _peer_rate(case, rates)
-    if not (isinstance(case, ModelCase) and case.bar and peer and DEFAULT in rates):
+    if not (case.bar and peer and DEFAULT in rates):
         return ""
     text = f"  {_verdict(rates[DEFAULT] / peer, case.bar)}"
     entries = report.cases[case.name]

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from bench.cases import Case
-from bench.models.cases import ModelCase
+from bench.case import Case
 from raddle.ops import Recipe
 
 DEFAULT = "raddle"
@@ -90,8 +89,7 @@ def _changed(variant: Variant, settings: dict[str, str]) -> Variant:
 
 def variants(case: Case, sweeps: Iterable[Sweep], sms: int) -> dict[str, Variant]:
     """The default first, then each change to it, named by its settings."""
-    arguments = case.arguments(sms) if isinstance(case, ModelCase) else {}
-    found = {DEFAULT: Variant(case.recipe(sms), dict(arguments))}
+    found = {DEFAULT: Variant(case.recipe(sms), dict(case.arguments(sms)))}
     for sweep in sweeps:
         if sweep.cases.search(case.name):
             for values in itertools.product(*sweep.values.values()):

@@ -1,9 +1,9 @@
 """The problems, the work that each counts, and its bar. Needs neither torch nor a GPU."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, cast
+from typing import cast
 
+from bench.case import Bar, Case
 from raddle.ops import Recipe, defaults
 
 DIM = 128
@@ -11,15 +11,6 @@ DIM = 128
 LATENT_DIM, ROPE_DIM = 512, 64
 COPY_BYTES, CUBE_SIDE = 2 << 30, 8192
 """The sizes of the two yardsticks: an elementwise copy, and cuBLAS."""
-
-
-class Bar(NamedTuple):
-    """Ratios to the peer's rate: the least that will do, and the one aimed at."""
-
-    least: float
-    goal: float | None = None
-    memory: float | None = None
-    """The largest share of the memory that the peer allocates."""
 
 
 def _mask(causal: bool) -> str:
@@ -30,46 +21,15 @@ def _pairing(interleaved: bool) -> str:
     return "interleaved" if interleaved else "halves"
 
 
-class ModelCase(ABC):
-    group: ClassVar[str]
-
+class ModelCase(Case):
     @property
     def name(self) -> str:
-        return "/".join(["models", self.group, *self.labels])
-
-    @property
-    @abstractmethod
-    def labels(self) -> list[str]: ...
-
-    @property
-    @abstractmethod
-    def baseline(self) -> str: ...
-
-    @property
-    @abstractmethod
-    def bar(self) -> Bar | None: ...
-
-    @property
-    def unit(self) -> str:
-        return "TFLOP/s"
-
-    @property
-    @abstractmethod
-    def work(self) -> float: ...
+        return f"models/{super().name}"
 
     @property
     def peer_work(self) -> float:
-        """A peer that solves another problem is compared by its rate on that."""
-        return {"copy": 2.0 * COPY_BYTES, "cublas": 2.0 * CUBE_SIDE**3}.get(
-            self.baseline, self.work
-        )
-
-    @abstractmethod
-    def recipe(self, sms: int) -> Recipe: ...
-
-    def arguments(self, sms: int) -> dict[str, int]:
-        """The kernel's scalars that the operator chooses, and that a sweep may set."""
-        return {}
+        yardsticks = {"copy": 2.0 * COPY_BYTES, "cublas": 2.0 * CUBE_SIDE**3}
+        return yardsticks.get(self.baseline, self.work)
 
 
 @dataclass(frozen=True, kw_only=True)

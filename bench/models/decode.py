@@ -9,7 +9,7 @@ from bench.models import cases
 from bench.models.cases import DIM, LATENT_DIM, ROPE_DIM
 from bench.models.formulas import attend
 from bench.models.yardsticks import yardstick
-from bench.problems import Contender, Inputs, Peers, Problem, cudnn, randn
+from bench.problems import Contender, Inputs, Peers, Problem, cudnn, filled, randn
 
 _FP8_SCALE = 1 / 32  # a power of two, so that bf16 holds the same values
 _LATENT_SCALE = (DIM + ROPE_DIM) ** -0.5
@@ -23,9 +23,11 @@ class Decode(Problem):
     """The inputs are q; k and v unpaged, for the peers; k and v in shuffled pages; the table, the
     lengths and the scales."""
 
-    def __init__(self, case: cases.Decode) -> None:
-        self.case = case
-        self.grouped = case.batch, case.key_heads, case.heads // case.key_heads, DIM
+    case: cases.Decode
+
+    @property
+    def grouped(self) -> tuple[int, ...]:
+        return self.case.batch, self.case.key_heads, self.case.heads // self.case.key_heads, DIM
 
     def inputs(self) -> Inputs:
         case, scaled = self.case, self.case.cache != "bf16"
@@ -66,16 +68,14 @@ class Decode(Problem):
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor, **scalars: int) -> Tensor:
         q, (k, v, table, lengths, scales) = inputs[0].view(self.grouped), inputs[3:]
-        o = torch.empty_like(q)
-        kernel(q, k, v, scales, scales, table, lengths, o, scalars["chunk"], DIM**-0.5)
-        return o
+        operands = q, k, v, scales, scales, table, lengths
+        return filled(kernel, operands, torch.empty_like(q), scalars["chunk"], DIM**-0.5)
 
 
 class LatentDecode(Problem):
     """The latent and the rotated channels of a token lie together."""
 
-    def __init__(self, case: cases.LatentDecode) -> None:
-        self.case = case
+    case: cases.LatentDecode
 
     def inputs(self) -> Inputs:
         case, dims = self.case, [LATENT_DIM, ROPE_DIM]
@@ -98,5 +98,4 @@ class LatentDecode(Problem):
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor, **scalars: int) -> Tensor:
         o = inputs[0].new_empty(inputs[0].shape)
-        kernel(*inputs, o, scalars["chunk"], _LATENT_SCALE)
-        return o
+        return filled(kernel, inputs, o, scalars["chunk"], _LATENT_SCALE)

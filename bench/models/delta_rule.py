@@ -10,17 +10,15 @@ import raddle
 from bench import problems
 from bench.models import cases
 from bench.models.cases import DIM
-from bench.problems import Contender, Inputs, Peers, Problem, randn
+from bench.problems import Contender, Inputs, Peers, Problem, filled, randn
 
 
 class DeltaRule(Problem):
     """The inputs are q, k, v, the gates and beta, as [batch, length, heads, ...]; the state that
     Raddle updates; and the first state, from which the peer makes a new one."""
 
+    case: cases.DeltaRule
     tolerance = 0.015  # the peer rounds a chunk's products to bf16 several times over
-
-    def __init__(self, case: cases.DeltaRule) -> None:
-        self.case = case
 
     def inputs(self) -> Inputs:
         batch, heads = self.case.batch, self.case.heads
@@ -54,9 +52,7 @@ class DeltaRule(Problem):
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
         operands = self._ours(inputs)
-        o = torch.empty_like(operands[2])
-        kernel(*operands, o)
-        return o
+        return filled(kernel, operands, torch.empty_like(operands[2]))
 
     def _ours(self, inputs: Inputs) -> Inputs:
         return *(each.squeeze(1) for each in inputs[:5]), inputs[5]

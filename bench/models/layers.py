@@ -10,14 +10,13 @@ from bench import problems
 from bench.models import cases
 from bench.models.formulas import rope_tables, rotate
 from bench.models.yardsticks import yardstick
-from bench.problems import Contender, Inputs, Peers, Problem, randn
+from bench.problems import Contender, Inputs, Peers, Problem, filled, randn
 
 _ROW_STEP = 16  # so that torch's kernels find each group's rows and scales aligned
 
 
 class Rope(Problem):
-    def __init__(self, case: cases.Rope) -> None:
-        self.case = case
+    case: cases.Rope
 
     def inputs(self) -> Inputs:
         case = self.case
@@ -36,23 +35,20 @@ class Rope(Problem):
         return partial(raddle.ops.rope, interleaved=self.case.interleaved)
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
-        y = torch.empty_like(inputs[0])
-        kernel(*inputs, y)
-        return y
+        return filled(kernel, inputs, torch.empty_like(inputs[0]))
 
 
 class Grouped(Problem):
     """The inputs are a[m, k], w[experts, n, k], for FP8 the scales of their rows, and the ends."""
 
-    def __init__(self, case: cases.Grouped) -> None:
-        self.case, self.scaled = case, case.dtype != "bf16"
+    case: cases.Grouped
 
     def inputs(self) -> Inputs:
         case = self.case
         shares = (0.25 + 1.5 * torch.rand(case.experts, device=problems.DEVICE)).cumsum(0)
         ends = (shares / shares[-1] * (case.m // _ROW_STEP)).round().int() * _ROW_STEP
         operands = randn(case.m, case.k), randn(case.experts, case.n, case.k)
-        if not self.scaled:
+        if case.dtype == "bf16":
             return *operands, ends
         scales = (0.5 + torch.rand(each.shape[:-1], device=problems.DEVICE) for each in operands)
         return *(each.to(torch.float8_e4m3fn) for each in operands), *scales, ends
@@ -78,14 +74,13 @@ class Grouped(Problem):
 
     def operator(self) -> Contender:
         product: Contender = raddle.ops.grouped_matmul
-        if self.scaled:
+        if self.case.dtype != "bf16":
             product = raddle.ops.grouped_matmul_fp8
         return lambda a, w, *rest: product(a, w.mT, *rest)
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
         c = inputs[0].new_empty((self.case.m, self.case.n), dtype=torch.bfloat16)
-        kernel(*inputs, c)
-        return c
+        return filled(kernel, inputs, c)
 
 
 def _logprobs(x: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
@@ -93,10 +88,8 @@ def _logprobs(x: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
 
 
 class Logprobs(Problem):
+    case: cases.Logprobs
     tolerance = 0.002  # most of a result is the log of the vocabulary's size
-
-    def __init__(self, case: cases.Logprobs) -> None:
-        self.case = case
 
     def inputs(self) -> Inputs:
         case = self.case
@@ -118,6 +111,4 @@ class Logprobs(Problem):
         return raddle.ops.token_logprobs
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
-        y = inputs[0].new_empty(self.case.tokens, dtype=torch.float32)
-        kernel(*inputs, y)
-        return y
+        return filled(kernel, inputs, inputs[0].new_empty(self.case.tokens, dtype=torch.float32))

@@ -13,7 +13,7 @@ from bench import problems
 from bench.models import cases
 from bench.models.cases import DIM, ROPE_DIM
 from bench.models.formulas import attend, rope_tables, rotate
-from bench.problems import Call, Contender, Inputs, Peers, Problem, Yardstick, cudnn, randn
+from bench.problems import Call, Contender, Inputs, Peers, Problem, Yardstick, cudnn, filled, randn
 from raddle.ops import defaults, scaled_dot_product_attention
 
 
@@ -33,8 +33,7 @@ class _TwoHeads(Problem):
 class Packed(Problem):
     """Its tensors are [tokens, heads, dim]."""
 
-    def __init__(self, case: cases.Packed) -> None:
-        self.case = case
+    case: cases.Packed
 
     def inputs(self) -> Inputs:
         starts = list(itertools.accumulate(self.case.lengths, initial=0))
@@ -65,14 +64,11 @@ class Packed(Problem):
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
         q, k, v, starts = inputs
-        o = torch.empty_like(q)
-        kernel(q, k, v, starts, starts, o, DIM**-0.5)
-        return o
+        return filled(kernel, (q, k, v, starts, starts), torch.empty_like(q), DIM**-0.5)
 
 
 class LatentPrefill(_TwoHeads):
-    def __init__(self, case: cases.LatentPrefill) -> None:
-        self.case = case
+    case: cases.LatentPrefill
 
     def inputs(self) -> Inputs:
         return _operands(self.case, DIM + ROPE_DIM, DIM + ROPE_DIM, DIM)
@@ -88,16 +84,13 @@ class LatentPrefill(_TwoHeads):
         return partial(raddle.ops.latent_prefill, is_causal=self.case.causal)
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
-        o = torch.empty_like(inputs[2])
-        kernel(*inputs, o, (DIM + ROPE_DIM) ** -0.5)
-        return o
+        return filled(kernel, inputs, torch.empty_like(inputs[2]), (DIM + ROPE_DIM) ** -0.5)
 
 
 class RopeAttention(_TwoHeads):
     """The inputs are q, k, v and the tables, and then q as it is after its rotation."""
 
-    def __init__(self, case: cases.RopeAttention) -> None:
-        self.case = case
+    case: cases.RopeAttention
 
     def inputs(self) -> Inputs:
         (q, k, v), tables = _operands(self.case, DIM, DIM, DIM), rope_tables(self.case.length)
@@ -117,19 +110,15 @@ class RopeAttention(_TwoHeads):
         )
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
-        o = torch.empty_like(inputs[0])
-        kernel(*inputs[:5], o, DIM**-0.5)
-        return o
+        return filled(kernel, inputs[:5], torch.empty_like(inputs[0]), DIM**-0.5)
 
 
 class Backward(Problem):
     """The inputs are q, k, v and the result's gradient. A contender runs the forward pass, untimed,
     and gives the call that computes the three gradients."""
 
+    case: cases.Backward
     graphed = False  # autograd would run on the forward pass's stream
-
-    def __init__(self, case: cases.Backward) -> None:
-        self.case = case
 
     def inputs(self) -> Inputs:
         case = self.case

@@ -1,13 +1,10 @@
 #include "simulator/instructions/address.h"
 
-#include <fmt/core.h>
-
 namespace raddle::simulator {
 
 void checkAligned(const Warp &warp, uint64_t address, uint32_t alignment) {
   if (address % alignment)
-    warp.fail(Fault::Misaligned,
-              fmt::format("address {:#x} must be a multiple of {}", address, alignment));
+    warp.fail(Fault::Misaligned, "address {:#x} must be a multiple of {}", address, alignment);
 }
 
 Space takeSpace(Decoder &decoder) {
@@ -34,12 +31,10 @@ Place locate(Warp &warp, Space space, uint64_t address) {
 
   int32_t rank = address >> rankShift;
   if (space == Space::Shared && rank != 0 && rank != warp.block.rank)
-    warp.fail(Fault::OutOfBounds,
-              fmt::format("shared address {:#x} isn't in the block's own memory", address));
+    warp.fail(Fault::OutOfBounds, "shared address {:#x} isn't in the block's own memory", address);
   if (rank >= warp.grid.clusterSize)
-    warp.fail(Fault::OutOfBounds,
-              fmt::format("shared address {:#x} names block {} of a cluster of {}", address, rank,
-                          warp.grid.clusterSize));
+    warp.fail(Fault::OutOfBounds, "shared address {:#x} names block {} of a cluster of {}", address,
+              rank, warp.grid.clusterSize);
   return {Space::Shared, address & lowBits(rankShift),
           space == Space::Shared ? &warp.block : &warp.cluster.blocks[rank]};
 }
@@ -59,7 +54,7 @@ Place Address::of(Warp &warp, int32_t lane) const {
 Place Address::sharedOf(Warp &warp, int32_t lane) const {
   Place place = of(warp, lane);
   if (place.space != Space::Shared)
-    warp.fail(Fault::OutOfBounds, fmt::format("{:#x} isn't a shared address", place.address));
+    warp.fail(Fault::OutOfBounds, "{:#x} isn't a shared address", place.address);
   return place;
 }
 
@@ -71,9 +66,8 @@ const std::byte *readableBytes(const Warp &warp, const Place &place, uint32_t by
     return reinterpret_cast<const std::byte *>(place.address);
   }
   if (place.space != Space::Parameter || place.address + bytes > warp.grid.parameters.size())
-    warp.fail(Fault::OutOfBounds,
-              fmt::format("{} bytes at {} aren't among the {} of the parameters", bytes,
-                          place.address, warp.grid.parameters.size()));
+    warp.fail(Fault::OutOfBounds, "{} bytes at {} aren't among the {} of the parameters", bytes,
+              place.address, warp.grid.parameters.size());
   return &warp.grid.parameters[place.address];
 }
 
@@ -85,18 +79,15 @@ std::pair<TwinMemory &, uint32_t> reachTwinMemory(Warp &warp, const Place &place
   }
   uint32_t size = warp.grid.kernel.entry.localBytes;
   if (place.space != Space::Local || place.address + bytes > size)
-    warp.fail(Fault::OutOfBounds,
-              fmt::format("{} bytes at {} aren't among the thread's {} local ones", bytes,
-                          place.address, size));
+    warp.fail(Fault::OutOfBounds, "{} bytes at {} aren't among the thread's {} local ones", bytes,
+              place.address, size);
   return {warp.local, lane * size + place.address};
 }
 
 void checkStarted(const Warp &warp, const Block &other) {
   if (!warp.timeline.clock().covers(warp.cluster.allStarted()))
-    warp.fail(
-        Fault::Race,
-        fmt::format("block {} may not have started: no barrier.cluster.wait comes before this",
-                    other.id));
+    warp.fail(Fault::Race,
+              "block {} may not have started: no barrier.cluster.wait comes before this", other.id);
 }
 
 void noteVisit(Warp &warp, const Place &place) {
@@ -117,8 +108,8 @@ void touchShared(Warp &warp, const Place &place, uint32_t bytes, Access::Kind ki
 uint32_t multicastRanks(Warp &warp, RegisterId mask, int32_t lane) {
   uint16_t ranks = warp.registers.readDefined(mask, 1U << lane, "a multicast mask")[lane];
   if (ranks >> warp.grid.clusterSize)
-    warp.fail(Fault::OutOfBounds, fmt::format("multicast mask {:#b} exceeds a cluster of {}", ranks,
-                                              warp.grid.clusterSize));
+    warp.fail(Fault::OutOfBounds, "multicast mask {:#b} exceeds a cluster of {}", ranks,
+              warp.grid.clusterSize);
   return ranks;
 }
 

@@ -115,9 +115,9 @@ Action decodeAtomic(Decoder &decoder) {
   Ordering ordering = takeOrdering(decoder, {Scope::Device});
   decoder.ignore({"noftz"});
   int32_t operation =
-      decoder.takeOneOf({"add", "min", "max", "and", "or", "xor", "exch", "cas", "inc"});
+      decoder.requireOneOf({"add", "min", "max", "and", "or", "xor", "exch", "cas", "inc"});
   Type type = decoder.type();
-  if (operation < 0 || type.bytes() < 2)
+  if (type.bytes() < 2)
     return {};
   size_t first = decoder.name == "atom";
   size_t last = first + 1 + (static_cast<Atomic::Operation>(operation) == Atomic::Operation::Swap);

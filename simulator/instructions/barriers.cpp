@@ -27,14 +27,12 @@ Flow awaitTicket(Warp &warp, std::optional<uint64_t> &ticket, const WarpBarrier 
 
 void arriveOnNamed(Warp &warp, WarpBarrier &barrier, uint32_t id, uint32_t threads) {
   if (threads % warpSize)
-    warp.fail(Fault::BarrierMisuse,
-              fmt::format("named barrier {} counts whole warps, not {} threads", id, threads));
+    warp.fail(Fault::BarrierMisuse, "named barrier {} counts whole warps, not {} threads", id,
+              threads);
   auto warps = [&](int32_t count) { return count ? count : warp.block.liveWarps; };
   if (barrier.arrived && warps(barrier.expected) != warps(threads / warpSize))
-    warp.fail(Fault::BarrierMisuse,
-              fmt::format("named barrier {} is used for {} and for {} threads at once", id,
-                          warps(barrier.expected) * warpSize,
-                          warps(threads / warpSize) * warpSize));
+    warp.fail(Fault::BarrierMisuse, "named barrier {} is used for {} and for {} threads at once",
+              id, warps(barrier.expected) * warpSize, warps(threads / warpSize) * warpSize);
   barrier.expected = threads / warpSize;
   barrier.arrivedClock.join(warp.timeline.clock());
   ++barrier.arrived;
@@ -56,9 +54,7 @@ void checkAlignedWait(Warp &warp, WarpBarrier &barrier, uint32_t id, bool aligne
 Action decodeNamedBarrier(Decoder &decoder) {
   decoder.ignore({"cta"});
   bool aligned = decoder.take("aligned") || decoder.name == "bar";
-  int32_t mode = decoder.takeOneOf({"arrive", "sync"});
-  if (mode < 0)
-    return {};
+  int32_t mode = decoder.requireOneOf({"arrive", "sync"});
   bool waits = mode == 1;
   decoder.requireOperands(waits ? 1 : 2, 2);
   decoder.collective();
@@ -66,7 +62,7 @@ Action decodeNamedBarrier(Decoder &decoder) {
   return [=, which = decoder.source(0)](Warp &warp, LaneMask lanes) {
     uint32_t id = warp.registers.readUniform(which, lanes, "a barrier's number");
     if (id >= warp.block.namedBarriers.size())
-      warp.fail(Fault::BarrierMisuse, fmt::format("named barriers are 0 to 15, not {}", id));
+      warp.fail(Fault::BarrierMisuse, "named barriers are 0 to 15, not {}", id);
     WarpBarrier &barrier = warp.block.namedBarriers[id];
     if (!warp.namedTicket) {
       uint64_t generation = barrier.generation;
@@ -167,7 +163,7 @@ Action decodeWait(Decoder &decoder, Space space, bool suspends) {
       int32_t lane = std::countr_zero(rest);
       const MBarrier &barrier = usableBarrier(warp, address.sharedOf(warp, lane));
       if (byParity && phases[lane] > 1)
-        warp.fail(Fault::BarrierMisuse, fmt::format("a parity is 0 or 1, not {}", phases[lane]));
+        warp.fail(Fault::BarrierMisuse, "a parity is 0 or 1, not {}", phases[lane]);
       finished[lane] =
           byParity ? barrier.phase() % 2 != phases[lane] : barrier.phase() > phases[lane];
       if (!finished[lane] &&

@@ -15,9 +15,7 @@ uint32_t takeOutcomes(Decoder &decoder) {
       {"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu", "gtu", "neu", "geu"});
   if (position >= 0)
     return position + 1;
-  position = decoder.takeOneOf({"lo", "ls", "hi", "hs"});
-  if (position < 0)
-    decoder.refuseUnknown();
+  position = decoder.requireOneOf({"lo", "ls", "hi", "hs"});
   return std::array<uint32_t, 4>{Less, Less | Equal, Greater, Greater | Equal}[position];
 }
 

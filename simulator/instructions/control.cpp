@@ -17,20 +17,19 @@ const std::vector<int32_t> &takeTargets(Decoder &decoder, size_t index) {
 
 Action decodeIndexedBranch(Decoder &decoder) {
   decoder.require({"idx"});
-  return
-      [targets = takeTargets(decoder, 1), index = decoder.source(0)](Warp &warp, LaneMask lanes) {
-        const Lanes &indices = warp.registers.readDefined(index, lanes, "a branch");
-        std::map<int32_t, LaneMask> takers;
-        forEachLane(lanes, [&](int32_t lane) {
-          if (indices[lane] >= targets.size())
-            warp.fail(Fault::OutOfBounds,
-                      fmt::format("a branch to target {} of {}", indices[lane], targets.size()));
-          takers[targets[indices[lane]]] |= 1U << lane;
-        });
-        for (auto [target, those] : takers)
-          warp.jump(those, target);
-        return Flow::Jumped;
-      };
+  return [targets = takeTargets(decoder, 1), index = decoder.source(0)](Warp &warp,
+                                                                        LaneMask lanes) {
+    const Lanes &indices = warp.registers.readDefined(index, lanes, "a branch");
+    std::map<int32_t, LaneMask> takers;
+    forEachLane(lanes, [&](int32_t lane) {
+      if (indices[lane] >= targets.size())
+        warp.fail(Fault::OutOfBounds, "a branch to target {} of {}", indices[lane], targets.size());
+      takers[targets[indices[lane]]] |= 1U << lane;
+    });
+    for (auto [target, those] : takers)
+      warp.jump(those, target);
+    return Flow::Jumped;
+  };
 }
 
 /// The string that a call's parameter points to.
@@ -57,29 +56,26 @@ Action decodeCall(Decoder &decoder) {
     decoder.refuse("needs its arguments in parameters");
   decoder.instruction.exit = Instruction::Exit::Abnormally;
   return [parameter = message.value](Warp &warp, LaneMask lanes) -> Flow {
-    warp.fail(Fault::Trap, stringArgument(warp, std::countr_zero(lanes), parameter));
+    warp.fail(Fault::Trap, "{}", stringArgument(warp, std::countr_zero(lanes), parameter));
   };
 }
 
 Action decodeSetMaxRegisters(Decoder &decoder) {
   decoder.require({"sync", "aligned", "u32"});
   decoder.collective();
-  int32_t direction = decoder.takeOneOf({"dec", "inc"});
-  if (direction < 0)
-    return {};
+  int32_t direction = decoder.requireOneOf({"dec", "inc"});
   return [raise = direction == 1, count = decoder.constant(0)](Warp &warp, LaneMask) {
     const ptx::Entry &entry = warp.grid.kernel.entry;
     if (count < 24 || count > 256 || count % 8)
-      warp.fail(Fault::RegisterBudget,
-                fmt::format("setmaxnreg takes a multiple of 8 from 24 to 256, not {}", count));
+      warp.fail(Fault::RegisterBudget, "setmaxnreg takes a multiple of 8 from 24 to 256, not {}",
+                count);
     if (!entry.requiredThreads && !entry.maxThreads && !entry.maxRegisters)
       warp.fail(Fault::RegisterBudget,
                 "setmaxnreg is ignored unless the entry has .reqntid, .maxntid or .maxnreg");
     int32_t more = count - warp.registerBudget;
     if (raise ? more < 0 : more > 0)
-      warp.fail(Fault::RegisterBudget,
-                fmt::format("setmaxnreg can't {} {} registers to {}", raise ? "raise" : "lower",
-                            warp.registerBudget, count));
+      warp.fail(Fault::RegisterBudget, "setmaxnreg can't {} {} registers to {}",
+                raise ? "raise" : "lower", warp.registerBudget, count);
     if (more > warp.block.spareRegisters)
       return warp.waitFor([&] {
         return fmt::format(

@@ -87,6 +87,13 @@ int32_t Decoder::takeOneOf(std::initializer_list<std::string_view> choices) {
   return position;
 }
 
+int32_t Decoder::requireOneOf(std::initializer_list<std::string_view> choices) {
+  int32_t position = takeOneOf(choices);
+  if (position < 0)
+    refuseUnknown();
+  return position;
+}
+
 void Decoder::ignore(std::initializer_list<std::string_view> choices) {
   for (std::string_view choice : choices)
     take(choice);

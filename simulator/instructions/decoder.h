@@ -48,6 +48,8 @@ public:
   bool take(std::string_view modifier);
   /// Consumes the first of these that the opcode has, and gives its position or -1.
   int32_t takeOneOf(std::initializer_list<std::string_view> choices);
+  /// Likewise, but refuses an opcode that has none of them.
+  int32_t requireOneOf(std::initializer_list<std::string_view> choices);
   /// Consumes modifiers that make no difference here, such as cache hints.
   void ignore(std::initializer_list<std::string_view> choices);
   void require(std::initializer_list<std::string_view> all);

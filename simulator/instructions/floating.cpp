@@ -147,10 +147,8 @@ struct Arithmetic {
 
 Action decodeClassTest(Decoder &decoder) {
   int32_t test =
-      decoder.takeOneOf({"finite", "infinite", "number", "notanumber", "normal", "subnormal"});
+      decoder.requireOneOf({"finite", "infinite", "number", "notanumber", "normal", "subnormal"});
   FloatFormat format = decoder.type().format;
-  if (test < 0)
-    return {};
   return lanewise<1>(decoder, [=](uint64_t bits) {
     double value = format.decode(bits);
     bool subnormal = value != 0 && format.flush(value) == 0;

@@ -1,7 +1,5 @@
 #include "simulator/instructions/instruction_descriptor.h"
 
-#include <fmt/core.h>
-
 namespace raddle::simulator {
 namespace {
 
@@ -27,9 +25,8 @@ InstructionDescriptor::InstructionDescriptor(const Warp &warp, const MmaForm &fo
   };
   auto require = [&](bool holds, const char *complaint) {
     if (!holds)
-      warp.fail(Fault::InvalidOperation,
-                fmt::format("instruction descriptor {:#010x}, for {} x {}, {}", bits, rows, columns,
-                            complaint));
+      warp.fail(Fault::InvalidOperation, "instruction descriptor {:#010x}, for {} x {}, {}", bits,
+                rows, columns, complaint);
   };
   rows = field(24, 5) << 4;
   columns = field(17, 6) << 3;

@@ -74,9 +74,7 @@ Action packable(Decoder &decoder, Type type, Function function) {
 }
 
 Action decodeProduct(Decoder &decoder, Type type) {
-  int32_t part = decoder.takeOneOf({"lo", "wide", "hi"});
-  if (part < 0)
-    return {};
+  int32_t part = decoder.requireOneOf({"lo", "wide", "hi"});
   auto product = [=](Word a, Word b) {
     return part == 2 ? multiplyHigh(type, a, b) : type.extend(a) * type.extend(b);
   };

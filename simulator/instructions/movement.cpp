@@ -80,9 +80,7 @@ int32_t shuffleSource(Shuffle mode, int32_t lane, int32_t b, int32_t c) {
 
 Action decodeShuffle(Decoder &decoder) {
   decoder.require({"sync", "b32"});
-  int32_t mode = decoder.takeOneOf({"up", "down", "bfly", "idx"});
-  if (mode < 0)
-    return {};
+  int32_t mode = decoder.requireOneOf({"up", "down", "bfly", "idx"});
   decoder.requireOperands(5);
   decoder.collective(decoder.source(4));
   return [=, results = decoder.destinations(0), a = decoder.source(1), b = decoder.source(2),
@@ -110,9 +108,7 @@ Action decodeShuffle(Decoder &decoder) {
 Action decodeVote(Decoder &decoder) {
   decoder.require({"sync"});
   decoder.type();
-  int32_t mode = decoder.takeOneOf({"all", "any", "uni", "ballot"});
-  if (mode < 0)
-    return {};
+  int32_t mode = decoder.requireOneOf({"all", "any", "uni", "ballot"});
   decoder.requireOperands(3);
   RegisterId members = decoder.source(2);
   decoder.collective(members);

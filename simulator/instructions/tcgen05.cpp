@@ -41,8 +41,8 @@ Action manage(Decoder &decoder, RegisterId count, Begin begin, End end) {
     for (const Block &block : groupOf(warp, groupSize))
       if (block.tensorRequests.size() > turn && block.tensorRequests[turn] != request)
         warp.fail(Fault::InvalidOperation,
-                  fmt::format("a pair manages tensor memory as one, but {} meets {} in block {}",
-                              request, block.tensorRequests[turn], block.id));
+                  "a pair manages tensor memory as one, but {} meets {} in block {}", request,
+                  block.tensorRequests[turn], block.id);
     if (!begin(warp, columns, groupSize))
       return warp.waitFor([&] { return fmt::format("{} free columns of tensor memory", columns); });
     warp.block.tensorRequests.push_back(request);
@@ -180,9 +180,9 @@ Group groupOf(Warp &warp, int32_t size) {
   int32_t first = warp.block.rank / size * size;
   if (first + size > warp.grid.clusterSize)
     warp.fail(Fault::InvalidOperation,
-              fmt::format(".cta_group::2 needs a pair of blocks, but block {} has no peer in its "
-                          "cluster of {}",
-                          warp.block.id, warp.grid.clusterSize));
+              ".cta_group::2 needs a pair of blocks, but block {} has no peer in its "
+              "cluster of {}",
+              warp.block.id, warp.grid.clusterSize);
   return {warp.cluster.blocks.begin() + first, warp.cluster.blocks.begin() + first + size};
 }
 
@@ -208,8 +208,7 @@ MatrixDescriptor CoreOperation::descriptor(RegisterId id) const {
   uint64_t bits = read(id, "a matrix descriptor");
   auto require = [&](bool holds, const char *complaint) {
     if (!holds)
-      warp.fail(Fault::InvalidOperation,
-                fmt::format("matrix descriptor {:#018x} {}", bits, complaint));
+      warp.fail(Fault::InvalidOperation, "matrix descriptor {:#018x} {}", bits, complaint);
   };
   require((bits >> 46 & 7) == 1, "must have 1 in bits 46 to 48");
   require((bits >> 53 & 0xFF) == 0, "must have 0 in bits 53 to 60");
@@ -222,8 +221,8 @@ MatrixDescriptor CoreOperation::descriptor(RegisterId id) const {
 TensorAddress CoreOperation::address(const TensorOperand &operand, uint32_t lane) const {
   TensorAddress address = operand.of(warp, 1U << thread);
   if (address.lane != lane)
-    warp.fail(Fault::Misaligned, fmt::format("an operand must start in lane {}, not at {}", lane,
-                                             warp.reporter.describeTensor(address)));
+    warp.fail(Fault::Misaligned, "an operand must start in lane {}, not at {}", lane,
+              warp.reporter.describeTensor(address));
   return address;
 }
 

@@ -5,7 +5,6 @@
 #include "simulator/instructions/tcgen05.h"
 
 #include <cmath>
-#include <fmt/core.h>
 
 namespace raddle::simulator {
 namespace {
@@ -80,8 +79,8 @@ private:
   uint32_t touchOperand(const TensorOperand &operand, uint32_t columns) {
     TensorAddress first = operation.address(operand, d.lane);
     if (first.column < d.column + width && d.column < first.column + columns)
-      warp.fail(Fault::InvalidOperation, fmt::format("an MMA's operand at {} overlaps its result",
-                                                     warp.reporter.describeTensor(first)));
+      warp.fail(Fault::InvalidOperation, "an MMA's operand at {} overlaps its result",
+                warp.reporter.describeTensor(first));
     touch(first, columns, TensorAccess::Kind::MmaRead);
     return first.column;
   }
@@ -148,12 +147,12 @@ private:
           ofB[s][n] = scaleOf(world, columnOfB, lane, n, shape.b.scaleByte + s);
       finish(lane, [&](std::span<float> sums) {
         for (int32_t s = 0; s < scales; ++s) {
-          std::array<float, maxColumns> block{};
+          std::array<float, maxColumns> unscaled{};
           addProducts(factorsOf(lane), s * depth / scales, depth / scales, shape.sign,
-                      std::span(block).first(width));
+                      std::span(unscaled).first(width));
           double ofA = scaleOf(world, columnOfA, lane, rowOf(lane), shape.a.scaleByte + s);
           for (int32_t n = 0; n < width; ++n)
-            sums[n] = static_cast<float>(sums[n] + block[n] * ofA * ofB[s][n]);
+            sums[n] = static_cast<float>(sums[n] + unscaled[n] * ofA * ofB[s][n]);
         }
       });
     });
@@ -219,10 +218,8 @@ int32_t takeScales(Decoder &decoder, MmaForm::Kind kind) {
 } // namespace
 
 Action decodeTensorMma(Decoder &decoder) {
-  int32_t position = decoder.takeOneOf({"kind::f16", "kind::tf32", "kind::f8f6f4", "kind::mxf8f6f4",
-                                        "kind::mxf4", "kind::mxf4nvf4"});
-  if (position < 0)
-    return {};
+  int32_t position = decoder.requireOneOf({"kind::f16", "kind::tf32", "kind::f8f6f4",
+                                           "kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"});
   // The card may read A again whatever these say.
   decoder.takeOneOf({"collector::a::fill", "collector::a::use", "collector::a::lastuse",
                      "collector::a::discard"});

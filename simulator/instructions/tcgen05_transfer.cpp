@@ -43,13 +43,11 @@ struct Transfer {
     uint32_t lanes = shape == Shape::L32B32 ? warpSize : bandLanes;
     uint32_t own = warp.index % warpsPerGroup * warpSize;
     if (first.lane < own || first.lane + lanes > own + warpSize)
-      warp.fail(Fault::OutOfBounds,
-                fmt::format("{} lanes from {}; warp {} reaches only lanes {} to {}", lanes,
-                            warp.reporter.describeTensor(first), warp.index, own,
-                            own + warpSize - 1));
+      warp.fail(Fault::OutOfBounds, "{} lanes from {}; warp {} reaches only lanes {} to {}", lanes,
+                warp.reporter.describeTensor(first), warp.index, own, own + warpSize - 1);
     if (first.lane % bandLanes)
-      warp.fail(Fault::Misaligned, fmt::format("the lane of {} must be a multiple of {}",
-                                               warp.reporter.describeTensor(first), bandLanes));
+      warp.fail(Fault::Misaligned, "the lane of {} must be a multiple of {}",
+                warp.reporter.describeTensor(first), bandLanes);
 
     bool twice = shape == Shape::L16B32Twice;
     uint32_t columns = ids.size() * (shape == Shape::L32B32 || twice ? 1 : 2) << halves;
@@ -86,8 +84,7 @@ struct Transfer {
             origin = memory.junkIn(at, bytes, warp.site().statement);
         });
       warp.registers.write(ids[i], allLanes, real, twin, origin);
-      if (warp.grid.options.requireLoadWait)
-        warp.registers.markLoading(ids[i]);
+      warp.registers.markLoading(ids[i]);
     }
     return Flow::Next;
   }
@@ -156,10 +153,8 @@ struct Copy {
 Action decodeTensorTransfer(Decoder &decoder, bool store) {
   decoder.require({"sync", "aligned", "b32"});
   decoder.collective();
-  int32_t shape = decoder.takeOneOf({"32x32b", "16x64b", "16x128b", "16x256b", "16x32bx2"});
-  int32_t repeats = decoder.takeOneOf({"x1", "x2", "x4", "x8", "x16", "x32", "x64", "x128"});
-  if (shape < 0 || repeats < 0)
-    return {};
+  int32_t shape = decoder.requireOneOf({"32x32b", "16x64b", "16x128b", "16x256b", "16x32bx2"});
+  int32_t repeats = decoder.requireOneOf({"x1", "x2", "x4", "x8", "x16", "x32", "x64", "x128"});
   bool twice = static_cast<Transfer::Shape>(shape) == Transfer::Shape::L16B32Twice;
   decoder.requireOperands(2 + twice);
   Transfer transfer{static_cast<Transfer::Shape>(shape),

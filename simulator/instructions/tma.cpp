@@ -147,8 +147,8 @@ struct CopyOperands {
     std::optional<TensorMap> decoded = TensorMap::decode(
         readableBytes(warp, map.of(warp, lane), sizeof(runtime::TensorMap), /*alignment=*/64));
     if (!decoded || decoded->rank != coordinates.size())
-      warp.fail(Fault::InvalidOperation,
-                fmt::format("the operand isn't a tensor map of rank {}", coordinates.size()));
+      warp.fail(Fault::InvalidOperation, "the operand isn't a tensor map of rank {}",
+                coordinates.size());
     Copy copy{*decoded,
               {},
               static_cast<uint32_t>(place.address),
@@ -159,8 +159,8 @@ struct CopyOperands {
           warp.registers.readDefined(coordinates[axis], 1U << lane, "a copy's coordinate")[lane]);
     if (copy.start[0] * copy.map.elementBytes % pieceBytes)
       warp.fail(Fault::Misaligned,
-                fmt::format("a copy must start at a multiple of 16 bytes in its row, not at {}",
-                            copy.start[0] * copy.map.elementBytes));
+                "a copy must start at a multiple of 16 bytes in its row, not at {}",
+                copy.start[0] * copy.map.elementBytes);
     place.block->shared.checkRange(place.address,
                                    std::min<uint64_t>(copy.map.boxBytes(), INT32_MAX),
                                    sharedAlignment, copy.site);
@@ -193,9 +193,8 @@ Action decodeLoad(Decoder &decoder, Space space, size_t rank, bool hinted) {
       Place signal = barrier.sharedOf(warp, lane);
       Copy copy = operands.issue(warp, lane, target);
       if (!multicast && (signal.block->rank ^ target.block->rank) & ~peerBit)
-        warp.fail(Fault::BarrierMisuse,
-                  fmt::format("a copy must signal a barrier in the {} that it fills",
-                              peerBit ? "pair of blocks" : "block"));
+        warp.fail(Fault::BarrierMisuse, "a copy must signal a barrier in the {} that it fills",
+                  peerBit ? "pair of blocks" : "block");
       uint32_t ranks = multicast ? multicastRanks(warp, mask, lane) : 1U << target.block->rank;
       for (Block &block : warp.cluster.blocks)
         if (ranks >> block.rank & 1) {
@@ -217,8 +216,8 @@ Action decodeStore(Decoder &decoder, size_t rank, bool hinted, bool adds) {
         forEachLane(lanes, [&](int32_t lane) {
           Copy copy = operands.issue(warp, lane, operands.shared.sharedOf(warp, lane));
           if (int64_t lowest = std::ranges::min(copy.start); lowest < 0)
-            warp.fail(Fault::OutOfBounds,
-                      fmt::format("a TMA store takes no negative coordinate, but has {}", lowest));
+            warp.fail(Fault::OutOfBounds, "a TMA store takes no negative coordinate, but has {}",
+                      lowest);
           BulkStore store{copy.site, lane, warp.bulkGroups[lane], ++warp.bulkStoresIssued};
           copy.announceStore(warp, store.epoch, adds);
           warp.bulkWrites.push_back(store);

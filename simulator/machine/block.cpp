@@ -52,8 +52,8 @@ void Block::mustOutlive(Event event, const Site &site, uint32_t address) {
 void Block::retire(Warp &warp) {
   if (!warp.bulkStores.empty())
     warp.fail(Fault::EarlyExit,
-              fmt::format("no cp.async.bulk.wait_group has seen the store at {} read its source",
-                          cluster.reporter.describe(*warp.bulkStores.front().site.statement)));
+              "no cp.async.bulk.wait_group has seen the store at {} read its source",
+              cluster.reporter.describe(*warp.bulkStores.front().site.statement));
   exitClock.join(warp.timeline.release(allLanes));
   --liveWarps;
   for (WarpBarrier &barrier : namedBarriers)
@@ -80,14 +80,14 @@ void Block::checkWarpgroups() const {
     const Warp &first = warps[warp.index / warpsPerGroup * warpsPerGroup];
     if (warp.registerBudget != first.registerBudget)
       warp.fail(Fault::RegisterBudget,
-                fmt::format("a warpgroup must execute setmaxnreg as one, but warp {} ends with {} "
-                            "registers and warp {} with {}",
-                            first.index, first.registerBudget, warp.index, warp.registerBudget));
+                "a warpgroup must execute setmaxnreg as one, but warp {} ends with {} "
+                "registers and warp {} with {}",
+                first.index, first.registerBudget, warp.index, warp.registerBudget);
     if (warp.mmasIssued != first.mmasIssued)
       warp.fail(Fault::InvalidOperation,
-                fmt::format("a warpgroup must issue its MMAs as one, but warp {} issued {} and "
-                            "warp {} issued {}",
-                            first.index, first.mmasIssued, warp.index, warp.mmasIssued));
+                "a warpgroup must issue its MMAs as one, but warp {} issued {} and "
+                "warp {} issued {}",
+                first.index, first.mmasIssued, warp.index, warp.mmasIssued);
   }
 }
 

@@ -26,30 +26,15 @@ private:
   std::array<uint64_t, keptOfOtherBlocks> places{};
 };
 
-const char *nameOf(Kind kind) {
-  switch (kind) {
-  case Kind::Load:
-  case Kind::NonCoherentLoad:
-    return "read";
-  case Kind::AsyncLoad:
-    return "asynchronous read";
-  case Kind::Store:
-    return "write";
-  case Kind::AsyncStore:
-    return "asynchronous write";
-  case Kind::Atomic:
-  case Kind::Reduction:
-  case Kind::BitReduction:
-    return "atomic update";
-  case Kind::AsyncReduction:
-    return "asynchronous update";
-  }
-  return "access";
+std::string nameOf(const GlobalAccess &access) {
+  if (access.updates())
+    return access.async() ? "asynchronous update" : "atomic update";
+  return std::string(access.async() ? "asynchronous " : "") + (access.writes() ? "write" : "read");
 }
 
 std::string describe(const Grid &grid, const GlobalAccess &access, int32_t byte) {
   bool hasLane = access.firstLane != GlobalAccess::severalLanes;
-  return fmt::format("{} by {}{}", nameOf(access.kind),
+  return fmt::format("{} by {}{}", nameOf(access),
                      hasLane ? fmt::format("lane {} of ", access.laneAt(byte)) : "",
                      Reporter(grid, access.block).describe({access.statement, access.warp}));
 }

@@ -23,8 +23,6 @@ struct Options {
   /// A pair of blocks allocates its tensor memory only once each knows that the other has started,
   /// and frees it only once each knows that the other is done.
   bool requirePairSync = true;
-  /// The registers of a `tcgen05.ld` are left alone until `tcgen05.wait::ld`.
-  bool requireLoadWait = true;
 
   int32_t residentClusters(int32_t clusterSize) const {
     return std::max(multiprocessors / clusterSize, 1);

@@ -3,7 +3,6 @@
 #include "simulator/machine/cluster.h"
 
 #include <algorithm>
-#include <fmt/core.h>
 #include <utility>
 
 namespace raddle::simulator {
@@ -106,8 +105,8 @@ uint64_t RegisterFile::readUniform(RegisterId id, LaneMask lanes, const char *us
   forEachLane(lanes, [&](int32_t lane) {
     if (values[lane] != first)
       warp.fail(Fault::InvalidOperation,
-                fmt::format("{} must be the same in every lane, but is both {:#x} and {:#x}", use,
-                            first, values[lane]));
+                "{} must be the same in every lane, but is both {:#x} and {:#x}", use, first,
+                values[lane]);
   });
   return first;
 }
@@ -170,8 +169,8 @@ void RegisterFile::checkFenced(RegisterId id, const char *access, uint32_t fence
     warp.fail(Fault::MissingFence, "no wgmma.fence comes before the warp's first MMA");
   if (mmaFences == fencesThen)
     warp.fail(Fault::MissingFence,
-              fmt::format("no wgmma.fence lies between a {} of {} and the MMA that uses it", access,
-                          declarations[id].name));
+              "no wgmma.fence lies between a {} of {} and the MMA that uses it", access,
+              declarations[id].name);
 }
 
 const Value &RegisterFile::lendOperand(RegisterId id) {
@@ -219,13 +218,12 @@ void RegisterFile::markLoading(RegisterId id) {
 void RegisterFile::failInFlight(RegisterId id, const char *verb, const MmaUse &use) const {
   if (warp.grid.kernel.module.architecture == ptx::Architecture::Blackwell)
     warp.fail(Fault::RegisterInFlight,
-              fmt::format("{} is {} before a tcgen05.wait::ld has seen through the load at {}",
-                          declarations[id].name, verb, warp.reporter.describe(*use.mma)));
+              "{} is {} before a tcgen05.wait::ld has seen through the load at {}",
+              declarations[id].name, verb, warp.reporter.describe(*use.mma));
   warp.fail(Fault::RegisterInFlight,
-            fmt::format("{} is {} before a wgmma.wait_group has retired the {}MMA at {}",
-                        declarations[id].name, verb,
-                        use.group > committedGroups ? "uncommitted " : "",
-                        warp.reporter.describe(*use.mma)));
+            "{} is {} before a wgmma.wait_group has retired the {}MMA at {}", declarations[id].name,
+            verb, use.group > committedGroups ? "uncommitted " : "",
+            warp.reporter.describe(*use.mma));
 }
 
 } // namespace raddle::simulator

@@ -8,35 +8,20 @@
 namespace raddle::simulator {
 namespace {
 
-const char *nameOf(Fault fault) {
-  switch (fault) {
-  case Fault::Deadlock:
-    return "deadlock";
-  case Fault::Race:
-    return "race";
-  case Fault::MissingFence:
-    return "missing fence";
-  case Fault::RegisterInFlight:
-    return "register in flight";
-  case Fault::Uninitialized:
-    return "uninitialized value";
-  case Fault::OutOfBounds:
-    return "out of bounds";
-  case Fault::Misaligned:
-    return "misaligned";
-  case Fault::RegisterBudget:
-    return "register budget";
-  case Fault::BarrierMisuse:
-    return "barrier misuse";
-  case Fault::EarlyExit:
-    return "early exit";
-  case Fault::InvalidOperation:
-    return "invalid operation";
-  case Fault::Trap:
-    return "trap";
-  }
-  return "fault";
-}
+/// In the order of Fault.
+constexpr std::array faultNames{"deadlock",
+                                "race",
+                                "missing fence",
+                                "register in flight",
+                                "uninitialized value",
+                                "out of bounds",
+                                "misaligned",
+                                "register budget",
+                                "barrier misuse",
+                                "early exit",
+                                "invalid operation",
+                                "trap"};
+static_assert(faultNames.size() == static_cast<size_t>(Fault::Trap) + 1);
 
 const ptx::NamedRange *find(const std::vector<ptx::NamedRange> &ranges, uint32_t position,
                             uint32_t unit = 1) {
@@ -49,7 +34,8 @@ const ptx::NamedRange *find(const std::vector<ptx::NamedRange> &ranges, uint32_t
 } // namespace
 
 void fail(Fault fault, const std::string &details) {
-  throw runtime::Error(RADDLE_KERNEL_FAULT, fmt::format("{}: {}", nameOf(fault), details));
+  throw runtime::Error(RADDLE_KERNEL_FAULT,
+                       fmt::format("{}: {}", faultNames[static_cast<size_t>(fault)], details));
 }
 
 void Reporter::fail(Fault fault, const std::string &what, const Site &site) const {

@@ -47,14 +47,14 @@ TensorMemory::Columns TensorMemory::allocated() const {
 std::optional<uint32_t> TensorMemory::allocate(const Warp &warp, uint32_t columns,
                                                uint64_t choice) {
   if (columns < 32 || columns > tensorColumns || !std::has_single_bit(columns))
-    warp.fail(Fault::InvalidOperation,
-              fmt::format("tcgen05.alloc takes a power of two from 32 to 512, not {}", columns));
+    warp.fail(Fault::InvalidOperation, "tcgen05.alloc takes a power of two from 32 to 512, not {}",
+              columns);
   if (!permitted)
     warp.fail(Fault::InvalidOperation, "tcgen05.alloc follows tcgen05.relinquish_alloc_permit");
   if (columns > lastAllocated)
     warp.fail(Fault::InvalidOperation,
-              fmt::format("a block's allocations may not grow, but {} columns follow {}", columns,
-                          lastAllocated));
+              "a block's allocations may not grow, but {} columns follow {}", columns,
+              lastAllocated);
   if (contents.size() == 0)
     contents = {Origin::Kind::Tensor, TensorAddress{tensorLanes}.byte()};
 
@@ -78,9 +78,8 @@ std::optional<uint32_t> TensorMemory::allocate(const Warp &warp, uint32_t column
 void TensorMemory::close(const Warp &warp, TensorAddress address, uint32_t columns, Event event) {
   auto found = allocations.find(address.column);
   if (address.lane != 0 || found == allocations.end() || found->second.columns != columns)
-    warp.fail(Fault::InvalidOperation,
-              fmt::format("block {} has no allocation of {} columns at {}", block, columns,
-                          warp.reporter.describeTensor(address)));
+    warp.fail(Fault::InvalidOperation, "block {} has no allocation of {} columns at {}", block,
+              columns, warp.reporter.describeTensor(address));
   touch(warp, address, tensorLanes, columns, {warp.site(), event, Kind::Free});
 }
 
@@ -138,9 +137,8 @@ void TensorMemory::touch(const Warp &warp, TensorAddress first, uint32_t lanes, 
     for (const auto &[start, allocation] : allocations)
       held += fmt::format("{} columns {} to {}", held.empty() ? "" : " and", start,
                           start + allocation.columns - 1);
-    warp.fail(Fault::OutOfBounds, fmt::format("{} columns from {}; block {} has allocated{}",
-                                              columns, warp.reporter.describeTensor(first), block,
-                                              held.empty() ? " none" : held));
+    warp.fail(Fault::OutOfBounds, "{} columns from {}; block {} has allocated{}", columns,
+              warp.reporter.describeTensor(first), block, held.empty() ? " none" : held);
   }
 
   Columns touched = rangeOf(first.column, columns);

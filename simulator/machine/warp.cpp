@@ -81,8 +81,8 @@ LaneMask Warp::membersOf(LaneMask lanes) {
   LaneMask members = 0;
   forEachLane(lanes, [&](int32_t lane) {
     if (!(masks[lane] >> lane & 1))
-      fail(Fault::InvalidOperation,
-           fmt::format("lane {} isn't in its own member mask {:#x}", lane, masks[lane]));
+      fail(Fault::InvalidOperation, "lane {} isn't in its own member mask {:#x}", lane,
+           masks[lane]);
     members |= masks[lane];
   });
   return members & live;
@@ -102,8 +102,8 @@ bool Warp::step() {
       return false;
     }
     if (members & ~lanes)
-      fail(Fault::InvalidOperation,
-           fmt::format("lanes {:#010x} skip an instruction that needs them", members & ~lanes));
+      fail(Fault::InvalidOperation, "lanes {:#010x} skip an instruction that needs them",
+           members & ~lanes);
     if (members == live)
       timeline.converge();
   }
@@ -150,10 +150,8 @@ std::vector<Warp::Stall> Warp::explainStall() {
   return stalls;
 }
 
-void Warp::fail(Fault fault, const std::string &what) const { reporter.fail(fault, what, site()); }
-
 void Warp::failUninitialized(const char *use, const Origin &origin) const {
-  fail(Fault::Uninitialized, fmt::format("{} depends on {}", use, reporter.describe(origin)));
+  fail(Fault::Uninitialized, "{} depends on {}", use, reporter.describe(origin));
 }
 
 } // namespace raddle::simulator

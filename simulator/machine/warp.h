@@ -4,6 +4,7 @@
 #include "simulator/machine/register_file.h"
 #include "simulator/machine/report.h"
 
+#include <fmt/core.h>
 #include <optional>
 
 namespace raddle::simulator {
@@ -57,7 +58,11 @@ public:
     return Flow::Blocked;
   }
 
-  [[noreturn]] void fail(Fault fault, const std::string &what) const;
+  template <typename... Arguments>
+  [[noreturn]] void fail(Fault fault, fmt::format_string<Arguments...> what,
+                         Arguments &&...arguments) const {
+    reporter.fail(fault, fmt::format(what, std::forward<Arguments>(arguments)...), site());
+  }
   [[noreturn]] void failUninitialized(const char *use, const Origin &origin) const;
 
   Block &block;

@@ -34,6 +34,9 @@ struct Array {
   Array() = default;
   /// Each seed gives other values, the same on every machine.
   Array(raddle_type type, Shape shape, Data data, uint32_t seed = 0);
+  Array(raddle_type type, Shape shape, double value) : Array(type, std::move(shape), Data::Poison) {
+    fill(value);
+  }
 
   /// The row-major position of an element; missing indices are 0.
   int64_t position(std::initializer_list<int64_t> indices) const;

@@ -178,8 +178,7 @@ TEST(HardCases, OffsetsPastTwoToThe32) {
   constexpr size_t rowBytes = width * sizeof(uint16_t);
   std::shared_ptr memory = sparseMemory(((rows - 1) * pitch + 2 * width) * sizeof(uint16_t));
   auto *input = static_cast<uint16_t *>(memory.get()), *output = input + width;
-  Array identity(RADDLE_BF16, {width, width}, Data::Poison);
-  identity.fill(0);
+  Array identity(RADDLE_BF16, {width, width}, 0);
   for (int64_t i = 0; i < width; ++i)
     identity.values[identity.position({i, i})] = 1;
 

@@ -122,7 +122,7 @@ void checkQuantizer(const Kernel &kernel, Quantized result) {
   run(kernel, {&x, &q, &result.scales});
 
   Array peaks = result.scales;
-  peaks.values.assign(peaks.values.size(), 0);
+  std::ranges::fill(peaks.values, 0);
   for (int64_t row = 0; row < q.shape[0]; ++row)
     for (int64_t column = 0; column < q.shape[1]; ++column) {
       double &peak =
@@ -195,10 +195,8 @@ TEST(ScaledAttention, MatchesTheFormula) {
 TEST(Fp8Sums, ArePromotedUnlessFast) {
   constexpr int64_t depth = 32768;
   auto sumOfOnes = [](bool fast) {
-    Array ones(RADDLE_E4M3, {1, depth}, Data::Poison), unit(RADDLE_F32, {1}, Data::Poison);
+    Array ones(RADDLE_E4M3, {1, depth}, 1), unit(RADDLE_F32, {1}, 1);
     Array c(RADDLE_F32, {1, 1}, Data::Poison);
-    ones.fill(1);
-    unit.fill(1);
     run(libraryKernel("gemm_fp8",
                       {{"Out", "f32"}, {"BM", "64"}, {"BN", "16"}, {"fast", textOf(fast)}}),
         {&ones, &ones, &unit, &unit, &c});
@@ -221,10 +219,8 @@ protected:
   }
 
   void attend(Attention &a, double scale, Settings tiles = {}) const {
-    Array ones(RADDLE_F32, {a.sizes.batch, a.sizes.heads}, Data::Poison);
-    Array keyOnes(RADDLE_F32, {a.sizes.batch, a.sizes.keyHeads}, Data::Poison);
-    ones.fill(1);
-    keyOnes.fill(1);
+    Array ones(RADDLE_F32, {a.sizes.batch, a.sizes.heads}, 1);
+    Array keyOnes(RADDLE_F32, {a.sizes.batch, a.sizes.keyHeads}, 1);
     std::vector<Operand> operands{&a.q, &a.k, &a.v, &a.o, scale};
     if (hasScales)
       operands.insert(operands.begin() + 3, {&ones, &keyOnes, &keyOnes});
@@ -245,9 +241,7 @@ protected:
     for (int64_t key = first; key < last; ++key)
       attention.k.values[attention.k.position({0, key})] = 1;
     attend(attention, lead, {{"BM", "64"}});
-    Array ones = attention.o;
-    ones.fill(1);
-    return agrees(attention.o, ones, tolerance / 2);
+    return agrees(attention.o, {RADDLE_BF16, attention.o.shape, 1}, tolerance / 2);
   }
 };
 

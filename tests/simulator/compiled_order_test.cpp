@@ -1,9 +1,7 @@
 // The order of global accesses in kernels that Raddle compiles: what the language allows raises no
 // alarm, and each instruction that orders them is missed.
-#include "raddle/raddle.hpp"
-#include "runtime/kernel.h"
-#include "tests/simulator/harness.h"
 #include "tests/simulator/mutation.h"
+#include "tests/simulator/workload.h"
 
 #include <numeric>
 
@@ -14,11 +12,9 @@ namespace {
 class CompiledOrder : public ::testing::TestWithParam<const char *> {
 protected:
   void compile(const std::string &body) {
-    artifact = runtime::readArtifact(
+    artifact = contiguousVariantOf(
         compileSource("kernel k(inout x: i32[N], inout y: i32[N]) {\n" + body + "\n}",
-                      {.targets = GetParam(), .ignoreTuning = true}, "order.tile")
-            .emit(RADDLE_FORMAT_ARTIFACT));
-    artifact.variants.resize(1); // The one for contiguous tensors.
+                      {.targets = GetParam(), .ignoreTuning = true}, "order.tile"));
     ptx = artifact.variants.front().ptx;
   }
 
@@ -26,18 +22,12 @@ protected:
   std::string run(const std::string &code, int32_t times = 1) {
     std::ranges::fill(y, 0);
     std::iota(x.begin(), x.end(), 0);
-    Value first = Tensor{x.data(), RADDLE_I32, {size}},
-          second = Tensor{y.data(), RADDLE_I32, {size}};
-    std::array values{first.get(), second.get()};
-    artifact.variants.front().ptx = code;
+    Arguments arguments{Tensor{x.data(), RADDLE_I32, {size}}, Tensor{y.data(), RADDLE_I32, {size}}};
     std::shared_ptr<runtime::Device> device = createDevice({});
-    try {
-      while (times-- > 0)
-        runtime::loadKernel(artifact)->launch(device, values, LaunchOptions().get());
-    } catch (const runtime::Error &error) {
-      return error.what();
-    }
-    return "";
+    std::string fault;
+    while (times-- > 0 && fault.empty())
+      fault = launchWithPtx(artifact, code, device, arguments);
+    return fault;
   }
 
   ::testing::AssertionResult catches(const Mutation &mutation, int32_t times = 1) {

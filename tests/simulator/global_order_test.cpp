@@ -13,38 +13,28 @@ protected:
   GlobalOrder() {
     step.threads = 64;
     launch.blocks = 2;
+    seeds = 4;
   }
 
   /// Starts from zeros. %r0 is the block, %p1 whether that is 0, and %p2 whether the warp is.
-  std::string runAnew(const std::string &code) {
+  std::string run(std::string code) override {
     std::ranges::fill(out, 0);
-    return run("mov.u32 %r0, %ctaid.x; setp.eq.u32 %p1, %r0, 0; setp.lt.u32 %p2, %t, 32;" + code);
-  }
-
-  void expectClean(const std::string &code) {
-    for (launch.seed = 0; launch.seed < seeds; ++launch.seed)
-      ASSERT_EQ(runAnew(code), "") << "seed " << launch.seed;
-  }
-
-  void expectFault(const std::string &code, std::initializer_list<std::string_view> parts) {
-    for (launch.seed = 0; launch.seed < seeds; ++launch.seed)
-      ASSERT_TRUE(mentions(runAnew(code), parts)) << code;
+    return KernelTest::run(
+        "mov.u32 %r0, %ctaid.x; setp.eq.u32 %p1, %r0, 0; setp.lt.u32 %p2, %t, 32;" + code);
   }
 
   void expectAllCaught(const std::string &code, std::initializer_list<Mutation> mutations) {
     for (const Mutation &mutation : mutations)
       EXPECT_TRUE(mutation.isCaughtAtEverySite(code, [&](const std::string &mutant) {
-        return runAnew(mutant);
+        return run(mutant);
       })) << mutation.name;
   }
 
   /// Each block has one thread, and does one of these.
   std::string runPair(const std::string &first, const std::string &second) {
     step.threads = 1;
-    return runAnew(fmt::format("@!%p1 bra second; {} exit; second: {}", first, second));
+    return run(fmt::format("@!%p1 bra second; {} exit; second: {}", first, second));
   }
-
-  static constexpr uint64_t seeds = 4;
 };
 
 const char *const race = "race: .*tensor 'out'";
@@ -236,7 +226,7 @@ TEST_F(GlobalOrder, TheLastTicketSeesEveryBlock) {
 TEST_F(GlobalOrder, ThousandsOfBlocksCanTakeTickets) {
   launch.blocks = 3000;
   step.sharedBytes = 16;
-  ASSERT_EQ(runAnew(ticket), "");
+  ASSERT_EQ(run(ticket), "");
   EXPECT_EQ(out[256], 6000U);
 }
 
@@ -285,9 +275,9 @@ const std::string gridBarrier = R"(
 
 TEST_F(GlobalOrder, OnlyResidentBlocksCanWaitForEachOther) {
   launch.blocks = options.multiprocessors = 20;
-  EXPECT_EQ(runAnew(gridBarrier), "");
+  EXPECT_EQ(run(gridBarrier), "");
   options.multiprocessors = 2;
-  EXPECT_TRUE(mentions(runAnew(gridBarrier),
+  EXPECT_TRUE(mentions(run(gridBarrier),
                        {"deadlock", "(block 0, warp 0) at test.tile:30", "(block 1, warp 1)",
                         "waits for a change of byte 0 of tensor 'out'",
                         "18 blocks can't start, since the device holds 2 at once"}));

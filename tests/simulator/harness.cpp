@@ -85,22 +85,46 @@ double dot(const Matrix &a, const Matrix &b, int64_t i, int64_t j) {
   return sum;
 }
 
-std::vector<double> attend(const Matrix &q, const Matrix &k, const Matrix &v, int64_t i,
-                           int64_t firstKey, int64_t keys, double scale) {
-  std::vector<double> result(v.columns);
-  double total = 0;
-  for (int64_t key = firstKey; key < firstKey + keys; ++key) {
-    double score = 0;
-    for (int64_t d = 0; d < q.columns; ++d)
-      score += q.get(i, d) * k.get(key, d);
-    double weight = std::exp(scale * score);
-    total += weight;
-    for (int64_t d = 0; d < v.columns; ++d)
-      result[d] += weight * v.get(key, d);
+Matrix product(const Matrix &a, const Matrix &b) {
+  Matrix result(a.rows, b.columns);
+  std::vector<float> right(b.rows * b.columns);
+  for (size_t i = 0; i < right.size(); ++i)
+    right[i] = b.get(0, i);
+  for (int32_t i = 0; i < a.rows; ++i) {
+    std::vector<float> sums(b.columns);
+    for (int32_t k = 0; k < a.columns; ++k)
+      std::transform(sums.begin(), sums.end(), &right[k * b.columns], sums.begin(),
+                     [left = a.get(i, k)](float sum, float value) { return sum + left * value; });
+    for (int32_t j = 0; j < b.columns; ++j)
+      result.set(i, j, sums[j]);
   }
-  for (double &value : result)
-    value /= total;
   return result;
+}
+
+Matrix attend(const Matrix &q, const Matrix &k, const Matrix &v, double scale) {
+  Matrix result(q.rows, v.columns), keys = transposed(k);
+  for (int64_t i = 0; i < q.rows; ++i) {
+    std::vector<double> sums(v.columns);
+    double total = 0;
+    for (int64_t key = 0; key < k.rows; ++key) {
+      double weight = std::exp(scale * dot(q, keys, i, key));
+      total += weight;
+      for (int64_t d = 0; d < v.columns; ++d)
+        sums[d] += weight * v.get(key, d);
+    }
+    for (int64_t d = 0; d < v.columns; ++d)
+      result.set(i, d, sums[d] / total);
+  }
+  return result;
+}
+
+std::string mismatch(const Matrix &actual, const Matrix &expected, float tolerance) {
+  for (int64_t i = 0; i < actual.rows; ++i)
+    for (int64_t j = 0; j < actual.columns; ++j)
+      if (!(std::abs(actual.get(i, j) - expected.get(i, j)) <= tolerance))
+        return fmt::format("wrong result: {} for {} at {}, {}", actual.get(i, j),
+                           expected.get(i, j), i, j);
+  return "";
 }
 
 void Simulation::addMap(Matrix &matrix, uint32_t boxRows, uint32_t boxColumns,
@@ -192,6 +216,17 @@ std::string KernelTest::run(std::string body) {
   )",
                                           target, declarations, mapParameters, directives,
                                           mapAddresses, body));
+}
+
+void KernelTest::expectClean(const std::string &body) {
+  for (launch.seed = 0; launch.seed < seeds; ++launch.seed)
+    ASSERT_EQ(run(body), "") << "seed " << launch.seed;
+}
+
+void KernelTest::expectFault(const std::string &body,
+                             std::initializer_list<std::string_view> parts) {
+  for (launch.seed = 0; launch.seed < seeds; ++launch.seed)
+    ASSERT_TRUE(mentions(run(body), parts)) << "seed " << launch.seed << " of " << body;
 }
 
 ::testing::AssertionResult mentions(const std::string &message,

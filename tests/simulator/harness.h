@@ -55,9 +55,13 @@ Matrix transposed(const Matrix &matrix);
 /// Row i of `a` times column j of `b`.
 double dot(const Matrix &a, const Matrix &b, int64_t i, int64_t j);
 
-/// Row i of softmax(scale * q * k^T) * v, over `keys` keys from `firstKey` on.
-std::vector<double> attend(const Matrix &q, const Matrix &k, const Matrix &v, int64_t i,
-                           int64_t firstKey, int64_t keys, double scale);
+Matrix product(const Matrix &a, const Matrix &b);
+
+/// softmax(scale * q * k^T) * v
+Matrix attend(const Matrix &q, const Matrix &k, const Matrix &v, double scale);
+
+/// "wrong result…" for the first element that is off by more than the tolerance, or nothing.
+std::string mismatch(const Matrix &actual, const Matrix &expected, float tolerance);
 
 /// One launch, put together a parameter at a time.
 class Simulation {
@@ -92,7 +96,12 @@ public:
 /// 'consumer'. `WAIT(barrier, parity)` stands for a loop around `mbarrier.try_wait.parity`.
 class KernelTest : public ::testing::Test, public Simulation {
 public:
-  std::string run(std::string body);
+  virtual std::string run(std::string body);
+
+  // These try several seeds, since the verdict mustn't depend on the order in which warps run.
+  void expectClean(const std::string &body);
+  void expectFault(const std::string &body, std::initializer_list<std::string_view> parts);
+  uint64_t seeds = 8;
 
   DeviceVector<uint32_t> out = DeviceVector<uint32_t>(8192);
   std::string target = "sm_90a";

@@ -16,7 +16,7 @@ Workload &gemm() {
 }
 
 Workload &attention() {
-  static Workload workload = Workload::attention(1, 512, 400, /*clusterSize=*/2);
+  static Workload workload = Workload::attention(512, 400, /*clusterSize=*/2);
   return workload;
 }
 
@@ -92,7 +92,7 @@ using Handing = ::testing::TestWithParam<Mutation>;
 /// GEMM runs in pairs of blocks. Attention passes an operand and a sum among three roles.
 TEST_P(Handing, MistakeIsCaughtOnBlackwell) {
   static Workload paired = Workload::gemm(768, 256, 128, "sm_100a");
-  static Workload rescaled = Workload::attention(1, 384, 300, 1, "sm_100a");
+  static Workload rescaled = Workload::attention(384, 300, 1, "sm_100a");
   Workload &workload = GetParam().kernel ? paired : rescaled;
   auto run = [&](const std::string &mutant) { return workload.run(mutant, oneCluster); };
   ASSERT_EQ(run(workload.ptx()), "");

@@ -7,19 +7,6 @@ namespace {
 class Synchronization : public KernelTest {
 protected:
   Synchronization() { step.threads = 96; }
-
-  /// The verdict mustn't depend on the order in which warps happen to run.
-  void expectClean(const std::string &code) {
-    for (launch.seed = 0; launch.seed < seeds; ++launch.seed)
-      ASSERT_EQ(run(code), "") << "seed " << launch.seed;
-  }
-
-  void expectFault(const std::string &code, std::initializer_list<std::string_view> parts) {
-    for (launch.seed = 0; launch.seed < seeds; ++launch.seed)
-      ASSERT_TRUE(mentions(run(code), parts)) << "seed " << launch.seed;
-  }
-
-  static constexpr uint64_t seeds = 8;
 };
 
 /// The producer hands the numbers 0 to 4 to two consumers, through one buffer.

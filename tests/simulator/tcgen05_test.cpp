@@ -311,8 +311,6 @@ TEST_F(Tcgen05, AWarpWaitsForItsOwnLoadsAndStores) {
   EXPECT_TRUE(mentions(runAllocated(load + use),
                        {"register in flight: %r20 is read before a tcgen05.wait::ld"}));
   EXPECT_TRUE(mentions(runAllocated(load + "mov.b32 %r21, 0;"), {"%r21 is written"}));
-  options.requireLoadWait = false;
-  EXPECT_EQ(runAllocated(store() + waitForStores + load + use + waitForLoads), "");
 }
 
 TEST_F(Tcgen05, OnlyTheManualsPairsKeepTheirOrder) {

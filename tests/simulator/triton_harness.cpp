@@ -28,28 +28,41 @@ constexpr int32_t scaledColumns = 256;
 
 int64_t tilesOver(int64_t extent, int64_t tile) { return (extent + tile - 1) / tile; }
 
-Matrix product(const Matrix &a, const Matrix &b) {
-  Matrix result(a.rows, b.columns);
-  std::vector<float> right(b.rows * b.columns);
-  for (size_t i = 0; i < right.size(); ++i)
-    right[i] = b.get(0, i);
-  for (int32_t i = 0; i < a.rows; ++i) {
-    std::vector<float> sums(b.columns);
-    for (int32_t k = 0; k < a.columns; ++k)
-      std::transform(sums.begin(), sums.end(), &right[k * b.columns], sums.begin(),
-                     [left = a.get(i, k)](float sum, float value) { return sum + left * value; });
-    for (int32_t j = 0; j < b.columns; ++j)
-      result.set(i, j, sums[j]);
-  }
-  return result;
-}
-
 } // namespace
 
 void TritonTest::SetUp() {
   if (python("-c 'import importlib.util as u; print(u.find_spec(\"triton\"))'") == "None\n")
     GTEST_SKIP() << "python3 has no Triton; scripts/test installs it";
+}
+
+void TritonTest::prepare(const std::string &kernel, int32_t target) {
+  constexpr auto f32 = runtime::ElementType::F32;
+  static const std::map<std::string, Matmul> unusualMatmuls = {
+      {"fp8_matmul", {.a = e4m3, .b = e5m2, .kMajor = true}},
+      {"transposing_fp8_matmul", {.a = e5m2, .b = e4m3}},
+      {"tf32_matmul", {.kMajor = true, .wide = f32}},
+      {"copying_matmul", {.kMajor = true, .wide = f32}},
+      {"16x64b_matmul", {.kMajor = true}},
+      {"16x128b_matmul", {.a = e4m3, .b = e4m3, .kMajor = true}},
+      {"16x256b_matmul", {.kMajor = true}}};
+  capability = target;
+  bool isScaled = kernel.starts_with("mxfp") || kernel.starts_with("nvfp");
+  // docs/simulator.md says what Triton does without.
   options.requireInitFence = false;
+  options.requirePipelinedPairs = !isScaled;
+  options.requirePairSync = kernel != "paired_matmul";
+  options.requireOneWriter = kernel != "specialized_matmul";
+  if (isScaled)
+    prepareScaledMatmul(kernel, kernel == "mxfp8_matmul" ? e4m3 : e2m1,
+                        kernel == "nvfp4_matmul" ? 16 : 32);
+  else if (kernel == "attention")
+    prepareAttention(kernel, {}, 0.02);
+  else if (kernel == "fp8_attention")
+    prepareAttention(kernel, e4m3, 0.12);
+  else if (kernel.ends_with("_sum"))
+    prepareSum(kernel);
+  else
+    prepareMatmul(kernel, unusualMatmuls.contains(kernel) ? unusualMatmuls.at(kernel) : Matmul{});
 }
 
 void TritonTest::compile(const std::string &kernel) {
@@ -102,11 +115,6 @@ void TritonTest::addScales(Matrix &values, int32_t block, uint32_t chunksPerStep
     addValue(stride);
 }
 
-void TritonTest::addScratchPointers() {
-  addValue(uint64_t(0));
-  addValue(uint64_t(0));
-}
-
 void TritonTest::prepareMatmul(const std::string &kernel, const Matmul &matmul) {
   constexpr int32_t m = 200, n = 144, k = 592;
   Matrix a = Matrix(m, k, matmul.wide).randomize(1), b = Matrix(k, n, matmul.wide).randomize(2);
@@ -117,7 +125,6 @@ void TritonTest::prepareMatmul(const std::string &kernel, const Matmul &matmul) 
   int64_t rows = addDescriptor(expected).first * step.clusterSize;
   addValue(n);
   addValue(k);
-  addScratchPointers();
   launch.blocks = tilesOver(m, rows) * tilesOver(n, 128) * step.clusterSize;
 }
 
@@ -134,7 +141,6 @@ void TritonTest::prepareScaledMatmul(const std::string &kernel, Minifloat elemen
   expected = product(a, transposed(b));
   addDescriptor(expected);
   addValue(steps);
-  addScratchPointers();
 }
 
 void TritonTest::prepareAttention(const std::string &kernel, Storage storage, float within) {
@@ -142,20 +148,14 @@ void TritonTest::prepareAttention(const std::string &kernel, Storage storage, fl
   constexpr float scale = 0.125F;
   Matrix q = Matrix(queries, width).randomize(1), k = Matrix(keys, width).randomize(2),
          v = Matrix(keys, width).randomize(3);
-  expected = Matrix(queries, width);
+  expected = attend(q, k, v, scale);
   tolerance = within;
-  for (int32_t i = 0; i < queries; ++i) {
-    std::vector<double> row = attend(q, k, v, i, 0, keys, scale);
-    for (int32_t d = 0; d < width; ++d)
-      expected.set(i, d, row[d]);
-  }
   compile(kernel);
   for (const Matrix &input : {q, k, v})
     addDescriptor(input, storage);
   launch.blocks = tilesOver(queries, addDescriptor(expected).first);
   addValue(keys);
   addValue(scale);
-  addScratchPointers();
 }
 
 void TritonTest::prepareSum(const std::string &kernel) {
@@ -173,7 +173,6 @@ void TritonTest::prepareSum(const std::string &kernel) {
     tensors.push_back(matrix->tensor(name, runtime::Access::InOut));
     addValue(matrix->bytes.data());
   }
-  addScratchPointers();
   launch.blocks = rows;
 }
 
@@ -182,17 +181,14 @@ std::string TritonTest::run(const std::string &code) {
   std::ranges::fill(output.bytes, std::byte(0xFF));
   for (size_t i = 1; startsFromZeros && i < matrices.size(); ++i)
     std::ranges::fill(matrices[i].bytes, std::byte(0));
-  if (std::string fault = runModule(code); !fault.empty())
-    return fault;
-  for (int64_t i = 0; i < output.rows; ++i)
-    for (int64_t j = 0; j < output.columns; ++j)
-      if (!(std::abs(output.get(i, j) - expected.get(i, j)) <= tolerance))
-        return fmt::format("wrong result: {} for {} at {}, {}", output.get(i, j),
-                           expected.get(i, j), i, j);
-  return "";
+  Simulation simulation = *this;
+  for (int32_t scratchPointer = 0; scratchPointer < 2; ++scratchPointer)
+    simulation.addValue(uint64_t(0));
+  std::string fault = simulation.runModule(code);
+  return fault.empty() ? mismatch(output, expected, tolerance) : fault;
 }
 
-void TritonTest::expectCorrect(std::initializer_list<std::string_view> parts) {
+void TritonTest::expectCorrect(const std::vector<std::string_view> &parts) {
   for (std::string_view part : parts)
     EXPECT_NE(ptx.find(part), std::string::npos) << part;
   for (launch.seed = 0; launch.seed < 3; ++launch.seed)

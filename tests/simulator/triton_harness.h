@@ -9,12 +9,23 @@
 
 namespace raddle::simulator::testing {
 
-/// Each `prepare` function compiles one of triton_kernels.py and gives it small integers.
 class TritonTest : public ::testing::Test, public Simulation {
 protected:
-  explicit TritonTest(int32_t capability) : capability(capability) {}
   void SetUp() override;
 
+  /// Compiles one of triton_kernels.py for that compute capability, gives it small integers, and
+  /// turns off the checks that it needs off.
+  void prepare(const std::string &kernel, int32_t target);
+
+  /// Runs that PTX in place of the kernel's own. Gives the fault's message, "wrong result…" or
+  /// nothing.
+  std::string run(const std::string &code);
+  /// The kernel must hold those texts, and be correct under several seeds.
+  void expectCorrect(const std::vector<std::string_view> &parts);
+
+  std::string ptx;
+
+private:
   /// How an operand is stored, where it is in 8 bits or less.
   using Storage = std::optional<Minifloat>;
 
@@ -31,23 +42,13 @@ protected:
   /// The blocks add up the rows of a matrix, and synchronize through global memory.
   void prepareSum(const std::string &kernel);
 
-  /// Runs that PTX in place of the kernel's own. Gives the fault's message, "wrong result…" or
-  /// nothing.
-  std::string run(const std::string &code);
-  /// The kernel must hold those texts, and be correct under several seeds.
-  void expectCorrect(std::initializer_list<std::string_view> parts);
-
-  std::string ptx;
-
-private:
   void compile(const std::string &kernel);
   /// Gives the rows and columns of its box.
   std::pair<uint32_t, uint32_t> addDescriptor(const Matrix &values, Storage storage = {});
   /// Adds random scales for those values, which it scales.
   void addScales(Matrix &values, int32_t block, uint32_t chunksPerStep);
-  void addScratchPointers();
 
-  int32_t capability;
+  int32_t capability = 0;
   std::istringstream boxes;
   std::deque<Matrix> matrices; ///< The output is the last.
   Matrix expected{0, 0};

@@ -1,30 +1,27 @@
 """Prints the PTX of a kernel written in Triton or Gluon, which need no GPU to compile.
 
 Usage: triton_kernels.py KERNEL TARGET, such as `matmul 90`. A first line of comment gives the entry
-point, the threads and shared bytes of a block, and the blocks of a cluster. A second one gives the
-box and the swizzle of each tensor map. Without Triton it prints nothing.
+point, the threads and shared bytes of a CTA, and the CTAs of a cluster. A second one gives the
+box and the swizzle of each tensor map.
 """
 
 import sys
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-try:
-    import triton
-    import triton.language as tl
-    from triton.backends.compiler import GPUTarget
-    from triton.compiler import ASTSource
-    from triton.experimental import gluon
-    from triton.experimental.gluon import language as gl
-    from triton.experimental.gluon._runtime import GluonASTSource
-    from triton.experimental.gluon.language.nvidia import blackwell
-except ModuleNotFoundError:
-    sys.exit()
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+from triton.experimental import gluon
+from triton.experimental.gluon import language as gl
+from triton.experimental.gluon._runtime import GluonASTSource
+from triton.experimental.gluon.language.nvidia import blackwell
 
 
 @triton.jit
 def matmul(a, b, c, n, k, k_major: tl.constexpr, specialize: tl.constexpr):
-    """c = a @ b, one tile a block. With `k_major`, b is stored transposed."""
+    """c = a @ b, one tile a CTA. With `k_major`, b is stored transposed."""
     height: tl.constexpr = c.block_shape[0]
     width: tl.constexpr = c.block_shape[1]
     row = tl.program_id(0) // tl.cdiv(n, width) * height
@@ -138,7 +135,7 @@ def locked_sum(x, total, state, width: tl.constexpr):
 
 
 @triton.jit
-def last_block_sum(x, total, state, width: tl.constexpr):
+def last_cta_sum(x, total, state, width: tl.constexpr):
     """Each block leaves its row behind the counter, and the last to take a ticket sums them."""
     columns = tl.arange(0, width)
     parts = (state + width).to(x.dtype) + columns
@@ -158,7 +155,7 @@ class Build:
     types: list[str]
     constants: dict[str, Any] = field(default_factory=dict)
     warps: int = 8
-    blocks: int = 1
+    ctas: int = 1
 
 
 def tiles(element: str, *shape: int) -> str:
@@ -206,7 +203,7 @@ BUILDS = {
     "specialized_matmul": replace(
         matmul_of("bf16", "bf16", 128, 128, 64, specialize=True), warps=4
     ),
-    "paired_matmul": replace(matmul_of("bf16", "bf16", 256, 128, 64), blocks=2),
+    "paired_matmul": replace(matmul_of("bf16", "bf16", 256, 128, 64), ctas=2),
     "16x64b_matmul": staged_matmul_of("bf16", 16, "16x64b"),
     "16x128b_matmul": staged_matmul_of("fp8e4nv", 8, "16x128b"),
     "16x256b_matmul": staged_matmul_of("bf16", 16, "16x256b", height=64),
@@ -217,7 +214,7 @@ BUILDS = {
     "attention": attention_of("bf16"),
     "fp8_attention": attention_of("fp8e4nv"),
     "locked_sum": Build(locked_sum, ["*fp32", "*fp32", "*i32"], {"width": 128}, warps=4),
-    "last_block_sum": Build(last_block_sum, ["*fp32", "*fp32", "*i32"], {"width": 128}, warps=4),
+    "last_cta_sum": Build(last_cta_sum, ["*fp32", "*fp32", "*i32"], {"width": 128}, warps=4),
 }
 
 
@@ -229,7 +226,7 @@ def main() -> None:
     kernel = triton.compile(
         source(build.function, signature, build.constants),
         target=GPUTarget("cuda", int(sys.argv[2]), 32),
-        options={"num_warps": build.warps, "num_ctas": build.blocks, "num_stages": 3},
+        options={"num_warps": build.warps, "num_ctas": build.ctas, "num_stages": 3},
     )
     facts = kernel.metadata
     print("//", facts.name, facts.num_warps * 32, facts.shared, facts.num_ctas)

@@ -13,27 +13,13 @@ std::string withFences(const std::string &ptx) {
   return after.everywhere(before.everywhere(ptx));
 }
 
-class BlackwellMutant : public TritonTest, public ::testing::WithParamInterface<Mutation> {
-protected:
-  BlackwellMutant() : TritonTest(100) {}
-
-  void prepare(const std::string &kernel) {
-    if (kernel == "attention")
-      prepareAttention(kernel, {}, 0.02);
-    else if (kernel == "mxfp8_matmul")
-      prepareScaledMatmul(kernel, e4m3, 32);
-    else if (kernel == "nvfp4_matmul")
-      prepareScaledMatmul(kernel, e2m1, 16);
-    else
-      prepareMatmul(kernel, {});
-    options.requirePipelinedPairs = kernel.find("fp") == std::string::npos;
-    options.requirePairSync = false;
-  }
-};
+class Mutant : public TritonTest, public ::testing::WithParamInterface<Mutation> {};
+using BlackwellMutant = Mutant;
+using SumMutant = Mutant;
 
 TEST_P(BlackwellMutant, IsCaught) {
   const Mutation &mutation = GetParam();
-  prepare(mutation.kernel ? mutation.kernel : "matmul");
+  prepare(mutation.kernel ? mutation.kernel : "matmul", 100);
   std::string fenced = withFences(ptx);
   ASSERT_EQ(run(fenced), "");
   EXPECT_TRUE(mutation.isCaught(fenced, [&](const std::string &mutant) { return run(mutant); }));
@@ -109,13 +95,8 @@ INSTANTIATE_TEST_SUITE_P(
         moved("LanesOfLoad", R"(tcgen05\.ld[^\[]*)", 32 << 16, "out of bounds.*reaches only")),
     ::testing::PrintToStringParamName());
 
-class SumMutant : public TritonTest, public ::testing::WithParamInterface<Mutation> {
-protected:
-  SumMutant() : TritonTest(90) {}
-};
-
 TEST_P(SumMutant, IsCaughtAtEverySite) {
-  prepareSum(GetParam().kernel);
+  prepare(GetParam().kernel, 90);
   expectCorrect({"atom.global"});
   EXPECT_TRUE(
       GetParam().isCaughtAtEverySite(ptx, [&](const std::string &mutant) { return run(mutant); }));
@@ -131,11 +112,11 @@ INSTANTIATE_TEST_SUITE_P(
         Mutation{"NarrowLock", R"(\.gpu)", ".cta", globalRace, "locked_sum"},
         Mutation{"NoBarrierBeforeUnlocking", barrierAfterStore, "$1", globalRace, "locked_sum"},
         removal("NoUnlocking", R"(atom\S*exch)", "deadlock").in("locked_sum"),
-        Mutation{"TicketOnlyAcquires", "acq_rel", "acquire", globalRace, "last_block_sum"},
-        Mutation{"TicketOnlyReleases", "acq_rel", "release", globalRace, "last_block_sum"},
-        Mutation{"NarrowTicket", R"(\.gpu)", ".cluster", globalRace, "last_block_sum"},
+        Mutation{"TicketOnlyAcquires", "acq_rel", "acquire", globalRace, "last_cta_sum"},
+        Mutation{"TicketOnlyReleases", "acq_rel", "release", globalRace, "last_cta_sum"},
+        Mutation{"NarrowTicket", R"(\.gpu)", ".cluster", globalRace, "last_cta_sum"},
         removal("NoBarrierAroundTicket", R"(bar\.sync)", "race|uninitialized value")
-            .in("last_block_sum")),
+            .in("last_cta_sum")),
     ::testing::PrintToStringParamName());
 
 } // namespace
