@@ -34,10 +34,10 @@ public:
     check(driver.cuKernelGetFunction(&function, kernel));
   }
 
-  int64_t residentBlocks(size_t) const override { return sms; }
+  int64_t residentCtas(size_t) const override { return sms; }
 
   void launch(const runtime::Launch &launch) const override {
-    blocks = launch.blocks;
+    ctas = launch.ctas;
     slots.resize(launch.parameters.size());
     for (std::span<const std::byte> bytes : launch.parameters) {
       runtime::TensorMap &slot = slots[pointers.size()];
@@ -47,7 +47,7 @@ public:
   }
 
   void repeat(CUstream stream) const {
-    CUlaunchConfig config{blocks, 1, 1, static_cast<unsigned>(step.threads), 1, 1};
+    CUlaunchConfig config{ctas, 1, 1, static_cast<unsigned>(step.threads), 1, 1};
     config.sharedMemBytes = step.sharedBytes;
     config.hStream = stream;
     check(driver.cuLaunchKernelEx(&config, function, pointers.data(), nullptr));
@@ -60,7 +60,7 @@ private:
   const runtime::LaunchStep &step;
   int64_t sms;
   CUfunction function = nullptr;
-  mutable unsigned blocks = 0;
+  mutable unsigned ctas = 0;
   mutable std::vector<runtime::TensorMap> slots; // Each holds any parameter.
   mutable std::vector<void *> pointers;
 };

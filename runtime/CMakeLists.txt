@@ -1,4 +1,4 @@
-# The runtime's insides, which the simulator and the compiler link too.
+# The runtime without its C API, which the simulator and the compiler link too.
 raddle_library(
   raddle_runtime_core
   SOURCES arguments.cpp artifact.cpp c_boundary.cpp describe.cpp device.cpp encoding.cpp

@@ -164,8 +164,8 @@ bool solve(const Expr &expr, int64_t value, Bindings &bindings) {
   return known != 0 && value % known == 0 && solve(unknown, value / known, bindings);
 }
 
-/// Binds the dimensions that stand alone in a shape. Returns whether nothing is left to find or to
-/// complain of: every extent is such a name or a number, and agrees.
+/// Binds the dimensions that stand alone in a shape. Returns whether every extent is such a name or
+/// a number, and matches its tensor.
 bool findPlainDimensions(const Signature &signature, Bindings &bindings) {
   bool isDone = true;
   forEachAxis(signature, bindings, [&](size_t, int32_t, const Expr &expr, int64_t extent) {
@@ -194,7 +194,7 @@ void collectInputs(const Expr &expr, std::vector<Expr> &leaves) {
     collectInputs(operand, leaves);
 }
 
-/// Such as "H = 6 from axis 2 of 'q', scale = 0.5". An axis that disagrees is no source.
+/// Such as "H = 6 from axis 2 of 'q', scale = 0.5". It cites only an axis with that extent.
 std::string explain(const Signature &signature, const Bindings &bindings, const Expr &expr) {
   std::vector<Expr> leaves;
   collectInputs(expr, leaves);

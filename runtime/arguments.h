@@ -16,9 +16,9 @@ void checkCount(const Signature &signature, size_t arguments);
 Bindings bindSome(const Signature &signature, std::span<const raddle_value> values,
                   std::span<const int64_t> given);
 
-/// Checks that, that no argument is missing, and the kernel's requirements.
+/// Also checks that no argument is missing, and the kernel's requirements.
 Bindings bindAll(const Signature &signature, std::span<const raddle_value> values);
-/// The same, into the memory of earlier bindings.
+/// The same, but it reuses the memory of `bindings`.
 void bindAll(const Signature &signature, std::span<const raddle_value> values, Bindings &bindings);
 
 /// Checks the tensors' addresses, and that nothing written overlaps anything.

@@ -62,7 +62,7 @@ std::string readArtifactFile(const char *path) {
       throw failure(std::generic_category().message(errno));
     bytes.append(chunk.data(), size);
     checkSize(bytes.size());
-  } while (!std::feof(file.get()) && looksLikeArtifact(bytes)); // Anything else may be endless.
+  } while (!std::feof(file.get()) && looksLikeArtifact(bytes)); // Another file may be endless.
   return bytes;
 }
 

@@ -1,5 +1,5 @@
-// What the C functions of the runtime and of the JIT share: the handles, and the way out for
-// errors.
+// What the C functions of the runtime and of the JIT share: the handles, and the conversion of
+// exceptions to statuses.
 #pragma once
 
 #include "runtime/kernel.h"
@@ -31,7 +31,7 @@ extern "C" RADDLE_API raddle_status raddle_internal_fail(raddle_status status,
 
 namespace raddle::runtime {
 
-// A size past these was never set, or is negative.
+// A larger size is taken to be uninitialized or negative.
 constexpr size_t maxListBytes = size_t{1} << 30;
 constexpr size_t maxOptionsBytes = 4096;
 

@@ -76,8 +76,8 @@ private:
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
 };
 
-CUlaunchConfig configure(const LaunchStep &step, int64_t blocks) {
-  return {.gridDimX = static_cast<unsigned>(blocks),
+CUlaunchConfig configure(const LaunchStep &step, int64_t ctas) {
+  return {.gridDimX = static_cast<unsigned>(ctas),
           .gridDimY = 1,
           .gridDimZ = 1,
           .blockDimX = static_cast<unsigned>(step.threads),
@@ -114,7 +114,7 @@ public:
     library.reset();
   }
 
-  int64_t residentBlocks(size_t step) const override { return entries[step].residentBlocks; }
+  int64_t residentCtas(size_t step) const override { return entries[step].residentCtas; }
 
   void launch(const Launch &launch) const override {
     const Entry &entry = entries[launch.step];
@@ -124,7 +124,7 @@ public:
     std::span pointers = many.empty() ? std::span<void *>(few) : many;
     std::ranges::transform(launch.parameters, pointers.begin(),
                            [](auto bytes) { return const_cast<std::byte *>(bytes.data()); });
-    CUlaunchConfig config = configure(*entry.step, launch.blocks);
+    CUlaunchConfig config = configure(*entry.step, launch.ctas);
     config.hStream = asStream(launch.stream);
     CUlaunchAttribute earlyStart{.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
     earlyStart.value.programmaticStreamSerializationAllowed = 1;
@@ -137,14 +137,14 @@ public:
                                 launch.parameters.empty() ? nullptr : pointers.data(), nullptr);
     if (result != CUDA_SUCCESS)
       driver.check(result, fmt::format("launch {} with {} blocks of {} threads", entry.step->entry,
-                                       launch.blocks, entry.step->threads));
+                                       launch.ctas, entry.step->threads));
   }
 
 private:
   struct Entry {
     const LaunchStep *step = nullptr;
     CUkernel kernel = nullptr;
-    int64_t residentBlocks = 0;
+    int64_t residentCtas = 0;
   };
 
   Entry prepare(const LaunchStep &step, int32_t multiprocessors) const {
@@ -162,9 +162,9 @@ private:
     // This also ends the driver's lazy loading, which would otherwise fall to the first launch.
     CUfunction function = nullptr;
     driver.check(driver.cuKernelGetFunction(&function, entry.kernel), "load " + step.entry);
-    entry.residentBlocks = step.clusterSize == 1 ? blocksPerSm(function, step) * multiprocessors
-                                                 : clusters(function, step) * step.clusterSize;
-    if (entry.residentBlocks == 0)
+    entry.residentCtas = step.clusterSize == 1 ? ctasPerSm(function, step) * multiprocessors
+                                               : clusters(function, step) * step.clusterSize;
+    if (entry.residentCtas == 0)
       throw Error(
           RADDLE_UNAVAILABLE,
           fmt::format("this card can't hold a cluster of {} blocks of {}, each with {} "
@@ -173,12 +173,12 @@ private:
     return entry;
   }
 
-  int64_t blocksPerSm(CUfunction function, const LaunchStep &step) const {
-    int blocks = 0;
-    driver.check(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, step.threads,
+  int64_t ctasPerSm(CUfunction function, const LaunchStep &step) const {
+    int ctas = 0;
+    driver.check(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(&ctas, function, step.threads,
                                                                     step.sharedBytes),
                  "count resident blocks");
-    return blocks;
+    return ctas;
   }
 
   int64_t clusters(CUfunction function, const LaunchStep &step) const {
@@ -310,7 +310,7 @@ public:
   void write(void *memory, const void *host, size_t bytes) override {
     ContextScope scope(card);
     driver.check(driver.cuMemcpyHtoD(asAddress(memory), host, bytes), "copy to the GPU");
-    synchronize(nullptr); // From pageable memory, the copy returns once it is staged.
+    synchronize(nullptr); // A copy from pageable memory returns before it ends.
   }
 
   void read(void *host, const void *memory, size_t bytes) override {

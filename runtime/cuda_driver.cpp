@@ -9,7 +9,7 @@
 namespace raddle::runtime {
 namespace {
 
-/// The first to read PTX 9.0, and the cubins of CUDA 13.
+/// The first driver that reads PTX 9.0, and the cubins of CUDA 13.
 constexpr int leastVersion = 13000;
 constexpr int leastRelease = 580;
 

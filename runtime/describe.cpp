@@ -165,7 +165,7 @@ std::string describe(const Variant &variant, const Signature &signature) {
     text += fmt::format("  launch {}: {} threads, clusters of {}, {} bytes of dynamic shared "
                         "memory\n    blocks: {}\n",
                         launch.entry, launch.threads, launch.clusterSize, launch.sharedBytes,
-                        describe(launch.blocks, signature));
+                        describe(launch.ctas, signature));
     if (launch.awaitsPredecessor)
       text += "    allows programmatic dependent launch\n";
     for (size_t i = 0; i < launch.parameters.size(); ++i)

@@ -31,7 +31,7 @@ struct alignas(128) TensorMap {
 /// One start of an entry point.
 struct Launch {
   size_t step = 0; ///< The position of a LaunchStep among the variant's steps.
-  int64_t blocks = 0;
+  int64_t ctas = 0;
   /// The bytes of each of the entry point's parameters, in order.
   std::span<const std::span<const std::byte>> parameters;
   void *stream = nullptr;
@@ -49,8 +49,8 @@ class Program {
 public:
   virtual ~Program() = default;
 
-  /// How many blocks of that LaunchStep the whole device holds at once.
-  virtual int64_t residentBlocks(size_t step) const = 0;
+  /// How many CTAs of that LaunchStep the whole device holds at once.
+  virtual int64_t residentCtas(size_t step) const = 0;
 
   /// A fault found in the running kernel is an Error with RADDLE_KERNEL_FAULT.
   virtual void launch(const Launch &launch) const = 0;
@@ -79,12 +79,12 @@ public:
   virtual void write(void *memory, const void *host, size_t bytes);
   virtual void read(void *host, const void *memory, size_t bytes);
   virtual void clear(void *memory, size_t bytes, void *stream);
-  /// Where it costs no real time, fills scratch memory so that reading it too early shows.
+  /// The simulator fills scratch memory with NaN, so that a read before any write shows.
   virtual void poison(std::span<std::byte> memory) {}
   virtual void synchronize(void *stream) {}
 
-  /// Does the work with the device ready for this thread. `reaches`, `encode`, `clear` and a
-  /// program's `launch` are called only inside it, so that a launch gets ready once.
+  /// Does the work with the device's context current. `reaches`, `encode`, `clear` and a program's
+  /// `launch` are called only inside it, so that a launch enters the context once.
   virtual void inContext(const std::function<void()> &work) { work(); }
 
   /// Whether a kernel on this stream can use the address.

@@ -2,8 +2,8 @@
 //
 // Numbers are little-endian. A string, a list and a record each start with a 32-bit length, and an
 // alternative with an 8-bit index. A record leaves out its last fields where their bytes are all
-// zero. So the form grows by appending a field whose zero means what its absence did: old data
-// reads as before, and an old reader refuses only the data that uses the new field.
+// zero. So a new field goes last, and its zero must mean the old behaviour. Then old data reads as
+// before, and an old reader refuses only data that uses the new field.
 #pragma once
 
 #include "runtime/error.h"
@@ -33,7 +33,7 @@ void fields(auto &io, TensorMapParameter &x) { io(x.argument, x.axes, x.box, x.s
 void fields(auto &, WorkspaceParameter &) {}
 void fields(auto &io, ClearStep &x) { io(x.bytes); }
 void fields(auto &io, LaunchStep &x) {
-  io(x.entry, x.blocks, x.threads, x.clusterSize, x.sharedBytes, x.parameters, x.awaitsPredecessor);
+  io(x.entry, x.ctas, x.threads, x.clusterSize, x.sharedBytes, x.parameters, x.awaitsPredecessor);
 }
 void fields(auto &io, ScratchTensor &x) { io(x.type, x.offset, x.extents, x.strides); }
 void fields(auto &io, Variant &x) {
@@ -143,7 +143,7 @@ private:
   void get(std::string &text) { text = take(next<uint32_t>()); }
   template <typename T>
   void get(std::vector<T> &list) {
-    // Growing one by one keeps a false length from taking much memory.
+    // It grows one element at a time, so that a corrupt length can't allocate much.
     for (auto left = next<uint32_t>(); left > 0; --left)
       get(list.emplace_back());
   }

@@ -125,8 +125,8 @@ Word Evaluator::compute(Op op, int64_t immediate, int32_t axis, Operand operand)
     return {bindings.tensor(immediate).shape[axis]};
   case Op::Stride:
     return {bindings.tensor(immediate).strides[axis]};
-  case Op::ResidentBlocks:
-    return {residentBlocks};
+  case Op::ResidentCtas:
+    return {residentCtas};
   case Op::And:
     return {operand(0).bits != 0 && operand(1).bits != 0};
   case Op::Or:

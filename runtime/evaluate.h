@@ -62,8 +62,8 @@ private:
 /// For expressions that have been verified.
 class Evaluator {
 public:
-  explicit Evaluator(const Bindings &bindings, int64_t residentBlocks = 1)
-      : bindings(bindings), residentBlocks(residentBlocks) {}
+  explicit Evaluator(const Bindings &bindings, int64_t residentCtas = 1)
+      : bindings(bindings), residentCtas(residentCtas) {}
 
   /// And, Or and Select skip the operand that doesn't matter.
   Word evaluate(const Expr &expr);
@@ -80,7 +80,7 @@ private:
   Word compute(Expr::Op op, int64_t immediate, int32_t axis, Operand operand);
 
   const Bindings &bindings;
-  int64_t residentBlocks;
+  int64_t residentCtas;
   bool sawZeroDivisor = false;
 };
 

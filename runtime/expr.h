@@ -19,9 +19,9 @@ struct Expr {
     Scalar,    ///< The scalar argument at position `integer`.
     Extent,    ///< The extent of tensor argument `integer` along `axis`.
     Stride,    ///< Its stride there, in elements; 0 where the extent is 1.
-    /// How many blocks of this launch the card holds at once, within the caller's cap on SMs: a
+    /// How many CTAs of this launch the card holds at once, within the caller's cap on SMs: a
     /// positive multiple of the cluster size.
-    ResidentBlocks,
+    ResidentCtas,
 
     // Arithmetic. Integers wrap, and their Div and Mod round toward minus infinity.
     Add,

@@ -39,11 +39,11 @@ protected:
   /// The variant to run on these arguments, for a device of one of `targets`.
   virtual std::shared_ptr<const Variant> select(const DeviceInfo &device,
                                                 const Bindings *bindings) = 0;
-  /// One device for each answer that `select` may give. By default, a nameless one per target.
+  /// One device for each variant that `select` may choose. By default, one for each target.
   virtual std::vector<DeviceInfo> distinctDevices() const;
   virtual void interpret(const Bindings &bindings, const raddle_launch_options &options) = 0;
 
-  /// To be called once `select` has begun to give other answers.
+  /// Call this when `select` may choose differently for the same arguments.
   void forgetLaunches() { recent.forget(); }
 
 private:

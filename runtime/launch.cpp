@@ -8,14 +8,14 @@
 namespace raddle::runtime {
 namespace {
 
-int64_t residentBlocks(const LaunchStep &step, int64_t wholeCard, int64_t sms, int64_t maxSms) {
-  int64_t blocks = wholeCard;
+int64_t residentCtas(const LaunchStep &step, int64_t wholeCard, int64_t sms, int64_t maxSms) {
+  int64_t ctas = wholeCard;
   if (maxSms > 0 && maxSms < sms)
-    blocks = std::min(blocks, (wholeCard + sms - 1) / sms * maxSms);
-  return std::max<int64_t>(blocks / step.clusterSize, 1) * step.clusterSize;
+    ctas = std::min(ctas, (wholeCard + sms - 1) / sms * maxSms);
+  return std::max<int64_t>(ctas / step.clusterSize, 1) * step.clusterSize;
 }
 
-/// An empty tensor can have no map, so one vector stands in for it. The code never reads that.
+/// A tensor map can't be empty, so an empty tensor gets one of 16 bytes, which is never read.
 Tensor place(const ScratchTensor &scratch, const Bindings &bindings, void *workspace) {
   Evaluator evaluator(bindings);
   Tensor tensor{.type = scratch.type,
@@ -71,7 +71,7 @@ size_t workspaceBytes(const Variant &variant, const Bindings &bindings) {
 struct LoadedPlan::FlatStep {
   explicit FlatStep(const Step &step)
       : launch(std::get_if<LaunchStep>(&step)),
-        count(exprs.add(launch ? launch->blocks : std::get<ClearStep>(step).bytes)) {
+        count(exprs.add(launch ? launch->ctas : std::get<ClearStep>(step).bytes)) {
     if (launch)
       for (const Parameter &parameter : launch->parameters)
         if (const auto *value = std::get_if<ValueParameter>(&parameter))
@@ -80,7 +80,7 @@ struct LoadedPlan::FlatStep {
 
   const LaunchStep *launch; ///< Null for a clear.
   ExprList exprs;
-  uint32_t count;               ///< Of blocks to launch, or of bytes to clear.
+  uint32_t count;               ///< Of CTAs to launch, or of bytes to clear.
   std::vector<uint32_t> values; ///< One for each ValueParameter.
 };
 
@@ -116,8 +116,8 @@ public:
     }
   }
 
-  void resolve(const Bindings &bindings, int64_t residentBlocks) {
-    Evaluator(bindings, residentBlocks).evaluate(step.exprs, words);
+  void resolve(const Bindings &bindings, int64_t residentCtas) {
+    Evaluator(bindings, residentCtas).evaluate(step.exprs, words);
     for (Map &map : maps)
       map.encodedFor = nullptr;
   }
@@ -177,8 +177,8 @@ void ResolvedPlan::resolve(const Bindings &bindings, int32_t maxSms) {
   for (size_t position = 0; position < actions.size(); ++position) {
     Action &action = actions[position];
     const LaunchStep *step = action.step.launch;
-    action.resolve(bindings, step ? residentBlocks(*step, loaded.program->residentBlocks(position),
-                                                   loaded.device.info.multiprocessors, maxSms)
+    action.resolve(bindings, step ? residentCtas(*step, loaded.program->residentCtas(position),
+                                                 loaded.device.info.multiprocessors, maxSms)
                                   : 1);
     if (step && action.count() > std::numeric_limits<int32_t>::max())
       throw Error(RADDLE_INVALID_ARGUMENT,
@@ -212,7 +212,7 @@ void ResolvedPlan::run(const Bindings &bindings, const raddle_launch_options &op
           bytes > 0)
         device.clear(options.workspace, bytes, options.stream);
     } else if (action.count() > 0) {
-      launch.blocks = action.count();
+      launch.ctas = action.count();
       launch.parameters = action.pack(loaded, bindings, options.workspace);
       loaded.program->launch(launch);
     }

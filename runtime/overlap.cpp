@@ -50,14 +50,14 @@ private:
       return false;
     for (int64_t x = std::min(term.bound, target / term.step);
          x >= 0 && target - x * term.step <= terms[level + 1].most; --x)
-      if (--patience < 0 || search(level + 1, target - x * term.step))
+      if (--stepsLeft < 0 || search(level + 1, target - x * term.step))
         return true;
     return false;
   }
 
   std::array<Term, 2 * maxRank + 2> terms; // By falling step; an empty term ends them.
   int count = 0;
-  int64_t patience = 1'000'000;
+  int64_t stepsLeft = 1'000'000;
 };
 
 } // namespace
@@ -71,7 +71,7 @@ bool overlap(const Tensor &first, const Tensor &second) {
   if (isPacked(first.type) || isPacked(second.type))
     return overlap(first.inWholeBytes(), second.inWholeBytes());
 
-  // Walking up from the start of one and down from the end of the other, can the two meet?
+  // They overlap if an offset from one's start and one from the other's end sum to that distance.
   auto distance = static_cast<int64_t>(b.end - a.begin);
   int64_t unit = std::gcd(std::gcd(byteWidth(first.type), byteWidth(second.type)), distance);
   BoundedSum sum;
@@ -87,7 +87,7 @@ bool overlap(const Tensor &first, const Tensor &second) {
 bool overlapsItself(const Tensor &tensor) {
   if (tensor.empty())
     return false;
-  // Can one or more steps along an axis be undone by steps, either way, along later axes?
+  // It does if steps along later axes, in either direction, can cancel steps along one axis.
   int64_t laterReach = 0;
   for (int32_t axis = tensor.rank - 1; axis >= 0; --axis) {
     int64_t step = std::abs(tensor.strides[axis]);

@@ -1,5 +1,5 @@
 // Whether strided tensors share memory. The answers are exact, so that interleaved views of one
-// buffer pass, unless the strides are so tangled that a short search gives up: that counts as yes.
+// buffer pass, unless the search passes its limit of steps, which counts as an overlap.
 #pragma once
 
 #include "runtime/tensor.h"

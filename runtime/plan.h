@@ -69,7 +69,7 @@ struct ClearStep {
 /// Starts one entry point on a one-dimensional grid. Skipped where the grid is empty.
 struct LaunchStep {
   std::string entry;
-  Expr blocks;
+  Expr ctas;
   int32_t threads = 0;
   int32_t clusterSize = 1; ///< The entry point declares it too.
   int32_t sharedBytes = 0; ///< Dynamic shared memory.

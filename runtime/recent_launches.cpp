@@ -5,8 +5,8 @@
 namespace raddle::runtime {
 namespace {
 
-/// Visits the words that tell this value from others. It isn't checked yet: a malformed one gives
-/// words that no launch was prepared for.
+/// Visits the value's words in a slot's key. The value isn't checked yet, but a malformed one
+/// matches no prepared launch.
 void forEachWord(const raddle_value &value, auto &visit) {
   visit(value.kind);
   if (value.kind == RADDLE_VALUE_INTEGER || value.kind == RADDLE_VALUE_REAL)
@@ -29,8 +29,8 @@ void forEachWord(const raddle_value &value, auto &visit) {
 
 RecentLaunches::Lease::Lease(RecentLaunches &recent, const Device &device,
                              std::span<const raddle_value> values, int32_t maxSms) {
-  auto forEachKeyWord = [&, era = recent.era.load()](auto visit) {
-    visit(era);
+  auto forEachKeyWord = [&, generation = recent.generation.load()](auto visit) {
+    visit(generation);
     visit(reinterpret_cast<intptr_t>(&device));
     visit(maxSms);
     for (const raddle_value &value : values)

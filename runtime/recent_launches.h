@@ -13,7 +13,7 @@ namespace raddle::runtime {
 struct PreparedLaunch {
   Bindings bindings;
   std::optional<ResolvedPlan> plan;
-  bool isReady = false; ///< Otherwise the rest is another launch's, and only its memory is of use.
+  bool isReady = false; ///< If false, the rest is stale, and kept only for its memory.
 };
 
 /// Any number of threads may use it, and none waits for another.
@@ -28,7 +28,7 @@ class RecentLaunches {
   };
 
 public:
-  /// The sole use of what is kept for launches like one, for as long as it lives.
+  /// Exclusive use of the slot for these arguments, for as long as it lives.
   class Lease {
   public:
     Lease(RecentLaunches &recent, const Device &device, std::span<const raddle_value> values,
@@ -42,13 +42,13 @@ public:
     PreparedLaunch unshared;
   };
 
-  /// For when the same arguments should get other code.
-  void forget() { ++era; }
+  /// Invalidates every slot.
+  void forget() { ++generation; }
 
 private:
   static constexpr int slotBits = 6;
   std::array<Slot, 1 << slotBits> slots;
-  std::atomic<int64_t> era = 0;
+  std::atomic<int64_t> generation = 0;
 };
 
 } // namespace raddle::runtime

@@ -96,7 +96,7 @@ struct Tensor {
   ByteRange hull() const;
 };
 
-/// The most that code may assume of the tensor.
+/// The strictest class that admits the tensor.
 TensorClass classify(const Tensor &tensor);
 
 /// Whether code that assumes `assumed` may run on the tensor.

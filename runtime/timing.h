@@ -8,8 +8,8 @@
 
 namespace raddle::runtime {
 
-/// Over how many sets of arguments of this size launches must take turns, so that none finds its
-/// inputs in the L2 cache.
+/// How many sets of arguments of this size to cycle through, so that no launch finds its inputs in
+/// the L2 cache.
 constexpr size_t rotatedSets(size_t bytes) {
   constexpr size_t allBytes = size_t{256} << 20, mostSets = 64;
   return bytes == 0 ? 1 : std::min((allBytes + bytes - 1) / bytes, mostSets);

@@ -10,7 +10,7 @@ namespace {
 using Op = Expr::Op;
 
 size_t arity(Op op) {
-  if (op <= Op::ResidentBlocks)
+  if (op <= Op::ResidentCtas)
     return 0;
   if (op == Op::Select)
     return 3;
@@ -126,7 +126,7 @@ struct Verifier {
       }
       const auto &launch = std::get<LaunchStep>(step);
       expect(launch.threads > 0 && launch.clusterSize > 0 && launch.sharedBytes >= 0, "launch");
-      checkInteger(launch.blocks);
+      checkInteger(launch.ctas);
       for (const Parameter &parameter : launch.parameters)
         check(parameter, variant);
     }

@@ -24,8 +24,8 @@ raddle_library(
           instructions/tcgen05_transfer.cpp
           instructions/tma.cpp
           instructions/wgmma.cpp
-          machine/block.cpp
           machine/cluster.cpp
+          machine/cta.cpp
           machine/global_history.cpp
           machine/global_memory.cpp
           machine/global_operation.cpp
@@ -37,8 +37,8 @@ raddle_library(
           machine/report.cpp
           machine/shared_memory.cpp
           machine/tensor_map.cpp
-          machine/tensor_memory.cpp
           machine/timeline.cpp
+          machine/tmem.cpp
           machine/warp.cpp
           ptx/lexer.cpp
           ptx/parser.cpp

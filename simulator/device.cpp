@@ -13,7 +13,7 @@ namespace raddle::simulator {
 namespace {
 
 // The limits of Hopper and of Blackwell.
-constexpr int32_t maxThreadsPerBlock = 1024;
+constexpr int32_t maxThreadsPerCta = 1024;
 constexpr int32_t maxSharedBytes = 232448;
 constexpr int32_t maxClusterSize = 16;
 
@@ -32,7 +32,7 @@ void require(bool holds, fmt::format_string<Arguments...> complaint, Arguments &
 
 /// Refuses what the driver would.
 void checkStep(const runtime::LaunchStep &step, const ptx::Entry &entry) {
-  int32_t mostThreads = entry.maxThreads ? entry.maxThreads : maxThreadsPerBlock;
+  int32_t mostThreads = entry.maxThreads ? entry.maxThreads : maxThreadsPerCta;
   require(step.threads >= 1 && step.threads <= mostThreads,
           "a block of '{}' has 1 to {} threads, not {}", entry.name, mostThreads, step.threads);
   require(!entry.requiredThreads || entry.requiredThreads == step.threads,
@@ -69,12 +69,12 @@ double outputBytes(const runtime::Launch &launch) {
 }
 
 Progress progressOf(const runtime::Launch &launch) {
-  // Persistent blocks all finish at the very end, so the output written so far counts too.
-  return [&, output = std::max(outputBytes(launch), 1.0)](int64_t blocks, uint64_t storedBytes) {
-    int64_t byBlocks = blocks * progressParts / std::max<int64_t>(launch.blocks, 1);
+  // Persistent CTAs all finish at the very end, so the output written so far counts too.
+  return [&, output = std::max(outputBytes(launch), 1.0)](int64_t ctas, uint64_t storedBytes) {
+    int64_t byCtas = ctas * progressParts / std::max<int64_t>(launch.ctas, 1);
     int64_t byOutput = std::min(storedBytes / output, 1.0) * (progressParts - 1);
     if (launch.progress)
-      launch.progress(std::max(byBlocks, byOutput), progressParts);
+      launch.progress(std::max(byCtas, byOutput), progressParts);
   };
 }
 
@@ -136,7 +136,7 @@ public:
       : variant(variant), options(options), streams(streams),
         code(std::make_shared<const Code>(variant)) {}
 
-  int64_t residentBlocks(size_t step) const override {
+  int64_t residentCtas(size_t step) const override {
     int32_t clusterSize = stepAt(step).clusterSize;
     return options.residentClusters(clusterSize) * clusterSize;
   }
@@ -162,10 +162,10 @@ private:
   Grid gridOf(const runtime::Launch &launch) const {
     const runtime::LaunchStep &step = stepAt(launch.step);
     const Kernel &kernel = code->kernels.at(launch.step);
-    require(launch.blocks % step.clusterSize == 0, "{} blocks don't make whole clusters of {}",
-            launch.blocks, step.clusterSize);
+    require(launch.ctas % step.clusterSize == 0, "{} blocks don't make whole clusters of {}",
+            launch.ctas, step.clusterSize);
     Grid grid{.kernel = kernel,
-              .blocks = launch.blocks,
+              .ctas = launch.ctas,
               .threads = step.threads,
               .clusterSize = step.clusterSize,
               .dynamicSharedBytes = static_cast<uint32_t>(step.sharedBytes),
@@ -204,7 +204,7 @@ public:
     return TensorMap::encode(description);
   }
 
-  // On a card, none of these overlaps a launch.
+  // On a card these wait for earlier launches, so they end any overlap.
 
   void free(void *memory) noexcept override {
     streams.finishAll();

@@ -1,5 +1,5 @@
-// The usual call, on torch tensors and plain numbers, without a line of Python between the caller
-// and the launch. Whatever is unusual or wrong is left to runtime/call.py, which has the messages.
+// The usual call, on torch tensors and plain numbers, with no Python between the caller and the
+// launch. An unusual or wrong call falls back to runtime/call.py, which has the messages.
 
 #include "python/binding/torch.h"
 
@@ -13,7 +13,7 @@ class DirectCall {
 public:
   explicit DirectCall(const Torch &torch) : torch(torch) {}
 
-  /// False, perhaps with a Python error set, for a call that needs the long way.
+  /// False, perhaps with a Python error set, for a call that runtime/call.py must make.
   bool read(const Kernel &kernel, const nb::tuple &arguments) {
     if (arguments.size() != raddle_kernel_argument_count(kernel.get()) || torch.isInForwardMode())
       return false;

@@ -17,7 +17,7 @@ inline uintptr_t addressOf(const DLTensor &tensor) {
   return reinterpret_cast<uintptr_t>(tensor.data) + tensor.byte_offset;
 }
 
-/// A tensor that its library keeps until the last copy of the loan is gone.
+/// A tensor from DLPack. Its library keeps it alive until the last copy of this object is gone.
 class Loan {
 public:
   /// Takes over what `__dlpack__` returned. Raises TypeError if a kernel can't use it so.

@@ -17,9 +17,10 @@ const DLPackExchangeAPI *exchangeApiOf(nb::handle type) {
   return api && api->dltensor_from_py_object_no_sync ? api : nullptr;
 }
 
-/// A view of storage that is freed, or that only stands for a value, has its offset for an address.
+/// Freed and fake storage has the address 0, so the address of a view of it is just its offset.
 bool hasMemory(nb::handle object, const DLTensor &tensor) {
-  constexpr uintptr_t pastAnyOffset = uintptr_t{1} << 40; // Spares nearly every call the question.
+  constexpr uintptr_t pastAnyOffset = uintptr_t{1}
+                                      << 40; // Skips the Python call for real addresses.
   uintptr_t address = addressOf(tensor);
   return address >= pastAnyOffset || address == 0 ||
          address != nb::cast<uintptr_t>(object.attr("storage_offset")()) * tensor.dtype.bits / 8;

@@ -30,13 +30,13 @@ Place locate(Warp &warp, Space space, uint64_t address) {
     return {space, address};
 
   int32_t rank = address >> rankShift;
-  if (space == Space::Shared && rank != 0 && rank != warp.block.rank)
+  if (space == Space::Shared && rank != 0 && rank != warp.cta.rank)
     warp.fail(Fault::OutOfBounds, "shared address {:#x} isn't in the block's own memory", address);
   if (rank >= warp.grid.clusterSize)
     warp.fail(Fault::OutOfBounds, "shared address {:#x} names block {} of a cluster of {}", address,
               rank, warp.grid.clusterSize);
   return {Space::Shared, address & lowBits(rankShift),
-          space == Space::Shared ? &warp.block : &warp.cluster.blocks[rank]};
+          space == Space::Shared ? &warp.cta : &warp.cluster.ctas[rank]};
 }
 
 Address::Address(const Decoder &decoder, size_t index, Space space)
@@ -75,7 +75,7 @@ std::pair<TwinMemory &, uint32_t> reachTwinMemory(Warp &warp, const Place &place
                                                   Access::Kind kind, int32_t lane, LaneMask lanes) {
   if (place.space == Space::Shared) {
     touchShared(warp, place, bytes, kind, lane, warp.timeline.access(lanes));
-    return {place.block->shared.contents, place.address};
+    return {place.cta->shared.contents, place.address};
   }
   uint32_t size = warp.grid.kernel.entry.localBytes;
   if (place.space != Space::Local || place.address + bytes > size)
@@ -84,25 +84,25 @@ std::pair<TwinMemory &, uint32_t> reachTwinMemory(Warp &warp, const Place &place
   return {warp.local, lane * size + place.address};
 }
 
-void checkStarted(const Warp &warp, const Block &other) {
+void checkStarted(const Warp &warp, const Cta &other) {
   if (!warp.timeline.clock().covers(warp.cluster.allStarted()))
     warp.fail(Fault::Race,
               "block {} may not have started: no barrier.cluster.wait comes before this", other.id);
 }
 
-void noteVisit(Warp &warp, const Place &place) {
-  if (place.block != &warp.block)
-    place.block->mustOutlive(warp.timeline.tick(Activity::Remote), warp.site(), place.address);
+void noteRemoteAccess(Warp &warp, const Place &place) {
+  if (place.cta != &warp.cta)
+    place.cta->mustOutlive(warp.timeline.tick(Activity::Remote), warp.site(), place.address);
 }
 
 void touchShared(Warp &warp, const Place &place, uint32_t bytes, Access::Kind kind, int32_t lane,
                  Event event) {
-  if (place.block != &warp.block)
-    checkStarted(warp, *place.block);
-  noteVisit(warp, place);
-  place.block->shared.touch(place.address, bytes,
-                            {warp.site(), event, kind, static_cast<int8_t>(lane)},
-                            warp.timeline.clock());
+  if (place.cta != &warp.cta)
+    checkStarted(warp, *place.cta);
+  noteRemoteAccess(warp, place);
+  place.cta->shared.touch(place.address, bytes,
+                          {warp.site(), event, kind, static_cast<int8_t>(lane)},
+                          warp.timeline.clock());
 }
 
 uint32_t multicastRanks(Warp &warp, RegisterId mask, int32_t lane) {
@@ -113,8 +113,8 @@ uint32_t multicastRanks(Warp &warp, RegisterId mask, int32_t lane) {
   return ranks;
 }
 
-MBarrier &usableBarrier(Warp &warp, const Place &place) {
-  MBarrier &barrier = place.block->mbarrier(place.address, warp.site());
+MBarrier &usableMBarrier(Warp &warp, const Place &place) {
+  MBarrier &barrier = place.cta->mbarrier(place.address, warp.site());
   barrier.checkUsable(warp.site(), warp.timeline.clock());
   return barrier;
 }

@@ -24,7 +24,7 @@ constexpr uint64_t windowOf(Space space) {
 struct Place {
   Space space = Space::Global; ///< Global, Shared, Local or Parameter.
   uint64_t address = 0;
-  Block *block = nullptr; ///< Whose shared memory.
+  Cta *cta = nullptr; ///< Whose shared memory.
 };
 
 Place locate(Warp &warp, Space space, uint64_t address);
@@ -67,16 +67,16 @@ void touchShared(Warp &warp, const Place &place, uint32_t bytes, Access::Kind ki
 std::pair<TwinMemory &, uint32_t> reachTwinMemory(Warp &warp, const Place &place, uint32_t bytes,
                                                   Access::Kind kind, int32_t lane, LaneMask lanes);
 
-/// Checks that the warp knows another block of its cluster to have started.
-void checkStarted(const Warp &warp, const Block &other);
+/// Checks that the start of another CTA of the cluster happens before the warp's instruction.
+void checkStarted(const Warp &warp, const Cta &other);
 
-/// Where the place is another block's, that block must outlive the instruction.
-void noteVisit(Warp &warp, const Place &place);
+/// Where the place is another CTA's, that CTA must outlive the instruction.
+void noteRemoteAccess(Warp &warp, const Place &place);
 
-/// The blocks that a lane's multicast reaches, as a bit for each rank.
+/// The CTAs that a lane's multicast reaches, as a bit for each rank.
 uint32_t multicastRanks(Warp &warp, RegisterId mask, int32_t lane);
 
-/// The mbarrier at a place, which must be fit for the warp to use.
-MBarrier &usableBarrier(Warp &warp, const Place &place);
+/// The mbarrier at a place. Its initialization must happen before the warp's instruction.
+MBarrier &usableMBarrier(Warp &warp, const Place &place);
 
 } // namespace raddle::simulator

@@ -52,7 +52,7 @@ struct Atomic {
     return isBitwise ? GlobalAccess::Kind::BitReduction : GlobalAccess::Kind::Reduction;
   }
 
-  /// A copy's reduction may be updating the word on another host thread.
+  /// A TMA reduction may be updating the word on another host thread.
   template <typename Word>
   uint64_t update(OrderedAccess &global, std::byte *bytes, uint64_t b, uint64_t c) const {
     std::atomic_ref<Word> word(*reinterpret_cast<Word *>(bytes));

@@ -10,7 +10,7 @@ namespace {
 /// After so many failures with no barrier changing, `test_wait` counts as waiting.
 constexpr uint32_t maxFutilePolls = 100'000;
 
-/// Waits for the generation on the ticket to end.
+/// Waits for the end of the barrier's generation in `ticket`.
 template <typename Name>
 Flow awaitTicket(Warp &warp, std::optional<uint64_t> &ticket, const WarpBarrier &barrier,
                  int32_t liveWarps, Name name) {
@@ -29,17 +29,17 @@ void arriveOnNamed(Warp &warp, WarpBarrier &barrier, uint32_t id, uint32_t threa
   if (threads % warpSize)
     warp.fail(Fault::BarrierMisuse, "named barrier {} counts whole warps, not {} threads", id,
               threads);
-  auto warps = [&](int32_t count) { return count ? count : warp.block.liveWarps; };
+  auto warps = [&](int32_t count) { return count ? count : warp.cta.liveWarps; };
   if (barrier.arrived && warps(barrier.expected) != warps(threads / warpSize))
     warp.fail(Fault::BarrierMisuse, "named barrier {} is used for {} and for {} threads at once",
               id, warps(barrier.expected) * warpSize, warps(threads / warpSize) * warpSize);
   barrier.expected = threads / warpSize;
   barrier.arrivedClock.join(warp.timeline.clock());
   ++barrier.arrived;
-  barrier.finishIfComplete(warp.block.liveWarps);
+  barrier.finishIfComplete(warp.cta.liveWarps);
 }
 
-/// The manual lets an aligned arrival meet a wait elsewhere, but not one aligned wait another.
+/// Warps in an `.aligned` wait must all be at one instruction. An arrival may be anywhere.
 void checkAlignedWait(Warp &warp, WarpBarrier &barrier, uint32_t id, bool aligned) {
   barrier.aligned |= aligned;
   Site first = barrier.waiter.value_or(warp.site());
@@ -61,9 +61,9 @@ Action decodeNamedBarrier(Decoder &decoder) {
   RegisterId count = decoder.operandCount() == 2 ? decoder.source(1) : ptx::noRegister;
   return [=, which = decoder.source(0)](Warp &warp, LaneMask lanes) {
     uint32_t id = warp.registers.readUniform(which, lanes, "a barrier's number");
-    if (id >= warp.block.namedBarriers.size())
+    if (id >= warp.cta.namedBarriers.size())
       warp.fail(Fault::BarrierMisuse, "named barriers are 0 to 15, not {}", id);
-    WarpBarrier &barrier = warp.block.namedBarriers[id];
+    WarpBarrier &barrier = warp.cta.namedBarriers[id];
     if (!warp.namedTicket) {
       uint64_t generation = barrier.generation;
       if (waits)
@@ -77,7 +77,7 @@ Action decodeNamedBarrier(Decoder &decoder) {
       warp.namedTicket = generation;
       return Flow::Again;
     }
-    return awaitTicket(warp, warp.namedTicket, barrier, warp.block.liveWarps,
+    return awaitTicket(warp, warp.namedTicket, barrier, warp.cta.liveWarps,
                        [&] { return fmt::format("named barrier {}", id); });
   };
 }
@@ -110,7 +110,7 @@ Action decodeClusterBarrier(Decoder &decoder) {
 
 /// An action in which each lane gives a number to an mbarrier.
 template <typename Apply>
-Action eachBarrier(const Address &address, RegisterId operand, Apply apply) {
+Action eachMBarrier(const Address &address, RegisterId operand, Apply apply) {
   return [=](Warp &warp, LaneMask lanes) {
     const Lanes &numbers = warp.registers.readDefined(operand, lanes, "a barrier's count");
     forEachLane(lanes, [&](int32_t lane) {
@@ -133,8 +133,8 @@ Action decodeArrive(Decoder &decoder, Space space) {
                             ? 1
                             : warp.registers.readDefined(operand, lanes, "a barrier's count")[lane];
       Place place = address.sharedOf(warp, lane);
-      noteVisit(warp, place);
-      MBarrier &barrier = usableBarrier(warp, place);
+      noteRemoteAccess(warp, place);
+      MBarrier &barrier = usableMBarrier(warp, place);
       phases[lane] = barrier.phase();
       if (expects)
         barrier.expectBytes(number, warp.site());
@@ -161,7 +161,7 @@ Action decodeWait(Decoder &decoder, Space space, bool suspends) {
     const MBarrier *acquired = nullptr;
     for (LaneMask rest = lanes; rest; rest &= rest - 1) {
       int32_t lane = std::countr_zero(rest);
-      const MBarrier &barrier = usableBarrier(warp, address.sharedOf(warp, lane));
+      const MBarrier &barrier = usableMBarrier(warp, address.sharedOf(warp, lane));
       if (byParity && phases[lane] > 1)
         warp.fail(Fault::BarrierMisuse, "a parity is 0 or 1, not {}", phases[lane]);
       finished[lane] =
@@ -192,27 +192,27 @@ Action decodeMBarrier(Decoder &decoder) {
   if (operation == "try_wait" || operation == "test_wait")
     return decodeWait(decoder, space, operation == "try_wait");
   if (operation == "init")
-    return eachBarrier(
+    return eachMBarrier(
         Address(decoder, 0, space), decoder.source(1),
         [](Warp &warp, LaneMask lanes, const Place &place, uint32_t count) {
           Event event = warp.timeline.access(lanes);
           touchShared(warp, place, sizeof(uint64_t), Access::Kind::Store, std::countr_zero(lanes),
                       event);
-          place.block->mbarrier(place.address, warp.site()).initialize(count, warp.site(), event);
+          place.cta->mbarrier(place.address, warp.site()).initialize(count, warp.site(), event);
         });
   if (operation == "expect_tx") {
     decoder.ignore({"relaxed"});
-    return eachBarrier(Address(decoder, 0, space), decoder.source(1),
-                       [](Warp &warp, LaneMask, const Place &place, uint32_t bytes) {
-                         noteVisit(warp, place);
-                         usableBarrier(warp, place).expectBytes(bytes, warp.site());
-                       });
+    return eachMBarrier(Address(decoder, 0, space), decoder.source(1),
+                        [](Warp &warp, LaneMask, const Place &place, uint32_t bytes) {
+                          noteRemoteAccess(warp, place);
+                          usableMBarrier(warp, place).expectBytes(bytes, warp.site());
+                        });
   }
   if (operation != "inval")
     return {};
   return [address = Address(decoder, 0, space)](Warp &warp, LaneMask lanes) {
     forEachLane(lanes, [&](int32_t lane) {
-      usableBarrier(warp, address.sharedOf(warp, lane)).invalidate();
+      usableMBarrier(warp, address.sharedOf(warp, lane)).invalidate();
     });
     return Flow::Next;
   };
@@ -256,7 +256,7 @@ Action decodeBarrier(Decoder &decoder) {
     return decodeNamedBarrier(decoder);
   decoder.require({"sync"});
   decoder.collective(decoder.source(0));
-  return doNothing; // Being collective is all that it does.
+  return doNothing; // Warp::step converges the lanes of every collective instruction.
 }
 
 } // namespace raddle::simulator

@@ -10,7 +10,7 @@ namespace {
 enum Outcome : uint8_t { Less = 1, Equal = 2, Greater = 4, Unordered = 8 };
 
 uint32_t takeOutcomes(Decoder &decoder) {
-  // In the order of their sets, from 1 on.
+  // Each one's position plus 1 is its mask of outcomes.
   int32_t position = decoder.takeOneOf(
       {"lt", "eq", "le", "gt", "ne", "ge", "num", "nan", "ltu", "equ", "leu", "gtu", "neu", "geu"});
   if (position >= 0)
@@ -66,7 +66,7 @@ struct Comparison {
         real[i][lane] = c ? combined(holds, c->real[lane]) : holds;
         if (!origin)
           continue;
-        // Two samples of junk often compare alike, so let the worlds disagree outright.
+        // Two junk values often compare alike, so force the worlds to differ if an input does.
         uint64_t junk =
             (a.real[lane] ^ a.in(World::Twin)[lane]) | (b.real[lane] ^ b.in(World::Twin)[lane]);
         holds ^= (junk >> shift & lowBits(type.bits)) != 0;

@@ -76,19 +76,19 @@ Action decodeSetMaxRegisters(Decoder &decoder) {
     if (raise ? more < 0 : more > 0)
       warp.fail(Fault::RegisterBudget, "setmaxnreg can't {} {} registers to {}",
                 raise ? "raise" : "lower", warp.registerBudget, count);
-    if (more > warp.block.spareRegisters)
+    if (more > warp.cta.spareRegisters)
       return warp.waitFor([&] {
         return fmt::format(
             "registers: setmaxnreg needs {} more a thread, and the block has {} spare", more,
-            warp.block.spareRegisters);
+            warp.cta.spareRegisters);
       });
-    warp.block.spareRegisters -= more;
+    warp.cta.spareRegisters -= more;
     warp.registerBudget = count;
     return Flow::Next;
   };
 }
 
-/// Launches run one after another here, so these only note what they would have ordered.
+/// Launches run one after another here, so these only record their ordering for the race check.
 Action decodeGridDependency(Decoder &decoder) {
   if (decoder.take("wait"))
     return [](Warp &warp, LaneMask) {
@@ -97,7 +97,7 @@ Action decodeGridDependency(Decoder &decoder) {
     };
   decoder.require({"launch_dependents"});
   return [](Warp &warp, LaneMask) {
-    warp.block.signalledEarly |= !warp.timeline.clock().grid.predecessorsDone;
+    warp.cta.signalledEarly |= !warp.timeline.clock().grid.predecessorsDone;
     return Flow::Next;
   };
 }

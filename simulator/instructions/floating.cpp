@@ -49,7 +49,7 @@ double smaller(double a, double b) {
 
 double larger(double a, double b) { return -smaller(-a, -b); }
 
-/// The one operation for which rounding to double first can change the result.
+/// An f32 FMA is the one operation whose result can change by rounding to double first.
 double fusedSingle(double a, double b, double c) { return std::fmaf(a, b, c); }
 
 /// Empty for an unknown name.

@@ -53,7 +53,7 @@ InstructionDescriptor::InstructionDescriptor(const Warp &warp, const MmaForm &fo
     require(!form.scales || input.scaleByte % form.scales == 0,
             "has a scale ID that isn't a multiple of the scales in a row");
   }
-  require(!a.mnMajor || !form.aInTensorMemory, "transposes an A that is in tensor memory");
+  require(!a.mnMajor || !form.aInTmem, "transposes an A that is in tensor memory");
   int32_t step = (b.mnMajor && b.encoding.slotBits == 8 ? 16 : 8) * form.groupSize;
   require(columns >= step && columns <= maxColumns && columns % step == 0,
           "has an N that its .cta_group and its B lack");

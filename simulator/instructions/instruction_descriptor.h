@@ -14,7 +14,7 @@ struct MmaForm {
   Kind kind = Kind::F16;
   int32_t groupSize = 1;
   int32_t scales = 0; ///< For each row of A and each column of B.
-  bool aInTensorMemory = false;
+  bool aInTmem = false;
 };
 
 struct InstructionDescriptor {

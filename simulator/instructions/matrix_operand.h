@@ -42,7 +42,7 @@ private:
   uint32_t start, leading, stride, baseOffset, swizzleBytes;
 };
 
-/// An asynchronous read of shared memory, a chunk at a time. It is checked in the real world.
+/// An asynchronous read of shared memory, a chunk at a time. Only World::Real checks it.
 struct ChunkReader {
   SharedMemory &shared;
   World world;

@@ -18,7 +18,7 @@ float powerOfTwo(int32_t exponent) {
   return std::bit_cast<float>((exponent + exponentBias) << f32.mantissaBits);
 }
 
-/// A subnormal number has the exponent of the smallest normal one, and a zero's never counts.
+/// A subnormal number has the exponent of the smallest normal one, and a zero one below any other.
 RADDLE_VECTORIZED void findExponents(const Panel &panel, int32_t width, int16_t least,
                                      PanelOf<int16_t> &exponents) {
   constexpr int16_t ofZero = -2 * exponentBias;

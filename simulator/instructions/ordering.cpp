@@ -9,7 +9,7 @@ using Kind = GlobalAccess::Kind;
 Ordering takeOrdering(Decoder &decoder, Ordering usual) {
   using enum Scope;
   // There is one device, so the system is no more than it.
-  Scope scope = std::array{usual.scope, Block, Cluster, Device, Device, Device}
+  Scope scope = std::array{usual.scope, Cta, Cluster, Device, Device, Device}
       [decoder.takeOneOf({"cta", "cluster", "gpu", "gl", "sys"}) + 1];
   if (decoder.take("volatile"))
     return {Device};

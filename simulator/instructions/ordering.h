@@ -6,7 +6,7 @@
 
 namespace raddle::simulator {
 
-/// Consumes them. `usual` holds for what the opcode doesn't name.
+/// Consumes the opcode's memory order and scope. `usual` gives the defaults.
 Ordering takeOrdering(Decoder &decoder, Ordering usual = {});
 
 /// A warp's load, store or atomic, in the lanes that address global memory.
@@ -23,7 +23,8 @@ public:
   /// Notes an atomic's operand, and whether it changed the memory.
   void noteUpdate(uint64_t operand, bool changed);
 
-  /// Blocked where the warp has polled in vain for long. It has then changed nothing.
+  /// Gives Blocked once the warp has polled unchanged memory too often. The access then has no
+  /// effect.
   Flow finish();
 
 private:

@@ -7,7 +7,8 @@ namespace {
 using Graph = std::vector<std::vector<int32_t>>;
 constexpr int32_t none = -1;
 
-/// Every exit leads to the last instruction. A trap leads nowhere, so it delays no meeting.
+/// Every exit leads to the last instruction. A trap has no successor, so it doesn't delay
+/// reconvergence.
 Graph findSuccessors(const std::vector<Instruction> &instructions) {
   int32_t last = instructions.size() - 1;
   Graph successors(instructions.size());

@@ -32,7 +32,7 @@ struct MatrixTransfer {
   }
 
   Flow load(Warp &warp) const {
-    const TwinMemory &memory = warp.block.shared.contents;
+    const TwinMemory &memory = warp.cta.shared.contents;
     std::array<std::array<Matrix, 2>, 4> data;
     Origin origin;
     for (size_t i = 0; i < ids.size(); ++i)
@@ -61,7 +61,7 @@ struct MatrixTransfer {
           element(twin, lane, half) = value.in(World::Twin)[lane] >> 16 * half;
         }
       forEachRow(warp, i, Access::Kind::Store, [&](int32_t row, uint32_t at) {
-        warp.block.shared.contents.store(at, &real[row], &twin[row], sizeof(Row), value.origin);
+        warp.cta.shared.contents.store(at, &real[row], &twin[row], sizeof(Row), value.origin);
       });
     }
     return Flow::Next;

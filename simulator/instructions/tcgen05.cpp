@@ -7,15 +7,15 @@
 namespace raddle::simulator {
 namespace {
 
-/// The last step of an instruction that a warp of each block executes. On the card it may wait for
-/// the other or may not, so here it waits and orders nothing.
+/// Whether every CTA of the group has reached this instruction. The card may or may not wait for
+/// the peer, so the simulator waits but adds no happens-before.
 bool peerHasArrived(Warp &warp, int32_t groupSize) {
-  return std::ranges::all_of(groupOf(warp, groupSize), [&](const Block &block) {
-    return block.tensorRequests.size() >= *warp.pairTicket;
+  return std::ranges::all_of(ctaGroupOf(warp, groupSize), [&](const Cta &cta) {
+    return cta.tmemRequests.size() >= *warp.pairTicket;
   });
 }
 
-/// An instruction that manages tensor memory. `begin` returns whether it could, and `end` follows
+/// An instruction that manages TMEM. `begin` returns whether it could, and `end` follows
 /// once the whole group has begun.
 template <typename Begin, typename End>
 Action manage(Decoder &decoder, RegisterId count, Begin begin, End end) {
@@ -37,15 +37,15 @@ Action manage(Decoder &decoder, RegisterId count, Begin begin, End end) {
     const std::string &opcode = warp.site().statement->opcode;
     std::string request = opcode.substr(0, opcode.find('.', opcode.find('.') + 1)) +
                           (columns ? fmt::format(" of {} columns", columns) : "");
-    size_t turn = warp.block.tensorRequests.size();
-    for (const Block &block : groupOf(warp, groupSize))
-      if (block.tensorRequests.size() > turn && block.tensorRequests[turn] != request)
+    size_t turn = warp.cta.tmemRequests.size();
+    for (const Cta &cta : ctaGroupOf(warp, groupSize))
+      if (cta.tmemRequests.size() > turn && cta.tmemRequests[turn] != request)
         warp.fail(Fault::InvalidOperation,
                   "a pair manages tensor memory as one, but {} meets {} in block {}", request,
-                  block.tensorRequests[turn], block.id);
+                  cta.tmemRequests[turn], cta.id);
     if (!begin(warp, columns, groupSize))
       return warp.waitFor([&] { return fmt::format("{} free columns of tensor memory", columns); });
-    warp.block.tensorRequests.push_back(request);
+    warp.cta.tmemRequests.push_back(request);
     warp.pairTicket = turn + 1;
     return Flow::Again;
   };
@@ -57,16 +57,16 @@ Action decodeAllocate(Decoder &decoder) {
   auto begin = [result = Address(decoder, 0, takeSpace(decoder))](Warp &warp, uint32_t columns,
                                                                   int32_t groupSize) {
     if (groupSize == 2 && warp.grid.options.requirePairSync)
-      checkStarted(warp, warp.cluster.blocks[warp.block.rank ^ 1]);
-    // Other blocks on the multiprocessor may hold columns too, so the first needn't be 0.
+      checkStarted(warp, warp.cluster.ctas[warp.cta.rank ^ 1]);
+    // Other CTAs on the multiprocessor may hold columns too, so the first needn't be 0.
     std::optional<uint32_t> first =
-        warp.block.tensor.allocate(warp, columns, warp.grid.seed + warp.block.id / 2 + 1);
+        warp.cta.tmem.allocate(warp, columns, warp.grid.seed + warp.cta.id / 2 + 1);
     if (!first)
       return false;
     Place place = result.sharedOf(warp, 0);
     touchShared(warp, place, sizeof *first, Access::Kind::Allocation, 0,
                 warp.timeline.access(allLanes));
-    place.block->shared.contents.store(place.address, &*first, &*first, sizeof *first);
+    place.cta->shared.contents.store(place.address, &*first, &*first, sizeof *first);
     return true;
   };
   return manage(decoder, decoder.source(1), begin, [](Warp &) {});
@@ -76,27 +76,27 @@ Action decodeFree(Decoder &decoder) {
   decoder.require({"b32"});
   decoder.requireOperands(2);
   auto address = [id = decoder.source(0)](Warp &warp) {
-    return TensorAddress::decode(warp.registers.readUniform(id, allLanes, "an address"));
+    return TmemAddress::decode(warp.registers.readUniform(id, allLanes, "an address"));
   };
   auto begin = [=](Warp &warp, uint32_t columns, int32_t groupSize) {
-    for (Block &block : groupOf(warp, warp.grid.options.requirePairSync ? groupSize : 1))
-      block.tensor.close(warp, address(warp), columns, warp.timeline.access(allLanes));
+    for (Cta &cta : ctaGroupOf(warp, warp.grid.options.requirePairSync ? groupSize : 1))
+      cta.tmem.close(warp, address(warp), columns, warp.timeline.access(allLanes));
     return true;
   };
   return manage(decoder, decoder.source(1), begin,
-                [=](Warp &warp) { warp.block.tensor.free(address(warp)); });
+                [=](Warp &warp) { warp.cta.tmem.free(address(warp)); });
 }
 
 Action decodeRelinquish(Decoder &decoder) {
   decoder.requireOperands(0);
   auto begin = [](Warp &warp, uint32_t, int32_t) {
-    warp.block.tensor.relinquish();
+    warp.cta.tmem.relinquish();
     return true;
   };
   return manage(decoder, ptx::noRegister, begin, [](Warp &) {});
 }
 
-/// What a thread's commit vouches for: its own operations, but not those of the other lanes.
+/// A thread's commit completes its own operations, but not those of the other lanes.
 Event commit(Warp &warp, int32_t thread) {
   Event event = warp.timeline.issue(Activity::TensorCore);
   warp.firstUncommitted[thread] = 0;
@@ -105,12 +105,12 @@ Event commit(Warp &warp, int32_t thread) {
   return event;
 }
 
-/// The arrivals are late, but those of one warp keep their order.
+/// A commit arrives after a random delay, but those of one warp keep their order.
 void arriveLater(Warp &warp, const Place &place, Event event, const Clock &clock) {
-  MBarrier &barrier = usableBarrier(warp, place);
+  MBarrier &barrier = usableMBarrier(warp, place);
   Site site = warp.site();
-  if (place.block != &warp.block)
-    place.block->mustOutlive(event, site, place.address);
+  if (place.cta != &warp.cta)
+    place.cta->mustOutlive(event, site, place.address);
   warp.lastCommitDue =
       warp.cluster.defer([=, &barrier] { barrier.arrive(1, clock, site); }, warp.lastCommitDue);
 }
@@ -129,10 +129,10 @@ Action decodeCommit(Decoder &decoder) {
       Clock clock = warp.timeline.release(1U << thread);
       clock.advance(event);
       Place place = address.sharedOf(warp, thread);
-      uint32_t ranks = multicast ? multicastRanks(warp, mask, thread) : 1U << place.block->rank;
-      for (Block &block : warp.cluster.blocks)
-        if (ranks >> block.rank & 1)
-          arriveLater(warp, {Space::Shared, place.address, &block}, event, clock);
+      uint32_t ranks = multicast ? multicastRanks(warp, mask, thread) : 1U << place.cta->rank;
+      for (Cta &cta : warp.cluster.ctas)
+        if (ranks >> cta.rank & 1)
+          arriveLater(warp, {Space::Shared, place.address, &cta}, event, clock);
     });
     return Flow::Next;
   };
@@ -144,7 +144,7 @@ Action decodeWait(Decoder &decoder, Activity activity) {
   decoder.collective();
   return [=](Warp &warp, LaneMask) {
     warp.timeline.await(activity);
-    if (activity == Activity::TensorLoads)
+    if (activity == Activity::TmemLoads)
       warp.registers.awaitLoads();
     return Flow::Next;
   };
@@ -176,35 +176,35 @@ int32_t takeGroupSize(Decoder &decoder) {
   return size;
 }
 
-Group groupOf(Warp &warp, int32_t size) {
-  int32_t first = warp.block.rank / size * size;
+CtaGroup ctaGroupOf(Warp &warp, int32_t size) {
+  int32_t first = warp.cta.rank / size * size;
   if (first + size > warp.grid.clusterSize)
     warp.fail(Fault::InvalidOperation,
               ".cta_group::2 needs a pair of blocks, but block {} has no peer in its "
               "cluster of {}",
-              warp.block.id, warp.grid.clusterSize);
-  return {warp.cluster.blocks.begin() + first, warp.cluster.blocks.begin() + first + size};
+              warp.cta.id, warp.grid.clusterSize);
+  return {warp.cluster.ctas.begin() + first, warp.cluster.ctas.begin() + first + size};
 }
 
-TensorOperand::TensorOperand(const Decoder &decoder, size_t index)
+TmemOperand::TmemOperand(const Decoder &decoder, size_t index)
     : base(decoder.base(index)), offset(decoder.operand(index).offset) {}
 
-TensorAddress TensorOperand::of(Warp &warp, LaneMask lanes) const {
-  return TensorAddress::decode(warp.registers.readUniform(base, lanes, "an address") + offset);
+TmemAddress TmemOperand::of(Warp &warp, LaneMask lanes) const {
+  return TmemAddress::decode(warp.registers.readUniform(base, lanes, "an address") + offset);
 }
 
-CoreOperation::CoreOperation(Warp &warp, int32_t thread)
+Tcgen05Operation::Tcgen05Operation(Warp &warp, int32_t thread)
     : warp(warp), thread(thread), event(warp.timeline.issue(Activity::TensorCore)) {
   warp.timeline.release(1U << thread);
   if (!warp.firstUncommitted[thread])
     warp.firstUncommitted[thread] = event.epoch;
 }
 
-uint64_t CoreOperation::read(RegisterId id, const char *use) const {
+uint64_t Tcgen05Operation::read(RegisterId id, const char *use) const {
   return warp.registers.readDefined(id, 1U << thread, use)[thread];
 }
 
-MatrixDescriptor CoreOperation::descriptor(RegisterId id) const {
+MatrixDescriptor Tcgen05Operation::descriptor(RegisterId id) const {
   uint64_t bits = read(id, "a matrix descriptor");
   auto require = [&](bool holds, const char *complaint) {
     if (!holds)
@@ -218,19 +218,19 @@ MatrixDescriptor CoreOperation::descriptor(RegisterId id) const {
   return MatrixDescriptor(bits);
 }
 
-TensorAddress CoreOperation::address(const TensorOperand &operand, uint32_t lane) const {
-  TensorAddress address = operand.of(warp, 1U << thread);
+TmemAddress Tcgen05Operation::address(const TmemOperand &operand, uint32_t lane) const {
+  TmemAddress address = operand.of(warp, 1U << thread);
   if (address.lane != lane)
     warp.fail(Fault::Misaligned, "an operand must start in lane {}, not at {}", lane,
-              warp.reporter.describeTensor(address));
+              warp.reporter.describeTmem(address));
   return address;
 }
 
-ChunkReader CoreOperation::readerOf(Block &block, World world) const {
-  return {block.shared, world, warp.site(), event, warp.timeline.clock()};
+ChunkReader Tcgen05Operation::readerOf(Cta &cta, World world) const {
+  return {cta.shared, world, warp.site(), event, warp.timeline.clock()};
 }
 
-TensorAccess CoreOperation::access(TensorAccess::Kind kind, uint64_t chain) const {
+TmemAccess Tcgen05Operation::access(TmemAccess::Kind kind, uint64_t chain) const {
   return {warp.site(), event, kind, static_cast<int8_t>(thread), chain};
 }
 
@@ -240,17 +240,17 @@ Action decodeTcgen05(Decoder &decoder) {
   decoder.requireArchitecture(ptx::Architecture::Blackwell);
   std::string_view operation = decoder.takeNext();
   if (operation == "mma")
-    return decodeTensorMma(decoder);
+    return decodeTcgen05Mma(decoder);
   if (operation == "cp")
-    return decodeTensorCopy(decoder);
+    return decodeTcgen05Copy(decoder);
   if (operation == "ld" || operation == "st")
-    return decodeTensorTransfer(decoder, operation == "st");
+    return decodeTcgen05Transfer(decoder, operation == "st");
   if (operation == "commit")
     return decodeCommit(decoder);
   if (operation == "wait::ld")
-    return decodeWait(decoder, Activity::TensorLoads);
+    return decodeWait(decoder, Activity::TmemLoads);
   if (operation == "wait::st")
-    return decodeWait(decoder, Activity::TensorStores);
+    return decodeWait(decoder, Activity::TmemStores);
   if (operation == "fence::before_thread_sync" || operation == "fence::after_thread_sync")
     return decodeFence(decoder, operation == "fence::before_thread_sync");
   if (operation == "alloc")

@@ -1,8 +1,7 @@
 // What the files of Blackwell's tcgen05 instructions share.
 //
-// An operation has its effect as it is issued, but is complete only for those who know of its wait
-// or its commit. Any other access to its memory is a fault, so every operation completes as late as
-// it may.
+// An operation takes effect when it is issued. An access to its memory that doesn't happen after
+// its wait or its commit is a fault, so it is checked as if it completed as late as possible.
 #pragma once
 
 #include "simulator/instructions/address.h"
@@ -12,20 +11,20 @@
 
 namespace raddle::simulator {
 
-/// Consumes `.cta_group`, and gives the number of blocks that work as one.
+/// Consumes `.cta_group`, and gives the number of CTAs that work as one.
 int32_t takeGroupSize(Decoder &decoder);
 
-/// The warp's block, or the pair that it belongs to.
-using Group = std::ranges::subrange<std::deque<Block>::iterator>;
-Group groupOf(Warp &warp, int32_t size);
+/// The warp's CTA, or the pair that it belongs to.
+using CtaGroup = std::ranges::subrange<std::deque<Cta>::iterator>;
+CtaGroup ctaGroupOf(Warp &warp, int32_t size);
 
-/// An operand of the form [register + offset] in tensor memory.
-class TensorOperand {
+/// An operand of the form [register + offset] in TMEM.
+class TmemOperand {
 public:
-  TensorOperand(const Decoder &decoder, size_t index);
+  TmemOperand(const Decoder &decoder, size_t index);
 
   /// Those lanes must agree on it.
-  TensorAddress of(Warp &warp, LaneMask lanes) const;
+  TmemAddress of(Warp &warp, LaneMask lanes) const;
 
 private:
   RegisterId base;
@@ -33,18 +32,18 @@ private:
 };
 
 /// An MMA or a copy, which one thread issues and a commit completes.
-class CoreOperation {
+class Tcgen05Operation {
 public:
-  CoreOperation(Warp &warp, int32_t thread);
+  Tcgen05Operation(Warp &warp, int32_t thread);
 
   /// The thread's value of an operand.
   uint64_t read(RegisterId id, const char *use) const;
   MatrixDescriptor descriptor(RegisterId id) const;
   /// An operand's address, whose lane must be `lane`.
-  TensorAddress address(const TensorOperand &operand, uint32_t lane = 0) const;
+  TmemAddress address(const TmemOperand &operand, uint32_t lane = 0) const;
 
-  ChunkReader readerOf(Block &block, World world) const;
-  TensorAccess access(TensorAccess::Kind kind, uint64_t chain = 0) const;
+  ChunkReader readerOf(Cta &cta, World world) const;
+  TmemAccess access(TmemAccess::Kind kind, uint64_t chain = 0) const;
 
   Warp &warp;
   const int32_t thread;
@@ -53,8 +52,8 @@ private:
   Event event;
 };
 
-Action decodeTensorCopy(Decoder &decoder);
-Action decodeTensorMma(Decoder &decoder);
-Action decodeTensorTransfer(Decoder &decoder, bool store);
+Action decodeTcgen05Copy(Decoder &decoder);
+Action decodeTcgen05Mma(Decoder &decoder);
+Action decodeTcgen05Transfer(Decoder &decoder, bool store);
 
 } // namespace raddle::simulator

@@ -1,4 +1,4 @@
-// Blackwell's MMAs. Each lane of tensor memory computes one row of the result, or half of one, and
+// Blackwell's MMAs. Each lane of TMEM computes one row of the result, or half of one, and
 // reads only its own quarter of the lanes.
 #include "simulator/instructions/instruction_descriptor.h"
 #include "simulator/instructions/matrix_product.h"
@@ -11,24 +11,24 @@ namespace {
 
 constexpr int32_t maxScales = 4;
 using Cells = std::array<uint32_t, maxColumns>;
-using Tile = std::array<Cells, tensorLanes>;
+using Tile = std::array<Cells, tmemLanes>;
 
 struct Mma {
   MmaForm form;
-  TensorOperand d;
+  TmemOperand d;
   RegisterId b, description;
   RegisterId a = ptx::noRegister;
-  std::optional<TensorOperand> tensorA, scalesOfA, scalesOfB;
+  std::optional<TmemOperand> tmemA, scalesOfA, scalesOfB;
   std::vector<RegisterId> disabledLanes;
   RegisterId accumulate = ptx::noRegister;
   float inputScale = 1;
 };
 
-/// One block's share of an MMA.
-class Share {
+/// One CTA's part of an MMA.
+class CtaMma {
 public:
-  Share(const Mma &mma, const CoreOperation &operation, Block &block)
-      : mma(mma), operation(operation), warp(operation.warp), block(block),
+  CtaMma(const Mma &mma, const Tcgen05Operation &operation, Cta &cta)
+      : mma(mma), operation(operation), warp(operation.warp), cta(cta),
         shape(warp, mma.form, operation.read(mma.description, "an instruction descriptor")),
         accumulates(operation.read(mma.accumulate, "an MMA's enable-input-d") & 1),
         spread(shape.rows == 64), folded(shape.rows == 128 && mma.form.groupSize == 2),
@@ -38,23 +38,23 @@ public:
               static_cast<uint32_t>(mma.form.kind)) {}
 
   void run() {
-    touch(d, width, TensorAccess::Kind::MmaWrite);
+    touch(d, width, TmemAccess::Kind::MmaWrite);
     Tile real, twin;
     compute(World::Real, real);
     if (origin)
       compute(World::Twin, twin);
-    forEachTensorLane([&](uint32_t lane) {
+    forEachTmemLane([&](uint32_t lane) {
       if (!isDisabled(lane))
-        block.tensor.contents.store(TensorAddress{lane, d.column}.byte(), real[lane].data(),
-                                    (origin ? twin : real)[lane].data(), width * sizeof(uint32_t),
-                                    origin);
+        cta.tmem.contents.store(TmemAddress{lane, d.column}.byte(), real[lane].data(),
+                                (origin ? twin : real)[lane].data(), width * sizeof(uint32_t),
+                                origin);
     });
   }
 
 private:
   template <typename Visit>
-  void forEachTensorLane(Visit visit) const {
-    for (uint32_t lane = 0; lane < tensorLanes; ++lane)
+  void forEachTmemLane(Visit visit) const {
+    for (uint32_t lane = 0; lane < tmemLanes; ++lane)
       if (!spread || (lane & bandLanes) == d.lane)
         visit(lane);
   }
@@ -64,33 +64,33 @@ private:
   }
 
   bool isDisabled(uint32_t lane) const {
-    size_t word = (block.rank % mma.form.groupSize * tensorLanes + lane) / warpSize;
+    size_t word = (cta.rank % mma.form.groupSize * tmemLanes + lane) / warpSize;
     return !mma.disabledLanes.empty() &&
            operation.read(mma.disabledLanes[word], "an MMA's lane mask") >> lane % warpSize & 1;
   }
 
-  void touch(TensorAddress first, uint32_t columns, TensorAccess::Kind kind) {
-    for (uint32_t lane = first.lane; lane < tensorLanes; lane += spread ? warpSize : tensorLanes)
-      block.tensor.touch(warp, {lane, first.column}, spread ? bandLanes : tensorLanes, columns,
-                         operation.access(kind, chain));
+  void touch(TmemAddress first, uint32_t columns, TmemAccess::Kind kind) {
+    for (uint32_t lane = first.lane; lane < tmemLanes; lane += spread ? warpSize : tmemLanes)
+      cta.tmem.touch(warp, {lane, first.column}, spread ? bandLanes : tmemLanes, columns,
+                     operation.access(kind, chain));
   }
 
   /// Checks that the MMA may read those columns of an operand, and gives the first.
-  uint32_t touchOperand(const TensorOperand &operand, uint32_t columns) {
-    TensorAddress first = operation.address(operand, d.lane);
+  uint32_t touchOperand(const TmemOperand &operand, uint32_t columns) {
+    TmemAddress first = operation.address(operand, d.lane);
     if (first.column < d.column + width && d.column < first.column + columns)
       warp.fail(Fault::InvalidOperation, "an MMA's operand at {} overlaps its result",
-                warp.reporter.describeTensor(first));
-    touch(first, columns, TensorAccess::Kind::MmaRead);
+                warp.reporter.describeTmem(first));
+    touch(first, columns, TmemAccess::Kind::MmaRead);
     return first.column;
   }
 
   const uint8_t *read(World world, uint32_t byte, uint32_t bytes) {
-    origin = origin | block.tensor.contents.junkIn(byte, bytes, warp.site().statement);
-    return block.tensor.contents.at(world, byte);
+    origin = origin | cta.tmem.contents.junkIn(byte, bytes, warp.site().statement);
+    return cta.tmem.contents.at(world, byte);
   }
 
-  void gather(Block &from, World world, RegisterId descriptor,
+  void gather(Cta &from, World world, RegisterId descriptor,
               const InstructionDescriptor::Input &input, int32_t count, Panel &panel, int32_t to) {
     ChunkReader reader = operation.readerOf(from, world);
     SharedOperand{operation.descriptor(descriptor), input.encoding, input.mnMajor}.gather(
@@ -99,15 +99,15 @@ private:
   }
 
   /// Fills the panel by lane, not by row.
-  void gatherTensorA(World world, Panel &panel) {
-    uint32_t column = touchOperand(*mma.tensorA, depthBytes / sizeof(uint32_t));
+  void gatherTmemA(World world, Panel &panel) {
+    uint32_t column = touchOperand(*mma.tmemA, depthBytes / sizeof(uint32_t));
     const Encoding &encoding = shape.a.encoding;
     int32_t bits = encoding.format.bits();
     // Here a padded element has a byte to itself, and one of 4 bits lies in its middle.
     bool padded = bits < encoding.slotBits;
     int32_t perPiece = padded ? 1 : chunkBytes * 8 / bits;
-    forEachTensorLane([&](uint32_t lane) {
-      const uint8_t *bytes = read(world, TensorAddress{lane, column}.byte(), depthBytes);
+    forEachTmemLane([&](uint32_t lane) {
+      const uint8_t *bytes = read(world, TmemAddress{lane, column}.byte(), depthBytes);
       for (int32_t k = 0; k < encoding.depth(); k += perPiece) {
         const uint8_t *piece = bytes + k * encoding.slotBits / 8;
         uint8_t element = *piece >> (bits == 4 ? 2 : 0);
@@ -118,7 +118,7 @@ private:
 
   /// The scales of 32 rows or columns share a column, and each quarter of the lanes has a copy.
   double scaleOf(World world, uint32_t column, uint32_t lane, uint32_t index, uint32_t byte) {
-    TensorAddress cell{lane / warpSize * warpSize + index % warpSize, column + index / warpSize};
+    TmemAddress cell{lane / warpSize * warpSize + index % warpSize, column + index / warpSize};
     return std::abs(shape.scale.decode(*read(world, cell.byte() + byte, 1)));
   }
 
@@ -126,13 +126,13 @@ private:
   template <typename Finish>
   void multiply(World world, const Panel &a, const Panel &b, Finish finish) {
     auto factorsOf = [&](uint32_t lane) {
-      return Factors{a, b, mma.tensorA ? int32_t(lane) : rowOf(lane),
+      return Factors{a, b, mma.tmemA ? int32_t(lane) : rowOf(lane),
                      folded ? int32_t(lane) / 64 * width : 0};
     };
     int32_t depth = shape.a.encoding.depth();
     int32_t scales = mma.form.scales;
     if (!scales)
-      return forEachTensorLane([&](uint32_t lane) {
+      return forEachTmemLane([&](uint32_t lane) {
         finish(lane, [&](std::span<float> sums) {
           addProducts(factorsOf(lane), 0, depth, shape.sign, sums);
         });
@@ -141,7 +141,7 @@ private:
     uint32_t columnOfA = touchOperand(*mma.scalesOfA, shape.rows / mma.form.groupSize / warpSize);
     uint32_t columnOfB = touchOperand(*mma.scalesOfB, (width + warpSize - 1) / warpSize);
     std::array<std::array<double, maxColumns>, maxScales> ofB;
-    forEachTensorLane([&](uint32_t lane) {
+    forEachTmemLane([&](uint32_t lane) {
       for (int32_t s = 0; s < scales && lane % warpSize == 0; ++s)
         for (int32_t n = 0; n < width; ++n)
           ofB[s][n] = scaleOf(world, columnOfB, lane, n, shape.b.scaleByte + s);
@@ -161,20 +161,20 @@ private:
   void compute(World world, Tile &tile) {
     Panel a, b;
     int32_t groupSize = mma.form.groupSize;
-    if (mma.tensorA)
-      gatherTensorA(world, a);
+    if (mma.tmemA)
+      gatherTmemA(world, a);
     else
-      gather(block, world, mma.a, shape.a, shape.rows / groupSize, a, 0);
-    int32_t perBlock = shape.columns / groupSize;
-    for (Block &holder : groupOf(warp, groupSize))
-      gather(holder, world, mma.b, shape.b, perBlock, b, holder.rank % groupSize * perBlock);
+      gather(cta, world, mma.a, shape.a, shape.rows / groupSize, a, 0);
+    int32_t perCta = shape.columns / groupSize;
+    for (Cta &holder : ctaGroupOf(warp, groupSize))
+      gather(holder, world, mma.b, shape.b, perCta, b, holder.rank % groupSize * perCta);
 
     multiply(world, a, b, [&](uint32_t lane, auto add) {
       uint32_t bytes = width * sizeof(uint32_t);
       Cells &cells = tile[lane];
       std::array<float, maxColumns> sums{};
       if (accumulates) {
-        std::memcpy(cells.data(), read(world, TensorAddress{lane, d.column}.byte(), bytes), bytes);
+        std::memcpy(cells.data(), read(world, TmemAddress{lane, d.column}.byte(), bytes), bytes);
         bool single = shape.result == f32;
         for (int32_t n = 0; n < width; ++n)
           sums[n] = mma.inputScale * (single ? std::bit_cast<float>(cells[n])
@@ -188,15 +188,15 @@ private:
   }
 
   const Mma &mma;
-  const CoreOperation &operation;
+  const Tcgen05Operation &operation;
   Warp &warp;
-  Block &block;
+  Cta &cta;
   const InstructionDescriptor shape;
   const bool accumulates;
   const bool spread; ///< 64 rows take 16 lanes of each quarter.
   const bool folded; ///< 64 rows take all lanes: the right half lies below the left one.
   const int32_t width;
-  const TensorAddress d;
+  const TmemAddress d;
   const uint64_t chain;
   Origin origin; ///< Of any junk among the inputs.
 };
@@ -217,10 +217,10 @@ int32_t takeScales(Decoder &decoder, MmaForm::Kind kind) {
 
 } // namespace
 
-Action decodeTensorMma(Decoder &decoder) {
+Action decodeTcgen05Mma(Decoder &decoder) {
   int32_t position = decoder.requireOneOf({"kind::f16", "kind::tf32", "kind::f8f6f4",
                                            "kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"});
-  // The card may read A again whatever these say.
+  // These are hints: the card may still read A again.
   decoder.takeOneOf({"collector::a::fill", "collector::a::use", "collector::a::lastuse",
                      "collector::a::discard"});
   auto kind = static_cast<MmaForm::Kind>(position);
@@ -229,8 +229,8 @@ Action decodeTensorMma(Decoder &decoder) {
           .d = {decoder, 0},
           .b = decoder.source(2),
           .description = decoder.source(3)};
-  if (mma.form.aInTensorMemory)
-    mma.tensorA.emplace(decoder, 1);
+  if (mma.form.aInTmem)
+    mma.tmemA.emplace(decoder, 1);
   else
     mma.a = decoder.source(1);
 
@@ -240,7 +240,7 @@ Action decodeTensorMma(Decoder &decoder) {
     mma.scalesOfB.emplace(decoder, next++);
   } else if (decoder.operand(next).kind == ptx::Operand::Kind::List) {
     mma.disabledLanes = decoder.sources(next++);
-    if (mma.disabledLanes.size() != mma.form.groupSize * tensorLanes / warpSize)
+    if (mma.disabledLanes.size() != mma.form.groupSize * tmemLanes / warpSize)
       decoder.refuse("needs four words of lane mask for each block");
   }
   mma.accumulate = decoder.source(next++);
@@ -254,9 +254,9 @@ Action decodeTensorMma(Decoder &decoder) {
 
   return [=](Warp &warp, LaneMask threads) {
     forEachLane(threads, [&](int32_t thread) {
-      CoreOperation operation(warp, thread);
-      for (Block &block : groupOf(warp, mma.form.groupSize))
-        Share(mma, operation, block).run();
+      Tcgen05Operation operation(warp, thread);
+      for (Cta &cta : ctaGroupOf(warp, mma.form.groupSize))
+        CtaMma(mma, operation, cta).run();
     });
     return Flow::Next;
   };

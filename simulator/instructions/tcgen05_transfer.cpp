@@ -1,4 +1,4 @@
-// Moves data between tensor memory and registers, and into it from shared memory.
+// Moves data between TMEM and registers, and into it from shared memory.
 #include "simulator/instructions/tcgen05.h"
 
 #include <fmt/core.h>
@@ -15,14 +15,14 @@ struct Transfer {
 
   Shape shape;
   bool halves; ///< Each half of a register has a column of its own.
-  TensorOperand address;
+  TmemOperand address;
   std::vector<RegisterId> ids;
   uint32_t split = 0; ///< How far right the second of two accesses lies.
 
   /// The cell of register i of a thread, from the first one.
-  TensorAddress cellOf(uint32_t thread, uint32_t i) const {
+  TmemAddress cellOf(uint32_t thread, uint32_t i) const {
     uint32_t group = thread / 4;
-    TensorAddress cell{thread, i};
+    TmemAddress cell{thread, i};
     if (shape == Shape::L16B64)
       cell = {group + thread % 2 * 8, i * 2 + thread / 2 % 2};
     else if (shape == Shape::L16B128)
@@ -36,27 +36,27 @@ struct Transfer {
   }
 
   /// Checks the access, and gives the place of its first cell in the memory's contents.
-  uint32_t touch(Warp &warp, LaneMask threads, TensorAccess::Kind kind, Activity activity) const {
+  uint32_t touch(Warp &warp, LaneMask threads, TmemAccess::Kind kind, Activity activity) const {
     if (threads != allLanes)
       warp.fail(Fault::InvalidOperation, "an access to tensor memory takes a whole warp");
-    TensorAddress first = address.of(warp, threads);
+    TmemAddress first = address.of(warp, threads);
     uint32_t lanes = shape == Shape::L32B32 ? warpSize : bandLanes;
-    uint32_t own = warp.index % warpsPerGroup * warpSize;
+    uint32_t own = warp.index % warpsPerWarpgroup * warpSize;
     if (first.lane < own || first.lane + lanes > own + warpSize)
       warp.fail(Fault::OutOfBounds, "{} lanes from {}; warp {} reaches only lanes {} to {}", lanes,
-                warp.reporter.describeTensor(first), warp.index, own, own + warpSize - 1);
+                warp.reporter.describeTmem(first), warp.index, own, own + warpSize - 1);
     if (first.lane % bandLanes)
       warp.fail(Fault::Misaligned, "the lane of {} must be a multiple of {}",
-                warp.reporter.describeTensor(first), bandLanes);
+                warp.reporter.describeTmem(first), bandLanes);
 
     bool twice = shape == Shape::L16B32Twice;
     uint32_t columns = ids.size() * (shape == Shape::L32B32 || twice ? 1 : 2) << halves;
-    TensorAccess access{warp.site(), warp.timeline.issue(activity), kind};
-    warp.block.tensor.touch(warp, first, lanes, columns, access);
-    // Where the second access overlaps the first, only its rest is new.
+    TmemAccess access{warp.site(), warp.timeline.issue(activity), kind};
+    warp.cta.tmem.touch(warp, first, lanes, columns, access);
+    // Columns that the second access shares with the first are already checked.
     if (uint32_t rest = std::min(split, columns); rest > 0)
-      warp.block.tensor.touch(warp, {first.lane, first.column + split + columns - rest}, lanes,
-                              rest, access);
+      warp.cta.tmem.touch(warp, {first.lane, first.column + split + columns - rest}, lanes, rest,
+                          access);
     return first.byte();
   }
 
@@ -71,8 +71,8 @@ struct Transfer {
   }
 
   Flow load(Warp &warp, LaneMask threads) const {
-    uint32_t first = touch(warp, threads, TensorAccess::Kind::Load, Activity::TensorLoads);
-    const TwinMemory &memory = warp.block.tensor.contents;
+    uint32_t first = touch(warp, threads, TmemAccess::Kind::Load, Activity::TmemLoads);
+    const TwinMemory &memory = warp.cta.tmem.contents;
     for (size_t i = 0; i < ids.size(); ++i) {
       Lanes real{}, twin{};
       Origin origin;
@@ -90,14 +90,14 @@ struct Transfer {
   }
 
   Flow store(Warp &warp, LaneMask threads) const {
-    uint32_t first = touch(warp, threads, TensorAccess::Kind::Store, Activity::TensorStores);
+    uint32_t first = touch(warp, threads, TmemAccess::Kind::Store, Activity::TmemStores);
     for (size_t i = 0; i < ids.size(); ++i) {
       const Value &value = warp.registers.read(ids[i]);
       Lanes real = value.real, twin = value.in(World::Twin);
       for (int32_t thread = 0; thread < warpSize; ++thread)
         forEachPart(first, thread, i, [&](uint32_t at, uint32_t byte, uint32_t bytes) {
-          warp.block.tensor.contents.store(at, bytesOf(real[thread]) + byte,
-                                           bytesOf(twin[thread]) + byte, bytes, value.origin);
+          warp.cta.tmem.contents.store(at, bytesOf(real[thread]) + byte,
+                                       bytesOf(twin[thread]) + byte, bytes, value.origin);
         });
     }
     return Flow::Next;
@@ -106,7 +106,7 @@ struct Transfer {
   static std::byte *bytesOf(uint64_t &word) { return reinterpret_cast<std::byte *>(&word); }
 };
 
-/// A `tcgen05.cp`. In a pair, each block copies from its own shared memory.
+/// A `tcgen05.cp`. In a pair, each CTA copies from its own shared memory.
 struct Copy {
   /// Which quarters of the lanes get the same rows, in the order of the modifiers.
   enum class Multicast : int8_t { None = -1, All, Alternate, Adjacent };
@@ -114,7 +114,7 @@ struct Copy {
   int32_t groupSize;
   Multicast multicast;
   uint32_t rowBytes;
-  TensorOperand target;
+  TmemOperand target;
   RegisterId source;
 
   uint32_t rowOf(uint32_t lane) const {
@@ -124,20 +124,20 @@ struct Copy {
                                                : lane / 64 * 32 + lane % 32;
   }
 
-  void issue(const CoreOperation &operation) const {
-    TensorAddress first = operation.address(target);
+  void issue(const Tcgen05Operation &operation) const {
+    TmemAddress first = operation.address(target);
     MatrixDescriptor descriptor = operation.descriptor(source);
-    for (Block &block : groupOf(operation.warp, groupSize)) {
-      block.tensor.touch(operation.warp, first, tensorLanes, rowBytes / sizeof(uint32_t),
-                         operation.access(TensorAccess::Kind::Copy));
-      ChunkReader reader = operation.readerOf(block, World::Real);
-      for (uint32_t lane = 0; lane < tensorLanes; ++lane)
+    for (Cta &cta : ctaGroupOf(operation.warp, groupSize)) {
+      cta.tmem.touch(operation.warp, first, tmemLanes, rowBytes / sizeof(uint32_t),
+                     operation.access(TmemAccess::Kind::Copy));
+      ChunkReader reader = operation.readerOf(cta, World::Real);
+      for (uint32_t lane = 0; lane < tmemLanes; ++lane)
         for (uint32_t byte = 0; byte < rowBytes; byte += chunkBytes) {
           uint32_t from = descriptor.kMajor(rowOf(lane), byte);
           const uint8_t *real = reader.read(from);
-          block.tensor.contents.store(TensorAddress{lane, first.column}.byte() + byte, real,
-                                      block.shared.contents.at(World::Twin, from), chunkBytes,
-                                      reader.origin);
+          cta.tmem.contents.store(TmemAddress{lane, first.column}.byte() + byte, real,
+                                  cta.shared.contents.at(World::Twin, from), chunkBytes,
+                                  reader.origin);
         }
     }
   }
@@ -150,7 +150,7 @@ struct Copy {
 
 } // namespace
 
-Action decodeTensorTransfer(Decoder &decoder, bool store) {
+Action decodeTcgen05Transfer(Decoder &decoder, bool store) {
   decoder.require({"sync", "aligned", "b32"});
   decoder.collective();
   int32_t shape = decoder.requireOneOf({"32x32b", "16x64b", "16x128b", "16x256b", "16x32bx2"});
@@ -159,7 +159,7 @@ Action decodeTensorTransfer(Decoder &decoder, bool store) {
   decoder.requireOperands(2 + twice);
   Transfer transfer{static_cast<Transfer::Shape>(shape),
                     decoder.take(store ? "unpack::16b" : "pack::16b"),
-                    TensorOperand(decoder, store ? 0 : 1),
+                    TmemOperand(decoder, store ? 0 : 1),
                     store ? decoder.sources(1 + twice) : decoder.destinations(0),
                     static_cast<uint16_t>(twice ? decoder.constant(store ? 1 : 2) : 0)};
   size_t count = std::array<size_t, 5>{1, 1, 2, 4, 1}[shape] << repeats;
@@ -172,7 +172,7 @@ Action decodeTensorTransfer(Decoder &decoder, bool store) {
   };
 }
 
-Action decodeTensorCopy(Decoder &decoder) {
+Action decodeTcgen05Copy(Decoder &decoder) {
   decoder.requireOperands(2);
   using enum Copy::Multicast;
   auto multicast =
@@ -180,7 +180,7 @@ Action decodeTensorCopy(Decoder &decoder) {
   bool wide = multicast == None && decoder.take("128x256b");
   if (!wide)
     decoder.require({multicast == None ? "128x128b" : multicast == All ? "32x128b" : "64x128b"});
-  return Copy{takeGroupSize(decoder), multicast, wide ? 32U : 16U, TensorOperand(decoder, 0),
+  return Copy{takeGroupSize(decoder), multicast, wide ? 32U : 16U, TmemOperand(decoder, 0),
               decoder.source(1)};
 }
 

@@ -1,4 +1,4 @@
-// Tensor copies between global and shared memory, and their bulk groups.
+// TMA: `cp.async.bulk.tensor` between global and shared memory, and its async-groups.
 #include "simulator/instructions/address.h"
 #include "simulator/instructions/float_format.h"
 #include "simulator/machine/global_operation.h"
@@ -11,7 +11,7 @@
 namespace raddle::simulator {
 namespace {
 
-/// The copy engine moves and clips in pieces of this many bytes.
+/// TMA moves and clips in pieces of this many bytes.
 constexpr uint32_t pieceBytes = 16;
 /// The swizzle acts on addresses, so a box may start within its period.
 constexpr uint32_t sharedAlignment = 128;
@@ -30,7 +30,7 @@ void addWords(std::byte *target, const uint8_t *addends, std::optional<FloatForm
   }
 }
 
-/// Adds one piece to another, an element at a time. False for a type that the engine can't add.
+/// Adds one piece to another, an element at a time. False for a type that TMA can't add.
 bool addPiece(std::byte *target, const uint8_t *addends, runtime::ElementType type) {
   using enum runtime::ElementType;
   if (type == F16 || type == BF16)
@@ -72,45 +72,45 @@ struct Copy {
     }
   }
 
-  void load(Block &block, const Place &signal, MBarrier &barrier) const {
+  void load(Cta &cta, const Place &signal, MBarrier &barrier) const {
     barrier.checkUsable(site, clock);
     Access access{site, barrier.copyEvent(), Access::Kind::AsyncStore};
-    block.mustOutlive(access.event, site, sharedAddress);
-    if (signal.block != &block)
-      signal.block->mustOutlive(access.event, site, signal.address);
-    GlobalOperation global(block.cluster, site, access.event, GlobalAccess::Kind::AsyncLoad,
+    cta.mustOutlive(access.event, site, sharedAddress);
+    if (signal.cta != &cta)
+      signal.cta->mustOutlive(access.event, site, signal.address);
+    GlobalOperation global(cta.cluster, site, access.event, GlobalAccess::Kind::AsyncLoad,
                            Scope::None, clock);
     forEachPiece([&](uint32_t shared, uint64_t address, uint32_t bytes) {
       std::array<std::byte, pieceBytes> piece{};
       if (bytes)
         std::memcpy(piece.data(), global.reach(address, bytes, pieceBytes), bytes);
-      block.shared.touch(shared, pieceBytes, access, clock);
-      block.shared.contents.store(shared, piece.data(), piece.data(), pieceBytes);
+      cta.shared.touch(shared, pieceBytes, access, clock);
+      cta.shared.contents.store(shared, piece.data(), piece.data(), pieceBytes);
     });
     global.flush();
     barrier.expectBytes(-static_cast<int64_t>(map.boxBytes()), site);
   }
 
-  /// A store's accesses count from its issue, though it makes them later.
+  /// Records a store's accesses when it is issued. `store` moves the bytes later.
   void announceStore(Warp &warp, Epoch epoch, bool adds) const {
-    Access read{site, {agentOf(warp.id, Activity::BulkStores), epoch}, Access::Kind::AsyncLoad};
-    GlobalOperation global(warp.cluster, site, {agentOf(warp.id, Activity::BulkWrites), epoch},
+    Access read{site, {agentOf(warp.id, Activity::TmaStoreReads), epoch}, Access::Kind::AsyncLoad};
+    GlobalOperation global(warp.cluster, site, {agentOf(warp.id, Activity::TmaStoreWrites), epoch},
                            adds ? GlobalAccess::Kind::AsyncReduction
                                 : GlobalAccess::Kind::AsyncStore,
                            adds ? Scope::Device : Scope::None, clock);
     forEachPiece([&](uint32_t shared, uint64_t address, uint32_t bytes) {
       if (bytes == 0)
         return;
-      warp.block.shared.touch(shared, pieceBytes, read, clock);
+      warp.cta.shared.touch(shared, pieceBytes, read, clock);
       // The card writes a piece whole, even where the tensor's row ends inside it.
       global.reach(address, pieceBytes, pieceBytes);
     });
     global.flush();
   }
 
-  void store(Block &block, bool adds) const {
-    const TwinMemory &memory = block.shared.contents;
-    const Reporter &reporter = block.cluster.reporter;
+  void store(Cta &cta, bool adds) const {
+    const TwinMemory &memory = cta.shared.contents;
+    const Reporter &reporter = cta.cluster.reporter;
     forEachPiece([&](uint32_t shared, uint64_t address, uint32_t bytes) {
       if (bytes == 0)
         return;
@@ -123,9 +123,9 @@ struct Copy {
       else if (!addPiece(target, memory.at(World::Real, shared), map.type))
         reporter.fail(Fault::InvalidOperation, "a copy adds only f16, bf16, f32 and i32", site);
     });
-    block.cluster.polls.noteProgress();
+    cta.cluster.polls.noteProgress();
     if (adds) // A reduction is strong, so others may be polling it.
-      block.cluster.launch.workers.noteChange();
+      cta.cluster.launch.workers.noteChange();
   }
 };
 
@@ -161,18 +161,17 @@ struct CopyOperands {
       warp.fail(Fault::Misaligned,
                 "a copy must start at a multiple of 16 bytes in its row, not at {}",
                 copy.start[0] * copy.map.elementBytes);
-    place.block->shared.checkRange(place.address,
-                                   std::min<uint64_t>(copy.map.boxBytes(), INT32_MAX),
-                                   sharedAlignment, copy.site);
+    place.cta->shared.checkRange(place.address, std::min<uint64_t>(copy.map.boxBytes(), INT32_MAX),
+                                 sharedAlignment, copy.site);
     return copy;
   }
 };
 
-void startLoad(Warp &warp, const Copy &copy, Block &block, const Place &signal) {
-  MBarrier &barrier = usableBarrier(warp, signal);
+void startLoad(Warp &warp, const Copy &copy, Cta &cta, const Place &signal) {
+  MBarrier &barrier = usableMBarrier(warp, signal);
   if (warp.grid.options.requireInitFence)
     barrier.checkFenced(copy.site, copy.clock);
-  warp.cluster.defer([copy, &block, signal, &barrier] { copy.load(block, signal, barrier); });
+  warp.cluster.defer([copy, &cta, signal, &barrier] { copy.load(cta, signal, barrier); });
 }
 
 Action decodeLoad(Decoder &decoder, Space space, size_t rank, bool hinted) {
@@ -181,7 +180,7 @@ Action decodeLoad(Decoder &decoder, Space space, size_t rank, bool hinted) {
   int32_t group = decoder.takeOneOf({"cta_group::1", "cta_group::2"}) + 1;
   if (group)
     decoder.requireArchitecture(ptx::Architecture::Blackwell);
-  // The bit of a block's rank in which the block that it signals may differ.
+  // The bit of a CTA's rank in which the CTA that it signals may differ.
   int32_t peerBit = group == 2;
   decoder.requireOperands(3 + multicast + hinted);
   RegisterId mask = multicast ? decoder.source(3) : ptx::noRegister;
@@ -192,14 +191,14 @@ Action decodeLoad(Decoder &decoder, Space space, size_t rank, bool hinted) {
       Place target = operands.shared.sharedOf(warp, lane);
       Place signal = barrier.sharedOf(warp, lane);
       Copy copy = operands.issue(warp, lane, target);
-      if (!multicast && (signal.block->rank ^ target.block->rank) & ~peerBit)
+      if (!multicast && (signal.cta->rank ^ target.cta->rank) & ~peerBit)
         warp.fail(Fault::BarrierMisuse, "a copy must signal a barrier in the {} that it fills",
                   peerBit ? "pair of blocks" : "block");
-      uint32_t ranks = multicast ? multicastRanks(warp, mask, lane) : 1U << target.block->rank;
-      for (Block &block : warp.cluster.blocks)
-        if (ranks >> block.rank & 1) {
-          int32_t signalled = (block.rank & ~peerBit) | (signal.block->rank & peerBit);
-          startLoad(warp, copy, block,
+      uint32_t ranks = multicast ? multicastRanks(warp, mask, lane) : 1U << target.cta->rank;
+      for (Cta &cta : warp.cluster.ctas)
+        if (ranks >> cta.rank & 1) {
+          int32_t signalled = (cta.rank & ~peerBit) | (signal.cta->rank & peerBit);
+          startLoad(warp, copy, cta,
                     locate(warp, Space::SharedCluster, clusterAddress(signalled, signal.address)));
         }
     });
@@ -218,27 +217,27 @@ Action decodeStore(Decoder &decoder, size_t rank, bool hinted, bool adds) {
           if (int64_t lowest = std::ranges::min(copy.start); lowest < 0)
             warp.fail(Fault::OutOfBounds, "a TMA store takes no negative coordinate, but has {}",
                       lowest);
-          BulkStore store{copy.site, lane, warp.bulkGroups[lane], ++warp.bulkStoresIssued};
+          TmaStore store{copy.site, lane, warp.bulkGroups[lane], ++warp.tmaStoresIssued};
           copy.announceStore(warp, store.epoch, adds);
-          warp.bulkWrites.push_back(store);
-          store.perform = [copy, &warp, adds] { copy.store(warp.block, adds); };
-          warp.bulkStores.push_back(std::move(store));
+          warp.tmaWrites.push_back(store);
+          store.perform = [copy, &warp, adds] { copy.store(warp.cta, adds); };
+          warp.tmaReads.push_back(std::move(store));
         });
         return Flow::Next;
       };
 }
 
 /// Ends that activity of all but the latest `pending` groups of those lanes.
-void awaitStores(Warp &warp, LaneMask lanes, uint64_t pending, std::vector<BulkStore> &stores,
+void awaitStores(Warp &warp, LaneMask lanes, uint64_t pending, std::vector<TmaStore> &stores,
                  Activity activity) {
-  auto covered = [&](const BulkStore &store) {
+  auto covered = [&](const TmaStore &store) {
     return (lanes >> store.lane & 1) && store.group + pending < warp.bulkGroups[store.lane];
   };
-  for (const BulkStore &store : stores)
+  for (const TmaStore &store : stores)
     if (covered(store) && store.perform)
       store.perform();
   std::erase_if(stores, covered);
-  warp.timeline.retire(activity, stores.empty() ? warp.bulkStoresIssued : stores.front().epoch - 1);
+  warp.timeline.retire(activity, stores.empty() ? warp.tmaStoresIssued : stores.front().epoch - 1);
 }
 
 } // namespace
@@ -258,9 +257,9 @@ Action decodeTma(Decoder &decoder) {
   if (decoder.take("wait_group"))
     return [onlyReads = decoder.take("read"), pending = decoder.constant(0)](Warp &warp,
                                                                              LaneMask lanes) {
-      awaitStores(warp, lanes, pending, warp.bulkStores, Activity::BulkStores);
+      awaitStores(warp, lanes, pending, warp.tmaReads, Activity::TmaStoreReads);
       if (!onlyReads)
-        awaitStores(warp, lanes, pending, warp.bulkWrites, Activity::BulkWrites);
+        awaitStores(warp, lanes, pending, warp.tmaWrites, Activity::TmaStoreWrites);
       return Flow::Next;
     };
 

@@ -21,7 +21,7 @@ struct Input {
   Origin gather(Warp &warp, World world, int32_t first, int32_t count, Panel &panel) const {
     MatrixDescriptor descriptor(
         warp.registers.readUniform(ids[0], allLanes, "a matrix descriptor"));
-    ChunkReader reader{warp.block.shared,
+    ChunkReader reader{warp.cta.shared,
                        world,
                        warp.site(),
                        {agentOf(warp.id, Activity::Mma), warp.registers.openGroup()},
@@ -79,7 +79,7 @@ struct Mma {
         element(tile, i, lane) = std::bit_cast<float>(accumulates ? uint32_t(bits[lane]) : 0U);
     }
     Panel left, right;
-    int32_t firstRow = warp.index % warpsPerGroup * warpRows;
+    int32_t firstRow = warp.index % warpsPerWarpgroup * warpRows;
     origin = origin | (a.ids.size() == 1 ? a.gather(warp, world, firstRow, warpRows, left)
                                          : a.gatherFragment(warp, world, left));
     origin = origin | b.gather(warp, world, 0, columns, right);
@@ -89,7 +89,7 @@ struct Mma {
 
   Flow operator()(Warp &warp, LaneMask lanes) const {
     if (lanes != allLanes ||
-        warp.index / warpsPerGroup >= warp.grid.threads / warpSize / warpsPerGroup)
+        warp.index / warpsPerWarpgroup >= warp.grid.threads / warpSize / warpsPerWarpgroup)
       warp.fail(Fault::InvalidOperation, "an MMA needs all 128 threads of a warpgroup");
     bool accumulates = warp.registers.readUniform(accumulate, lanes, "an MMA's scale-d") & 1;
     Accumulator real, twin;

@@ -16,16 +16,16 @@ constexpr uint32_t maxFutileTimeouts = 4;
 Cluster::Cluster(const Grid &grid, LaunchState &launch, int64_t index)
     : grid(grid), launch(launch), index(index), reporter(grid, index * grid.clusterSize),
       random(grid.seed * 1000003 + index),
-      agents(grid.clusterSize * grid.warpsPerBlock() * activitiesPerWarp) {
+      agents(grid.clusterSize * grid.warpsPerCta() * activitiesPerWarp) {
   for (int32_t rank = 0; rank < grid.clusterSize; ++rank)
-    for (Warp &warp : blocks.emplace_back(*this, rank, index * grid.clusterSize + rank).warps)
+    for (Warp &warp : ctas.emplace_back(*this, rank, index * grid.clusterSize + rank).warps)
       runners.push_back({&warp});
 }
 
 int32_t Cluster::liveWarps() const {
   int32_t count = 0;
-  for (const Block &block : blocks)
-    count += block.liveWarps;
+  for (const Cta &cta : ctas)
+    count += cta.liveWarps;
   return count;
 }
 
@@ -104,16 +104,16 @@ bool Cluster::run() {
 
 std::string Cluster::explainStall() {
   std::string report;
-  for (Block &block : blocks) {
+  for (Cta &cta : ctas) {
     std::vector<std::vector<Warp::Stall>> stalls;
-    stalls.reserve(block.warps.size());
-    for (Warp &warp : block.warps)
+    stalls.reserve(cta.warps.size());
+    for (Warp &warp : cta.warps)
       stalls.push_back(warp.explainStall());
     // Neighbours of one role that are stuck alike share a line.
     for (size_t first = 0, end = 0; first < stalls.size(); first = end) {
-      const Warp &warp = block.warps[first];
+      const Warp &warp = cta.warps[first];
       while (end < stalls.size() && stalls[end] == stalls[first] &&
-             reporter.roleOf(block.warps[end].id) == reporter.roleOf(warp.id))
+             reporter.roleOf(cta.warps[end].id) == reporter.roleOf(warp.id))
         ++end;
       if (warp.exited())
         report +=

@@ -1,7 +1,7 @@
-// A cluster of blocks: the unit of simulation. One host thread interleaves its warps and copies.
+// A cluster of CTAs: the unit of simulation. One host thread interleaves its warps and copies.
 #pragma once
 
-#include "simulator/machine/block.h"
+#include "simulator/machine/cta.h"
 #include "simulator/machine/launch_state.h"
 #include "simulator/machine/polls.h"
 
@@ -9,7 +9,7 @@
 
 namespace raddle::simulator {
 
-/// As on the card, a shared address holds its block's rank in its top byte.
+/// As on the card, a shared address holds its CTA's rank in its top byte.
 constexpr int32_t rankShift = 24;
 constexpr uint32_t clusterAddress(uint32_t rank, uint32_t address) {
   return rank << rankShift | (address & lowBits(rankShift));
@@ -19,7 +19,7 @@ class Cluster {
 public:
   Cluster(const Grid &grid, LaunchState &launch, int64_t index);
 
-  /// Runs every block to its end, unless told to stop meanwhile. False on a deadlock; any other
+  /// Runs every CTA to its end, unless told to stop meanwhile. False on a deadlock; any other
   /// fault is thrown.
   bool run();
   /// After a deadlock: a few lines for each group of warps.
@@ -34,7 +34,7 @@ public:
   uint64_t defer(std::function<void()> complete, uint64_t earliest = 0);
 
   Agent newAgent() { return agents++; }
-  /// Whoever knows of this knows that all blocks have started.
+  /// A clock that covers this event is after the start of every CTA.
   Event allStarted() const { return {started, 1}; }
   int32_t liveWarps() const;
   /// Stands in for the hardware's timers. It grows steadily.
@@ -44,10 +44,10 @@ public:
   LaunchState &launch;
   const int64_t index;
   const Reporter reporter;
-  std::deque<Block> blocks;
+  std::deque<Cta> ctas;
   WarpBarrier barrier;
   Polls polls;
-  /// What has been tried in vain since an mbarrier last changed.
+  /// The failed attempts since an mbarrier last changed.
   struct {
     uint32_t polls = 0;    ///< By `mbarrier.test_wait`.
     uint32_t timeouts = 0; ///< Of every `mbarrier.try_wait`.
@@ -57,10 +57,10 @@ private:
   bool runWarps();
   void completeNext();
   bool abandonReconvergence();
-  /// Lets each `try_wait` fail once, since a kernel may only peek with it. Returns whether that can
-  /// still help.
+  /// Lets each `try_wait` fail once, since a kernel may use it without a loop. False once that has
+  /// been tried too often.
   bool timeOut();
-  /// Waits for another cluster to change global memory. Returns whether that can still help.
+  /// Waits for another cluster to change global memory. False if none is left that could.
   bool awaitOthers();
 
   std::mt19937_64 random;

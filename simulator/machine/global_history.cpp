@@ -8,12 +8,12 @@ namespace {
 
 using Kind = GlobalAccess::Kind;
 
-/// A byte that every block reads, or adds to, would have a history as long as the grid. So it keeps
-/// the accesses of the newest block, and this many of the others'.
-constexpr size_t keptOfOtherBlocks = 4;
+/// A byte that every CTA reads, or adds to, would have a history as long as the grid. So it keeps
+/// the accesses of the newest CTA, and this many of the others'.
+constexpr size_t keptOfOtherCtas = 4;
 
-/// Counts up to `keptOfOtherBlocks` for each byte of a line.
-class Crowd {
+/// Counts up to `keptOfOtherCtas` for each byte of a line.
+class KeptAccesses {
 public:
   /// Gives the bytes for which there was no room.
   uint64_t admit(uint64_t bytes) {
@@ -23,7 +23,7 @@ public:
   }
 
 private:
-  std::array<uint64_t, keptOfOtherBlocks> places{};
+  std::array<uint64_t, keptOfOtherCtas> places{};
 };
 
 std::string nameOf(const GlobalAccess &access) {
@@ -36,16 +36,16 @@ std::string describe(const Grid &grid, const GlobalAccess &access, int32_t byte)
   bool hasLane = access.firstLane != GlobalAccess::severalLanes;
   return fmt::format("{} by {}{}", nameOf(access),
                      hasLane ? fmt::format("lane {} of ", access.laneAt(byte)) : "",
-                     Reporter(grid, access.block).describe({access.statement, access.warp}));
+                     Reporter(grid, access.cta).describe({access.statement, access.warp}));
 }
 
-/// The stores of a scatter whose indices repeat. PTX leaves one of their values, as it should.
+/// The stores of a scatter whose indices repeat. PTX keeps one of the values, as the language does.
 bool areOneScatter(const GlobalAccess &a, const GlobalAccess &b) {
   const ptx::Statement &first = *a.statement, &second = *b.statement;
   bool sameSource =
       first.source.line && first.source == second.source && first.inlinedAt == second.inlinedAt;
   return a.kind == Kind::Store && b.kind == Kind::Store && !a.strong() && !b.strong() &&
-         a.block == b.block && a.repetition == b.repetition && (&first == &second || sameSource);
+         a.cta == b.cta && a.repetition == b.repetition && (&first == &second || sameSource);
 }
 
 /// PTX loads no less than a byte, so the load may be meant for the half that isn't stored.
@@ -64,8 +64,8 @@ uint64_t GlobalHistory::orderedBytes(const GlobalAccess &earlier, const GlobalAc
     return common;
   if (later.observes() && earlier.writes() && morallyStrong(earlier, later))
     return common;
-  // What is left is the program order of one thread.
-  if (earlier.block != later.block || earlier.warp != later.warp ||
+  // Only the program order of one thread can still order them.
+  if (earlier.cta != later.cta || earlier.warp != later.warp ||
       earlier.firstLane == GlobalAccess::severalLanes ||
       later.firstLane == GlobalAccess::severalLanes)
     return 0;
@@ -79,7 +79,7 @@ uint64_t GlobalHistory::orderedBytes(const GlobalAccess &earlier, const GlobalAc
 }
 
 bool GlobalHistory::morallyStrong(const GlobalAccess &a, const GlobalAccess &b) const {
-  Scope needed = a.block == b.block             ? Scope::Block
+  Scope needed = a.cta == b.cta                 ? Scope::Cta
                  : clusterOf(a) == clusterOf(b) ? Scope::Cluster
                                                 : Scope::Device;
   if (a.scope < needed || b.scope < needed)
@@ -112,10 +112,10 @@ void GlobalHistory::add(uint64_t line, GlobalAccess access, const Clock &clock) 
   Line &accesses = shard.pages[line / pageBytes][line % pageBytes / GlobalAccess::lineBytes];
 
   bool overwrites = access.writes() && !access.strong();
-  uint64_t observed = 0;  // By a read that happens before this access.
-  uint64_t forgotten = 0; // Where such a read is dropped, and so the writes that it saw are too.
-  uint64_t contested = 0; // By other lanes of this warp.
-  Crowd crowd;
+  uint64_t observed = 0;  // Bytes that a strong read before this access saw.
+  uint64_t forgotten = 0; // Bytes whose strong read is dropped, with the writes that it saw.
+  uint64_t contested = 0; // Bytes that other lanes of this warp accessed unordered.
+  KeptAccesses kept;
   for (GlobalAccess &earlier : std::views::reverse(accesses)) {
     uint64_t common = earlier.bytes & access.bytes;
     if (!common)
@@ -131,11 +131,11 @@ void GlobalHistory::add(uint64_t line, GlobalAccess access, const Clock &clock) 
     // Whatever is ordered after the new access is then ordered after those that it replaces.
     bool alike = earlier.kind == access.kind && earlier.scope == access.scope;
     uint64_t dropped = (alike || overwrites ? ordered : 0) | (observable ? common & forgotten : 0);
-    if (alike && earlier.block == access.block && earlier.event.agent == access.event.agent) {
+    if (alike && earlier.cta == access.cta && earlier.event.agent == access.event.agent) {
       contested |= common & ~ordered;
       dropped = common;
-    } else if (alike && earlier.block != access.block) {
-      uint64_t excess = crowd.admit(common & ~dropped);
+    } else if (alike && earlier.cta != access.cta) {
+      uint64_t excess = kept.admit(common & ~dropped);
       dropped |= excess;
       forgotten |= earlier.observes() ? excess : 0;
     }

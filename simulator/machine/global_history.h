@@ -10,7 +10,7 @@
 
 namespace raddle::simulator {
 
-/// What one instruction of a warp, or one copy, does within a line of global memory.
+/// What one instruction of a warp, or one TMA copy, does within a line of global memory.
 struct GlobalAccess {
   enum class Kind : uint8_t {
     Load,
@@ -18,7 +18,7 @@ struct GlobalAccess {
     AsyncLoad,
     Store,
     AsyncStore,
-    Atomic, ///< Unlike a reduction, it tells its thread what it found.
+    Atomic, ///< Unlike a reduction, it returns the old value.
     Reduction,
     BitReduction, ///< `red.and` or `red.or`, which is how half a byte is stored.
     AsyncReduction,
@@ -28,10 +28,10 @@ struct GlobalAccess {
 
   uint64_t bytes = 0; ///< A mask of those in the line.
   const ptx::Statement *statement = nullptr;
-  Event event; ///< The access is over for whoever knows of this.
-  uint32_t block = 0;
+  Event event; ///< A clock that covers this is after the access.
+  uint32_t cta = 0;
   uint32_t repetition = 0; ///< How often its warp had come to the statement before.
-  uint8_t warp = 0;        ///< In the block.
+  uint8_t warp = 0;        ///< In the CTA.
   Kind kind : 4 = Kind::Load;
   Scope scope : 4 = Scope::None;
   /// Consecutive lanes touch `width` bytes each, as if `firstLane` had the start of the line.
@@ -84,7 +84,7 @@ private:
   bool morallyStrong(const GlobalAccess &a, const GlobalAccess &b) const;
   void check(uint64_t line, const GlobalAccess &earlier, const GlobalAccess &later,
              uint64_t ordered, const Clock &clock) const;
-  int64_t clusterOf(const GlobalAccess &access) const { return access.block / grid.clusterSize; }
+  int64_t clusterOf(const GlobalAccess &access) const { return access.cta / grid.clusterSize; }
 
   const Grid &grid;
   std::array<Shard, 61> shards; ///< A prime number, since rows are often a power of two apart.

@@ -13,10 +13,9 @@ GlobalOperation::GlobalOperation(Cluster &cluster, const Site &site, Event event
       isEarly(!clock.grid.predecessorsDone && !cluster.launch.predecessors.empty()),
       access{.statement = site.statement,
              .event = event,
-             .block =
-                 static_cast<uint32_t>(cluster.blocks[site.warp / cluster.grid.warpsPerBlock()].id),
+             .cta = static_cast<uint32_t>(cluster.ctas[site.warp / cluster.grid.warpsPerCta()].id),
              .repetition = repetition,
-             .warp = static_cast<uint8_t>(site.warp % cluster.grid.warpsPerBlock()),
+             .warp = static_cast<uint8_t>(site.warp % cluster.grid.warpsPerCta()),
              .kind = kind,
              .scope = scope} {}
 

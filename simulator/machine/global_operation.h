@@ -1,4 +1,4 @@
-// One instruction's or one copy's way into global memory.
+// The accesses to global memory of one instruction or one TMA copy.
 #pragma once
 
 #include "simulator/machine/global_history.h"

@@ -37,7 +37,7 @@ int64_t threadsFor(const Grid &grid) {
 
 bool runGrid(const Grid &grid, GlobalHistory &history,
              std::vector<const GlobalHistory *> predecessors, const Progress &progress) {
-  int64_t clusters = grid.blocks / grid.clusterSize;
+  int64_t clusters = grid.ctas / grid.clusterSize;
   int64_t threads = std::min(threadsFor(grid), clusters);
   LaunchState launch{history, std::move(predecessors), Workers(threads)};
   std::atomic<int64_t> next = 0;

@@ -5,8 +5,8 @@
 
 namespace raddle::simulator {
 
-/// Is told now and then how many blocks have ended, and how many bytes have been stored.
-using Progress = std::function<void(int64_t blocks, uint64_t storedBytes)>;
+/// Is told now and then how many CTAs have ended, and how many bytes have been stored.
+using Progress = std::function<void(int64_t ctas, uint64_t storedBytes)>;
 
 /// Throws on the first fault. `predecessors` are the launches that may still be running when this
 /// one starts. Returns whether they are sure to be over when the next one starts.

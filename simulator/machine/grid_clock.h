@@ -1,7 +1,9 @@
-// Happens-before between clusters: the vector clock of each cluster that has been heard from.
+// Happens-before between clusters: a vector clock for each cluster that has synchronized with this
+// one.
 //
-// A ticket counter tells its last taker of every cluster, so a flat vector would take quadratic
-// time. This is a persistent trie instead: copies share nodes, and a join skips what they share.
+// The last cluster to increment a counter acquires the clocks of all, so flat vectors would take
+// quadratic time. This is a persistent trie instead: copies share nodes, and a join skips what they
+// share.
 #pragma once
 
 #include <cstdint>
@@ -24,7 +26,7 @@ struct Event {
 class GridClock {
 public:
   GridClock() = default;
-  /// Knows of that one cluster.
+  /// Holds the clock of that one cluster.
   GridClock(int64_t cluster, std::vector<Epoch> epochs);
 
   bool empty() const { return !root; }

@@ -39,13 +39,13 @@ struct Kernel {
   const ptx::Module &module;
   const ptx::Entry &entry;
   std::vector<Instruction> instructions; ///< The last one exits.
-  bool polls = false;                    ///< Some instruction does.
+  bool polls = false;                    ///< Whether any instruction polls.
 };
 
 /// What all clusters of a launch share.
 struct Grid {
   const Kernel &kernel;
-  int64_t blocks = 0;
+  int64_t ctas = 0;
   int32_t threads = 0;
   int32_t clusterSize = 1;
   uint32_t dynamicSharedBytes = 0;
@@ -54,7 +54,7 @@ struct Grid {
   uint64_t seed = 0;
   Options options;
 
-  int32_t warpsPerBlock() const { return (threads + warpSize - 1) / warpSize; }
+  int32_t warpsPerCta() const { return (threads + warpSize - 1) / warpSize; }
 };
 
 } // namespace raddle::simulator

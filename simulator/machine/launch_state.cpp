@@ -6,7 +6,7 @@ namespace raddle::simulator {
 namespace {
 
 std::pair<Scope, int64_t> domainOf(const Warp &warp, Scope scope) {
-  return {scope, scope == Scope::Block     ? warp.block.id
+  return {scope, scope == Scope::Cta       ? warp.cta.id
                  : scope == Scope::Cluster ? warp.cluster.index
                                            : 0};
 }
@@ -15,11 +15,11 @@ std::pair<Scope, int64_t> domainOf(const Warp &warp, Scope scope) {
 
 void ReleaseSequences::write(uint64_t address, const Warp &writer, bool modifies,
                              const ByScope &released) {
-  // Whatever is released at all is released to the block.
-  if (released[Scope::Block].done.empty() && !sequences.contains(address))
+  // Every release includes the CTA's scope, so an empty one there means none.
+  if (released[Scope::Cta].done.empty() && !sequences.contains(address))
     return;
   Sequence &sequence = sequences[address];
-  std::pair who(writer.block.id, writer.index);
+  std::pair who(writer.cta.id, writer.index);
   if (std::exchange(sequence.lastWriter, who) != who && !modifies)
     sequence.released.clear();
   for (Scope scope : strongScopes)

@@ -20,9 +20,9 @@ public:
 
 private:
   struct Sequence {
-    /// By the scope, and by which block, cluster or device of that scope it was released in.
+    /// By the scope, and by which CTA, cluster or device of that scope it was released in.
     std::map<std::pair<Scope, int64_t>, GridKnowledge> released;
-    std::pair<int64_t, int32_t> lastWriter; ///< A block and a warp.
+    std::pair<int64_t, int32_t> lastWriter; ///< A CTA and a warp.
   };
 
   std::unordered_map<uint64_t, Sequence> sequences;
@@ -36,7 +36,7 @@ public:
   /// How many strong writes have changed global memory.
   uint64_t changes() const { return changeCount; }
   void noteChange();
-  /// Waits for `changes()` to pass `seen`. False if nobody is left who could make it.
+  /// Waits for `changes()` to pass `seen`. False if every other thread waits or has left.
   bool awaitChange(uint64_t seen);
 
   /// Called by a thread that will run no more clusters.
@@ -61,7 +61,7 @@ struct LaunchState {
   ReleaseSequences sequences;
 
   std::atomic<uint64_t> storedBytes = 0; ///< To global memory.
-  /// Some block lets the next launch start only after it has waited for the earlier ones.
+  /// Some CTA lets the next launch start only after it has waited for the earlier ones.
   std::atomic<bool> outlastsPredecessors = false;
 };
 

@@ -14,7 +14,7 @@ void MBarrier::initialize(uint32_t count, const Site &site, Event event) {
   if (count < 1 || count > maxCount)
     reporter.fail(Fault::BarrierMisuse,
                   fmt::format("{} is set to {} arrivals; it takes 1 to {}",
-                              reporter.describeBarrier(address), count, maxCount),
+                              reporter.describeMBarrier(address), count, maxCount),
                   site);
   valid = true;
   initSite = site;
@@ -30,14 +30,14 @@ bool MBarrier::initFenced(const Clock &clock) const {
 
 void MBarrier::failAgainstInit(Fault fault, const char *what, const Site &site) const {
   fail(fault, fmt::format("{} {} and its use\n  initialized by {}\n  used by {}", what,
-                          reporter.describeBarrier(address), reporter.describe(initSite),
+                          reporter.describeMBarrier(address), reporter.describe(initSite),
                           reporter.describe(site)));
 }
 
 void MBarrier::checkUsable(const Site &site, const Clock &clock) const {
   if (!valid)
     reporter.fail(Fault::BarrierMisuse,
-                  reporter.describeBarrier(address) + " is used while it isn't initialized", site);
+                  reporter.describeMBarrier(address) + " is used while it isn't initialized", site);
   if (site.warp != initSite.warp && !clock.covers(initEvent) && !initFenced(clock))
     failAgainstInit(Fault::Race, "nothing orders the initialization of", site);
 }
@@ -79,7 +79,7 @@ std::string MBarrier::describe() const {
                           ? fmt::format(" and got {} bytes that nothing announced", -pendingBytes)
                           : "";
   return fmt::format("{}, whose phase {} lacks {} of {} arrivals{}",
-                     reporter.describeBarrier(address), currentPhase, pendingArrivals,
+                     reporter.describeMBarrier(address), currentPhase, pendingArrivals,
                      expectedArrivals, bytes);
 }
 

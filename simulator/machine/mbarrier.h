@@ -8,7 +8,7 @@ namespace raddle::simulator {
 
 class MBarrier {
 public:
-  /// `copies` is the agent that stands for the copies that signal this barrier.
+  /// `copies` is the agent that stands for the TMA copies that signal it.
   MBarrier(const Reporter &reporter, uint32_t address, Agent copies)
       : reporter(reporter), address(address), copies(copies) {}
 
@@ -17,7 +17,7 @@ public:
 
   /// Checks that the barrier's initialization happens before `clock`.
   void checkUsable(const Site &site, const Clock &clock) const;
-  /// Checks that it is visible to the copy engine too.
+  /// Checks that it is visible to TMA too.
   void checkFenced(const Site &site, const Clock &clock) const;
 
   void arrive(uint32_t count, const Clock &released, const Site &site);

@@ -7,7 +7,7 @@
 namespace raddle::simulator {
 
 struct Options {
-  /// Few, so that a persistent block gets several work items even from a small problem.
+  /// Few, so that a persistent CTA gets several work items even from a small problem.
   int32_t multiprocessors = 4;
 
   // Rules that some other compilers do without. Tests of their PTX turn them off one by one.
@@ -16,12 +16,12 @@ struct Options {
   bool requireInitFence = true;
   /// Warps that nothing orders don't store to one place, not even with one instruction.
   bool requireOneWriter = true;
-  /// `tcgen05.fence`s surround the synchronization that hands tensor memory over.
-  bool requireTensorFences = true;
+  /// `tcgen05.fence`s surround the synchronization that hands TMEM over.
+  bool requireTcgen05Fences = true;
   /// A thread's tcgen05 MMAs and copies keep their order only in the pairs that the manual lists.
   bool requirePipelinedPairs = true;
-  /// A pair of blocks allocates its tensor memory only once each knows that the other has started,
-  /// and frees it only once each knows that the other is done.
+  /// A pair of CTAs allocates TMEM only after both have started, and frees it only after both have
+  /// finished with it, each by a cluster barrier.
   bool requirePairSync = true;
 
   int32_t residentClusters(int32_t clusterSize) const {

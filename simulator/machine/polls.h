@@ -1,4 +1,4 @@
-// Tells a warp that polls global memory from one that gets somewhere.
+// Detects a warp that polls global memory without making progress.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,7 @@ public:
 
   void noteProgress() { futile.clear(); }
 
-  /// Whether polling counts as waiting by now. A loop may well give up after a few tries.
+  /// Whether the warp now counts as blocked. The limit is high, since a loop may give up by itself.
   bool exhausted(int32_t warp) const { return futile.at(warp) > maxFutile; }
 
 private:

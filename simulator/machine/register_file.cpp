@@ -15,19 +15,19 @@ Special findSpecial(std::string_view name) {
   static const std::map<std::string_view, Special> specials = {
       {"%tid.x", SPECIAL(warp.index * warpSize + lane)},
       {"%ntid.x", SPECIAL(warp.grid.threads)},
-      {"%ctaid.x", SPECIAL(warp.block.id)},
-      {"%nctaid.x", SPECIAL(warp.grid.blocks)},
-      {"%clusterid.x", SPECIAL(warp.block.id / warp.grid.clusterSize)},
-      {"%nclusterid.x", SPECIAL(warp.grid.blocks / warp.grid.clusterSize)},
-      {"%cluster_ctaid.x", SPECIAL(warp.block.rank)},
+      {"%ctaid.x", SPECIAL(warp.cta.id)},
+      {"%nctaid.x", SPECIAL(warp.grid.ctas)},
+      {"%clusterid.x", SPECIAL(warp.cta.id / warp.grid.clusterSize)},
+      {"%nclusterid.x", SPECIAL(warp.grid.ctas / warp.grid.clusterSize)},
+      {"%cluster_ctaid.x", SPECIAL(warp.cta.rank)},
       {"%cluster_nctaid.x", SPECIAL(warp.grid.clusterSize)},
-      {"%cluster_ctarank", SPECIAL(warp.block.rank)},
+      {"%cluster_ctarank", SPECIAL(warp.cta.rank)},
       {"%cluster_nctarank", SPECIAL(warp.grid.clusterSize)},
       {"%laneid", SPECIAL(lane)},
       {"%warpid", SPECIAL(warp.index)},
       {"%lanemask_eq", SPECIAL(uint64_t(1) << lane)},
       {"%lanemask_lt", SPECIAL(lowBits(lane))},
-      {"%smid", SPECIAL(warp.block.id % warp.grid.options.multiprocessors)},
+      {"%smid", SPECIAL(warp.cta.id % warp.grid.options.multiprocessors)},
       {"%nsmid", SPECIAL(warp.grid.options.multiprocessors)},
       {"%dynamic_smem_size", SPECIAL(warp.grid.dynamicSharedBytes)}};
   if (name.ends_with(".y") || name.ends_with(".z")) {
@@ -81,7 +81,7 @@ RegisterFile::Slot &RegisterFile::create(RegisterId id) {
     value.real.fill(declared.value);
     break;
   case ptx::Register::Kind::SharedSymbol:
-    value.real.fill(clusterAddress(warp.block.rank, declared.value));
+    value.real.fill(clusterAddress(warp.cta.rank, declared.value));
     break;
   case ptx::Register::Kind::Special:
     Special special = findSpecial(declared.name);

@@ -1,4 +1,4 @@
-// A warp's registers, and the rules that keep them from MMAs and loads in flight.
+// A warp's registers, and the checks against using those of an MMA or a TMEM load in flight.
 #pragma once
 
 #include "simulator/machine/timeline.h"
@@ -46,7 +46,7 @@ public:
   void move(RegisterId to, RegisterId from, LaneMask lanes);
 
   // An MMA's result is in its registers at once, but any use of them is a fault until a wait has
-  // retired its group. So every MMA completes as late as it may.
+  // retired its group. So every MMA is checked as if it completed as late as possible.
 
   /// Marks a register as the input of the MMA being issued.
   const Value &lendOperand(RegisterId id);
@@ -62,7 +62,7 @@ public:
   /// The group that an MMA issued now belongs to.
   Epoch openGroup() const { return committedGroups + 1; }
 
-  // No target has both WGMMA and tensor memory, so loads from it are in flight in the same way.
+  // No target has both WGMMA and TMEM, so TMEM loads reuse the groups of MMAs.
 
   void markLoading(RegisterId id);
   void awaitLoads() { retiredGroups = ++committedGroups; }

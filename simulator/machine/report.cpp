@@ -1,7 +1,7 @@
 #include "simulator/machine/report.h"
 
 #include "runtime/error.h"
-#include "simulator/machine/tensor_memory.h"
+#include "simulator/machine/tmem.h"
 
 #include <fmt/core.h>
 
@@ -59,13 +59,13 @@ std::string Reporter::describe(const ptx::Statement &statement) const {
 }
 
 std::string_view Reporter::roleOf(int32_t warp) const {
-  const ptx::NamedRange *role = find(grid.kernel.entry.names.roles, warp % grid.warpsPerBlock());
+  const ptx::NamedRange *role = find(grid.kernel.entry.names.roles, warp % grid.warpsPerCta());
   return role ? role->name : std::string_view();
 }
 
 std::string Reporter::describe(const Site &site, int32_t count) const {
-  int32_t warp = site.warp % grid.warpsPerBlock();
-  std::string who = fmt::format("block {}, ", firstBlock + site.warp / grid.warpsPerBlock()) +
+  int32_t warp = site.warp % grid.warpsPerCta();
+  std::string who = fmt::format("block {}, ", firstCta + site.warp / grid.warpsPerCta()) +
                     (count == 1 ? fmt::format("warp {}", warp)
                                 : fmt::format("warps {}-{}", warp, warp + count - 1));
   if (std::string_view role = roleOf(site.warp); !role.empty())
@@ -80,11 +80,11 @@ std::string Reporter::describeShared(uint32_t address) const {
     return fmt::format("byte {} of buffer '{}' (shared address {})", offset - buffer->first,
                        buffer->name, address);
   if (find(entry.names.barriers, offset, sizeof(uint64_t)))
-    return describeBarrier(address);
+    return describeMBarrier(address);
   return fmt::format("shared address {}", address);
 }
 
-std::string Reporter::describeBarrier(uint32_t address) const {
+std::string Reporter::describeMBarrier(uint32_t address) const {
   const ptx::Entry &entry = grid.kernel.entry;
   uint32_t offset = address - entry.dynamicSharedBase;
   if (const ptx::NamedRange *ring = find(entry.names.barriers, offset, sizeof(uint64_t)))
@@ -92,7 +92,7 @@ std::string Reporter::describeBarrier(uint32_t address) const {
   return fmt::format("the mbarrier at shared address {}", address);
 }
 
-std::string Reporter::describeTensor(TensorAddress address) const {
+std::string Reporter::describeTmem(TmemAddress address) const {
   return fmt::format("lane {}, column {} of tensor memory", address.lane, address.column);
 }
 
@@ -102,8 +102,8 @@ std::string Reporter::describe(const Origin &origin) const {
                        grid.kernel.entry.registers[origin.place].name);
   return fmt::format("{}, which nothing wrote before {} read it",
                      origin.kind == Origin::Kind::Shared ? describeShared(origin.place)
-                     : origin.kind == Origin::Kind::Tensor
-                         ? describeTensor(TensorAddress::ofByte(origin.place))
+                     : origin.kind == Origin::Kind::Tmem
+                         ? describeTmem(TmemAddress::ofByte(origin.place))
                          : "local memory",
                      describe(*origin.reader));
 }

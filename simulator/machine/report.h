@@ -1,4 +1,4 @@
-// The words of fault reports: who, where, and which part of memory.
+// The text of fault reports: the warp, the source line and the place in memory.
 #pragma once
 
 #include "simulator/machine/kernel.h"
@@ -29,11 +29,11 @@ struct Site {
   int32_t warp = 0;
 };
 
-struct TensorAddress;
+struct TmemAddress;
 
 class Reporter {
 public:
-  Reporter(const Grid &grid, int64_t firstBlock) : grid(grid), firstBlock(firstBlock) {}
+  Reporter(const Grid &grid, int64_t firstCta) : grid(grid), firstCta(firstCta) {}
 
   /// `gemm.tile:12:5 (PTX line 340: bar.sync)`
   std::string describe(const ptx::Statement &statement) const;
@@ -42,9 +42,9 @@ public:
   /// `byte 256 of buffer 'a' (shared address 1280)`
   std::string describeShared(uint32_t address) const;
   /// `barrier 'a_full'[2]`
-  std::string describeBarrier(uint32_t address) const;
+  std::string describeMBarrier(uint32_t address) const;
   /// `lane 32, column 128 of tensor memory`
-  std::string describeTensor(TensorAddress address) const;
+  std::string describeTmem(TmemAddress address) const;
   std::string describe(const Origin &origin) const;
 
   /// Empty where the warp has none.
@@ -57,7 +57,7 @@ private:
   std::string describe(const ptx::SourceLine &source) const;
 
   const Grid &grid;
-  int64_t firstBlock;
+  int64_t firstCta;
 };
 
 } // namespace raddle::simulator

@@ -1,4 +1,4 @@
-// A block's shared memory, with the history that finds races in it.
+// A CTA's shared memory, with the history that finds races in it.
 #pragma once
 
 #include "simulator/machine/report.h"
@@ -12,7 +12,7 @@ struct Access {
   static constexpr int8_t severalLanes = -1;
 
   Site site;
-  Event event; ///< The access is over for whoever knows of this.
+  Event event; ///< A clock that covers this is after the access.
   Kind kind = Kind::Load;
   int8_t lane = severalLanes;
   // SharedMemory sets the rest.
@@ -45,7 +45,7 @@ private:
   std::vector<std::vector<Access>> history;
 };
 
-/// Where copies and MMAs find a byte, when rows of `width` bytes are swizzled (0 for not at all).
+/// Where TMA and MMAs find a byte, when rows of `width` bytes are swizzled (0 for not at all).
 constexpr uint32_t swizzle(uint32_t address, uint32_t width, uint32_t baseOffset = 0) {
   return width ? address ^ (((address >> 7) - baseOffset) & (width / 16 - 1)) << 4 : address;
 }

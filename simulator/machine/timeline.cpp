@@ -14,9 +14,9 @@ void joinSome(Clock &to, const Clock &from, int32_t warps,
       to.advance({agentOf(warp, activity), from[agentOf(warp, activity)]});
 }
 
-void joinTensor(Clock &to, const Clock &from, int32_t warps) {
+void joinTcgen05(Clock &to, const Clock &from, int32_t warps) {
   using enum Activity;
-  joinSome(to, from, warps, {TensorCore, TensorLoads, TensorStores, FencedTensor});
+  joinSome(to, from, warps, {TensorCore, TmemLoads, TmemStores, FencedTcgen05});
 }
 
 } // namespace
@@ -78,16 +78,17 @@ const Clock &Timeline::release(LaneMask lanes) {
 
 Clock Timeline::relaxed(bool withRemote) const {
   Clock published = atMemoryFence;
-  joinSome(published, known, warps, {Activity::Mma, Activity::BulkStores, Activity::FencedInits});
+  joinSome(published, known, warps,
+           {Activity::Mma, Activity::TmaStoreReads, Activity::FencedInits});
   if (withRemote)
     joinSome(published, known, warps, {Activity::Remote});
-  joinTensor(published, known, warps);
+  joinTcgen05(published, known, warps);
   for (Agent barrier = warps * activitiesPerWarp; barrier < known.size(); ++barrier)
     published.advance({barrier, known[barrier]});
   return published;
 }
 
-void Timeline::acquireRelaxed(const Clock &clock) { joinTensor(known, clock, warps); }
+void Timeline::acquireRelaxed(const Clock &clock) { joinTcgen05(known, clock, warps); }
 
 ByScope Timeline::publish(LaneMask lanes, Ordering ordering) {
   ByScope released = releasedByFences;

@@ -7,8 +7,8 @@
 namespace raddle::simulator {
 
 /// The threads that a strong operation can synchronize with. A weak one has none.
-enum class Scope : uint8_t { None, Block, Cluster, Device };
-constexpr std::array strongScopes{Scope::Block, Scope::Cluster, Scope::Device};
+enum class Scope : uint8_t { None, Cta, Cluster, Device };
+constexpr std::array strongScopes{Scope::Cta, Scope::Cluster, Scope::Device};
 
 /// The qualifiers of a load, a store, an atomic or a fence.
 struct Ordering {
@@ -30,22 +30,22 @@ private:
 };
 
 enum class Activity : uint8_t {
-  Lanes,       ///< Ordinary accesses by several lanes at once.
-  Lane,        ///< Ordinary accesses by a lone lane, which can publish them by itself.
-  FencedLanes, ///< How many of `Lanes` a proxy fence has followed.
-  FencedLane,  ///< Likewise for `Lane`.
-  Mma,         ///< Groups of MMAs.
-  BulkStores,  ///< Their reads of shared memory.
-  BulkWrites,  ///< Their writes to global memory.
-  FencedInits, ///< How many ordinary accesses a `fence.mbarrier_init` has followed.
-  Remote,      ///< Operations on another block's shared memory.
+  Lanes,          ///< Ordinary accesses by several lanes at once.
+  Lane,           ///< Ordinary accesses by a lone lane, which can publish them by itself.
+  FencedLanes,    ///< How many of `Lanes` a proxy fence has followed.
+  FencedLane,     ///< Likewise for `Lane`.
+  Mma,            ///< Groups of MMAs.
+  TmaStoreReads,  ///< Of shared memory.
+  TmaStoreWrites, ///< To global memory.
+  FencedInits,    ///< How many ordinary accesses a `fence.mbarrier_init` has followed.
+  Remote,         ///< Operations on another CTA's shared memory.
   // A warp's tcgen05 operations are numbered together.
   TensorCore, ///< MMAs and copies, which a commit completes.
-  TensorLoads,
-  TensorStores,
-  FencedTensor, ///< How many of them a `tcgen05.fence::before_thread_sync` has followed.
+  TmemLoads,
+  TmemStores,
+  FencedTcgen05, ///< How many a `tcgen05.fence::before_thread_sync` has followed.
 };
-constexpr Agent activitiesPerWarp = static_cast<Agent>(Activity::FencedTensor) + 1;
+constexpr Agent activitiesPerWarp = static_cast<Agent>(Activity::FencedTcgen05) + 1;
 
 /// Warps are numbered across the cluster.
 constexpr Agent agentOf(int32_t warp, Activity activity) {
@@ -74,7 +74,7 @@ public:
   GridKnowledge exported(int64_t cluster) const;
   void join(const GridKnowledge &other, int64_t cluster);
 
-  GridKnowledge grid; ///< What has come from beyond the cluster.
+  GridKnowledge grid; ///< What was acquired from other clusters.
 
 private:
   void join(std::span<const Epoch> others);
@@ -85,9 +85,9 @@ private:
   std::vector<Epoch> epochs;
 };
 
-/// What one warp knows, and what it can tell others.
+/// One warp's vector clock, and what its releases publish.
 ///
-/// A lane that arrives on a barrier vouches for the other lanes only up to the warp's last
+/// A lane that arrives on a barrier publishes the other lanes' accesses only up to the warp's last
 /// convergence. So the warp's clock covers its own accesses only once they can be published.
 class Timeline {
 public:
@@ -96,7 +96,7 @@ public:
 
   const Clock &clock() const { return known; }
 
-  /// Dates an ordinary access by those lanes.
+  /// The event of an ordinary access by those lanes.
   Event access(LaneMask lanes);
 
   /// The next action of an activity that is over as soon as it starts.
@@ -105,14 +105,14 @@ public:
   /// Notes that an asynchronous activity is over up to that epoch.
   void retire(Activity activity, Epoch epoch) { known.advance({agentOf(warp, activity), epoch}); }
 
-  /// Every lane has met the others.
+  /// Called when all lanes execute a `.sync` instruction.
   void converge() { release(allLanes); }
 
   /// What those lanes publish with release semantics.
   const Clock &release(LaneMask lanes);
 
-  /// What they publish without: ordinary accesses only as far as a memory fence has followed.
-  /// An arrival on an mbarrier is itself one of the remote operations.
+  /// What a `.relaxed` arrival publishes: ordinary accesses only as far as a memory fence has
+  /// followed. An arrival on an mbarrier is itself one of the remote operations.
   Clock relaxed(bool withRemote) const;
 
   void acquire(const Clock &clock) { known.join(clock); }
@@ -121,7 +121,7 @@ public:
 
   /// What a strong write to global memory by those lanes releases, by itself or after a fence.
   ByScope publish(LaneMask lanes, Ordering ordering);
-  /// A strong read has found that. What it doesn't acquire, a later fence can.
+  /// A strong read has seen that release. A later fence acquires whatever the read doesn't.
   void observe(const ByScope &released, Ordering ordering);
   void awaitPredecessors() { known.grid.predecessorsDone = true; }
 
@@ -130,14 +130,14 @@ public:
   void globalProxyFence(LaneMask lanes);
   void initFence() { retire(Activity::FencedInits, now++); }
 
-  /// Dates a tcgen05 operation.
-  Event issue(Activity activity) { return {agentOf(warp, activity), ++tensorOperations}; }
-  /// Notes that those of that activity are complete.
-  void await(Activity activity) { retire(activity, tensorOperations); }
-  void fenceBeforeSync() { await(Activity::FencedTensor); }
+  /// The event of a new tcgen05 operation.
+  Event issue(Activity activity) { return {agentOf(warp, activity), ++tcgen05Operations}; }
+  /// Marks the tcgen05 operations of that activity as complete.
+  void await(Activity activity) { retire(activity, tcgen05Operations); }
+  void fenceBeforeSync() { await(Activity::FencedTcgen05); }
   void fenceAfterSync() { atFenceAfterSync = known; }
   /// What the warp's next tcgen05 operation is ordered after.
-  const Clock &atTensorFence() const { return atFenceAfterSync; }
+  const Clock &atTcgen05Fence() const { return atFenceAfterSync; }
 
 private:
   int64_t cluster;
@@ -149,7 +149,7 @@ private:
   ByScope observed; ///< By strong reads, and not yet acquired.
   Clock atFenceAfterSync;
   Epoch now = 1;
-  Epoch tensorOperations = 0;
+  Epoch tcgen05Operations = 0;
   LaneMask unpublished = 0; ///< Lanes with accesses that `known` doesn't cover.
 };
 

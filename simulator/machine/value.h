@@ -24,7 +24,7 @@
 namespace raddle::simulator {
 
 constexpr int32_t warpSize = 32;
-constexpr int32_t warpsPerGroup = 4;
+constexpr int32_t warpsPerWarpgroup = 4;
 
 using Lanes = std::array<uint64_t, warpSize>;
 using LaneMask = uint32_t;
@@ -42,19 +42,19 @@ constexpr uint64_t lowBits(int32_t bits) {
 
 enum class World : uint8_t { Real, Twin };
 
-/// A NaN of every float type in one world, and a sizable number in the other.
+/// Junk is a NaN of every float type in one world, and an ordinary number in the other.
 constexpr uint8_t junkByte(World world) { return world == World::Real ? 0xFF : 0x4A; }
 
 /// Where junk came from.
 struct Origin {
-  enum class Kind : uint8_t { None, Register, Local, Shared, Tensor };
+  enum class Kind : uint8_t { None, Register, Local, Shared, Tmem };
 
   Kind kind = Kind::None;
   uint32_t place = 0; ///< The register's id, or the address.
   const ptx::Statement *reader = nullptr;
 
   explicit operator bool() const { return kind != Kind::None; }
-  /// The first of the two that there is.
+  /// This one if it is set, else the other.
   Origin operator|(const Origin &other) const { return *this ? *this : other; }
 };
 

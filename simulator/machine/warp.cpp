@@ -7,11 +7,11 @@
 
 namespace raddle::simulator {
 
-Warp::Warp(Block &block, int32_t index)
-    : block(block), cluster(block.cluster), grid(cluster.grid), reporter(cluster.reporter),
-      index(index), id(block.rank * grid.warpsPerBlock() + index), registers(*this),
+Warp::Warp(Cta &cta, int32_t index)
+    : cta(cta), cluster(cta.cluster), grid(cluster.grid), reporter(cluster.reporter), index(index),
+      id(cta.rank * grid.warpsPerCta() + index), registers(*this),
       local(Origin::Kind::Local, size_t(grid.kernel.entry.localBytes) * warpSize),
-      timeline(cluster.index, id, grid.clusterSize * grid.warpsPerBlock()),
+      timeline(cluster.index, id, grid.clusterSize * grid.warpsPerCta()),
       registerBudget(registersAtEntry(grid)),
       live(lowBits(std::min(warpSize, grid.threads - index * warpSize))), paths{{0, live}} {}
 
@@ -134,7 +134,7 @@ void Warp::jump(LaneMask lanes, int32_t target) {
 void Warp::exit(LaneMask lanes) {
   live &= ~lanes;
   if (!live)
-    block.retire(*this);
+    cta.retire(*this);
 }
 
 std::vector<Warp::Stall> Warp::explainStall() {

@@ -9,11 +9,11 @@
 
 namespace raddle::simulator {
 
-class Block;
+class Cta;
 class Cluster;
 
-/// A copy from shared to global memory that no wait has yet seen through.
-struct BulkStore {
+/// A TMA store that no wait has completed yet.
+struct TmaStore {
   Site site;
   int32_t lane = 0;
   uint32_t group = 0; ///< How many groups its lane had committed before it.
@@ -23,13 +23,13 @@ struct BulkStore {
 
 class Warp {
 public:
-  Warp(Block &block, int32_t index);
+  Warp(Cta &cta, int32_t index);
 
-  /// Executes up to that many instructions. Returns whether it got anywhere.
+  /// Executes up to that many instructions. Returns whether it made progress.
   bool run(int32_t budget);
   bool exited() const { return paths.empty(); }
 
-  /// Lets lanes go on that only wait for the others to catch up. Returns whether there were any.
+  /// Releases the lanes that wait to reconverge. Returns whether there were any.
   bool abandonReconvergence();
 
   struct Stall {
@@ -65,11 +65,11 @@ public:
   }
   [[noreturn]] void failUninitialized(const char *use, const Origin &origin) const;
 
-  Block &block;
+  Cta &cta;
   Cluster &cluster;
   const Grid &grid;
   const Reporter &reporter;
-  const int32_t index; ///< In the block.
+  const int32_t index; ///< In the CTA.
   const int32_t id;    ///< In the cluster.
 
   RegisterFile registers;
@@ -82,15 +82,15 @@ public:
   /// The generation of the barrier on which the warp has arrived and has yet to wait.
   std::optional<uint64_t> namedTicket, clusterTicket;
 
-  std::vector<BulkStore> bulkStores; ///< Those that have yet to read their source.
-  std::vector<BulkStore> bulkWrites; ///< Those whose writes aren't known to be complete.
-  Epoch bulkStoresIssued = 0;
+  std::vector<TmaStore> tmaReads;  ///< Those that have yet to read their source.
+  std::vector<TmaStore> tmaWrites; ///< Those whose writes aren't known to be complete.
+  Epoch tmaStoresIssued = 0;
   std::array<uint32_t, warpSize> bulkGroups{};
 
   /// For each lane, its first tcgen05 MMA or copy that no commit tracks, or 0.
   std::array<Epoch, warpSize> firstUncommitted{};
   uint64_t lastCommitDue = 0;
-  /// How many of `Block::tensorRequests` the other block of its pair must have made.
+  /// How many of `Cta::tmemRequests` the other CTA of its pair must have made.
   std::optional<size_t> pairTicket;
 
 private:

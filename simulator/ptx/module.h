@@ -10,7 +10,7 @@
 
 namespace raddle::simulator::ptx {
 
-/// The card keeps the first kilobyte of a block's shared memory to itself.
+/// The card reserves the first KiB of a CTA's shared memory.
 constexpr uint32_t sharedBase = 1024;
 
 /// An index into Entry::registers.
@@ -22,7 +22,7 @@ struct Register {
   enum class Kind : uint8_t {
     Variable,
     Constant,     ///< A literal, or the address of a parameter or a global variable.
-    SharedSymbol, ///< The address of a shared variable, which depends on the block.
+    SharedSymbol, ///< The address of a shared variable, which depends on the CTA.
     LocalSymbol,  ///< The address of a local variable or of a call's parameter.
     Special,      ///< Such as %tid.x.
   };
@@ -101,7 +101,7 @@ struct Entry {
   int32_t requiredThreads = 0;
   int32_t maxThreads = 0;
   int32_t maxRegisters = 0;
-  int32_t minBlocksPerSm = 0;
+  int32_t minCtasPerSm = 0;
   int32_t clusterSize = 0;
 };
 

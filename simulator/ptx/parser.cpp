@@ -168,7 +168,7 @@ private:
 
   Declaration parseDeclaration() {
     Declaration variable;
-    bool pointer = false; // Then `.align` speaks of what it points to.
+    bool pointer = false; // Then `.align` is that of the pointee.
     while ((variable.name = tokens.word()).starts_with('.')) {
       pointer |= variable.name == ".ptr";
       if (variable.name == ".align") {
@@ -260,7 +260,7 @@ private:
         {".reqntid", &Entry::requiredThreads},
         {".maxntid", &Entry::maxThreads},
         {".maxnreg", &Entry::maxRegisters},
-        {".minnctapersm", &Entry::minBlocksPerSm},
+        {".minnctapersm", &Entry::minCtasPerSm},
         {".reqnctapercluster", &Entry::clusterSize}};
     if (tokens.at(Token::Kind::Annotation))
       return parseAnnotation(entry.names);

@@ -1,4 +1,4 @@
-// Holds the resident blocks that an explanation gives against the driver's answer.
+// Holds the resident CTAs that an explanation gives against the driver's answer.
 
 #include "runtime/cuda_driver.h"
 #include "tests/execution/harness.h"
@@ -20,7 +20,7 @@ int driversAnswer(const Kernel &kernel, int threads, int sharedBytes) {
   CUlibrary library = nullptr;
   CUkernel code = nullptr;
   CUfunction function = nullptr;
-  int blocks = 0;
+  int ctas = 0;
   auto check = [&](CUresult result) { driver.check(result, "ask for the occupancy"); };
   check(driver.cuDeviceGet(&card, 0));
   check(driver.cuDevicePrimaryCtxRetain(&context, card));
@@ -30,12 +30,11 @@ int driversAnswer(const Kernel &kernel, int threads, int sharedBytes) {
   check(driver.cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, sharedBytes,
                                     code, card));
   check(driver.cuKernelGetFunction(&function, code));
-  check(
-      driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, function, threads, sharedBytes));
+  check(driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(&ctas, function, threads, sharedBytes));
   check(driver.cuLibraryUnload(library));
   check(driver.cuCtxPopCurrent(&context));
   check(driver.cuDevicePrimaryCtxRelease(card));
-  return blocks;
+  return ctas;
 }
 
 TEST(Occupancy, ResidentBlocksAreTheDrivers) {

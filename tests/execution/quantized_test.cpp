@@ -178,7 +178,7 @@ TEST(ScaledAttention, MatchesTheFormula) {
       int64_t length = tensor->shape[1], heads = tensor->shape[2];
       Array &perHead =
           scales.emplace_back(randomScales(RADDLE_F32, {sizes.batch, heads}, scales.size()));
-      // That of a head of zeros.
+      // A head of zeros has a scale of 0.
       if (tensor == &real.q && heads > 1)
         perHead.values.back() = 0;
       for (int64_t position = 0; double &value : tensor->values) {

@@ -92,7 +92,7 @@ protected:
   /// A loop extent that gives this many tiles of 64, the last one partial.
   static int64_t extentFor(int64_t trips) { return std::max<int64_t>(64 * trips - 8, 0); }
 
-  /// Few SMs, so that a persistent block takes several work items.
+  /// Few SMs, so that a persistent CTA takes several work items.
   LaunchOptions crowded(int64_t trips) const {
     return {.maxSms = std::max(2, knobs.contains("cluster") ? std::stoi(knobs.at("cluster")) : 1),
             .seed = static_cast<uint64_t>(trips)};
@@ -107,7 +107,7 @@ class ScheduledAttention : public Scheduled {};
 
 TEST_P(ScheduledGemm, IsExactAtEveryTripCount) {
   Kernel kernel = libraryKernel("gemm", parameters, knobs);
-  // Three work items leave a pair of blocks, and a pair of consumers, with unequal shares.
+  // Three work items leave a pair of CTAs, and a pair of consumers, with unequal shares.
   for (int64_t trips = 0; trips <= mostTrips(); ++trips)
     EXPECT_TRUE(Gemm(2 * tileRows() + 5, 56, extentFor(trips), Data::SmallIntegers)
                     .check(kernel, crowded(trips)))
@@ -116,14 +116,14 @@ TEST_P(ScheduledGemm, IsExactAtEveryTripCount) {
 
 TEST_P(ScheduledGemm, IsExactWhereClustersCanMulticast) {
   Kernel kernel = libraryKernel("gemm", parameters, knobs);
-  // Blocks share loads only if the items along an axis fill whole clusters.
+  // CTAs share loads only if the items along an axis fill whole clusters.
   for (int64_t trips = 0; trips <= mostTrips(); ++trips)
     EXPECT_TRUE(Gemm(2 * tileRows() - 5, 4 * 64 - 8, extentFor(trips), Data::SmallIntegers)
                     .check(kernel, crowded(trips)))
         << trips << " trips";
 }
 
-/// On Hopper the output leaves through a borrowed slot. On Blackwell the blocks share their MMAs.
+/// On Hopper the output leaves through a borrowed slot. On Blackwell the CTAs share their MMAs.
 TEST(Schedules, WideAttentionSharesItsLoads) {
   Settings tiles{{"BM", "128"}, {"BN", onBlackwell() ? "64" : "80"}};
   for (int64_t trips = 0; trips <= 5; ++trips) {

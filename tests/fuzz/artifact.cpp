@@ -22,9 +22,9 @@ public:
 
 private:
   struct Idle final : Program {
-    int64_t residentBlocks(size_t) const override { return 132; }
+    int64_t residentCtas(size_t) const override { return 132; }
     void launch(const Launch &launch) const override {
-      require(launch.blocks > 0 && launch.blocks <= INT32_MAX, "a grid is legal");
+      require(launch.ctas > 0 && launch.ctas <= INT32_MAX, "a grid is legal");
       for (std::span<const std::byte> parameter : launch.parameters)
         copied.assign(parameter.begin(), parameter.end());
     }

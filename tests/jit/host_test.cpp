@@ -1,4 +1,4 @@
-// The compiler is a guest in its host's process, and whatever it meets, it only returns a status.
+// The compiler runs in its caller's process, so every failure must come back as a status.
 #include "compiler/jit/cache_folder.h"
 #include "compiler/jit/compiler_thread.h"
 #include "tests/jit/doubling.h"

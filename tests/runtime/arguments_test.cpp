@@ -1,4 +1,4 @@
-// What a caller hears of wrong arguments and damaged artifacts.
+// The messages for wrong arguments and damaged artifacts.
 
 #include "runtime/encoding.h"
 #include "tests/runtime/sample.h"

@@ -42,7 +42,7 @@ TEST_F(Launches, PackEveryKindOfParameter) {
   EXPECT_EQ(workspace.read<int32_t>()[0], 0);
   EXPECT_EQ(workspace.read<int32_t>()[1], 7);
   const mock::Launch &launch = record.launches.back();
-  EXPECT_EQ(std::tuple(launch.entry, launch.blocks, launch.threads, launch.sharedBytes),
+  EXPECT_EQ(std::tuple(launch.entry, launch.ctas, launch.threads, launch.sharedBytes),
             std::tuple("fast", 100U, 384U, 200U << 10));
   EXPECT_EQ(parameter<float>(0), 0.5F);
   EXPECT_EQ(parameter<void *>(2), y.data());
@@ -126,7 +126,7 @@ TEST_F(Launches, AreNotSpoiledByARefusedOne) {
       ASSERT_TRUE(
           fails(RADDLE_INVALID_ARGUMENT, "factor > 0", [&] { kernel.launch(gpu, arguments); }));
     kernel.launch(gpu, rows(m));
-    ASSERT_EQ(record.launches.back().blocks, std::min<size_t>(m, 132));
+    ASSERT_EQ(record.launches.back().ctas, std::min<size_t>(m, 132));
   }
 }
 
@@ -180,16 +180,16 @@ TEST_F(Launches, NameTheArgumentThatNoVariantFits) {
 }
 
 TEST_F(Launches, FillTheCardWithinTheCap) {
-  auto blocks = [&](int32_t cluster, int32_t maxSms) {
+  auto ctas = [&](int32_t cluster, int32_t maxSms) {
     load(sampleArtifact(cluster)).launch(gpu, rows(1000), {.maxSms = maxSms});
-    return record.launches.back().blocks;
+    return record.launches.back().ctas;
   };
-  EXPECT_EQ(blocks(1, 0), 132U);
-  EXPECT_EQ(blocks(1, 7), 7U);
-  EXPECT_EQ(blocks(1, 500), 132U);
-  EXPECT_EQ(blocks(2, 0), 128U);
-  EXPECT_EQ(blocks(2, 7), 6U);
-  EXPECT_EQ(blocks(2, 1), 2U);
+  EXPECT_EQ(ctas(1, 0), 132U);
+  EXPECT_EQ(ctas(1, 7), 7U);
+  EXPECT_EQ(ctas(1, 500), 132U);
+  EXPECT_EQ(ctas(2, 0), 128U);
+  EXPECT_EQ(ctas(2, 7), 6U);
+  EXPECT_EQ(ctas(2, 1), 2U);
   EXPECT_EQ(record.liveLibraries, 0);
 }
 
@@ -304,7 +304,7 @@ TEST_F(Launches, AreTimedInAGraphOverTheSetsInTurn) {
   EXPECT_NEAR(kernel.time(gpu, sets), mock::launchSeconds, 1e-9);
   const mock::Launch &last = record.launches.back();
   EXPECT_NE(last.stream, nullptr);
-  EXPECT_EQ(last.blocks + record.launches.end()[-2].blocks, 8U);
+  EXPECT_EQ(last.ctas + record.launches.end()[-2].ctas, 8U);
 }
 
 } // namespace

@@ -109,7 +109,7 @@ Expr randomExpr(std::mt19937 &random, bool isReal, int depth) {
     return among({Expr::leaf(Op::Scalar, 1),
                   Expr{.op = Op::Real, .real = among({0.0, -0.0, 0.3, -7.0, 1e30})}});
   if (depth == 0)
-    return among({Expr::leaf(Op::Scalar, 0), test::dimension(0), Expr::leaf(Op::ResidentBlocks),
+    return among({Expr::leaf(Op::Scalar, 0), test::dimension(0), Expr::leaf(Op::ResidentCtas),
                   number(among.operator()<int64_t>({0, 1, -1, 3, INT64_MIN}))});
   bool onReals = random() % 2;
   switch (random() % (isReal ? 3 : 6)) {

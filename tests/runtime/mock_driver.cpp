@@ -90,7 +90,7 @@ CUresult destroy(T *object) {
 
 CUkernel kernelOf(CUfunction function) { return reinterpret_cast<CUkernel>(function); }
 
-int blocksPerSm(CUfunction function, size_t sharedBytes) {
+int ctasPerSm(CUfunction function, size_t sharedBytes) {
   if (sharedBytes > static_cast<size_t>(kernelOf(function)->sharedLimit))
     return 0;
   return std::min<int>(sharedPerSm / std::max<size_t>(sharedBytes, 1), 8);
@@ -175,7 +175,7 @@ CUresult cuMemcpyDtoH(void *to, CUdeviceptr from, size_t bytes) {
 CUresult cuMemsetD8Async(CUdeviceptr address, unsigned char value, size_t bytes, CUstream stream) {
   return inContext([&] {
     std::memset(reinterpret_cast<void *>(address), value, bytes);
-    mock::record().launches.push_back({.entry = "memset", .blocks = bytes, .stream = stream});
+    mock::record().launches.push_back({.entry = "memset", .ctas = bytes, .stream = stream});
   });
 }
 CUresult cuPointerGetAttribute(void *data, CUpointer_attribute, CUdeviceptr address) {
@@ -242,9 +242,9 @@ CUresult cuKernelSetAttribute(CUfunction_attribute which, int value, CUkernel ke
 CUresult cuKernelGetFunction(CUfunction *function, CUkernel kernel) {
   return inContext([&] { *function = reinterpret_cast<CUfunction>(kernel); });
 }
-CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *blocks, CUfunction function, int,
+CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int *ctas, CUfunction function, int,
                                                      size_t sharedBytes) {
-  return inContext([&] { *blocks = blocksPerSm(function, sharedBytes); });
+  return inContext([&] { *ctas = ctasPerSm(function, sharedBytes); });
 }
 CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction function,
                                       const CUlaunchConfig *config) {
@@ -253,7 +253,7 @@ CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction function,
         config->gridDimX % config->attrs->value.clusterDim.x != 0)
       return CUDA_ERROR_INVALID_CLUSTER_SIZE;
     // As on real cards, a few SMs can join no cluster.
-    return give(clusters, blocksPerSm(function, config->sharedMemBytes) * (multiprocessors - 4) /
+    return give(clusters, ctasPerSm(function, config->sharedMemBytes) * (multiprocessors - 4) /
                               config->attrs->value.clusterDim.x);
   });
 }
@@ -261,7 +261,7 @@ CUresult cuOccupancyMaxActiveClusters(int *clusters, CUfunction function,
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, void **parameters,
                           void **) {
   return inContext([&] {
-    if (config->gridDimX == 0 || blocksPerSm(function, config->sharedMemBytes) == 0)
+    if (config->gridDimX == 0 || ctasPerSm(function, config->sharedMemBytes) == 0)
       return CUDA_ERROR_INVALID_VALUE;
     CUstream stream = config->hStream;
     mock::Launch launch{kernelOf(function)->name,

@@ -12,7 +12,7 @@ namespace mock {
 
 struct Launch {
   std::string entry; ///< "memset" for a clear, whose size is in `blocks`.
-  size_t blocks = 0;
+  size_t ctas = 0;
   unsigned threads = 0;
   unsigned sharedBytes = 0;
   CUstream stream = nullptr;

@@ -20,7 +20,7 @@ inline Expr apply(Op op, Expr left, Expr right) {
 /// scale(x: bf16[M, N], out y: bf16[M, N], factor: f32, group: i32)
 ///     requires factor > 0, N % group == 0
 /// with a variant "fast" that takes x by tensor map and clears 4 bytes of a workspace of 4·M, and
-/// a variant "general" with a block per element.
+/// a variant "general" with a CTA per element.
 inline runtime::Artifact sampleArtifact(int32_t clusterSize = 1) {
   using namespace runtime;
   Expr m = dimension(0);
@@ -36,7 +36,7 @@ inline runtime::Artifact sampleArtifact(int32_t clusterSize = 1) {
                        {apply(Op::Equal, apply(Op::Mod, n, Expr::leaf(Op::Scalar, 3)), number(0)),
                         "N % group == 0", "scale.tile:2:24"}}};
   LaunchStep fast{"fast",
-                  apply(Op::Min, m, Expr::leaf(Op::ResidentBlocks)),
+                  apply(Op::Min, m, Expr::leaf(Op::ResidentCtas)),
                   384,
                   clusterSize,
                   200 << 10,

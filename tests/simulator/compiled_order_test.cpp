@@ -1,5 +1,5 @@
 // The order of global accesses in kernels that Raddle compiles: what the language allows raises no
-// alarm, and each instruction that orders them is missed.
+// alarm, and removing any instruction that orders them does.
 #include "tests/simulator/mutation.h"
 #include "tests/simulator/workload.h"
 

@@ -50,8 +50,8 @@ TEST_F(Device, RefusesMapsThatTheHardwareWould) {
   EXPECT_THROW(addMap(matrix, 8, 64, 64), runtime::Error);
 }
 
-TEST_F(Device, RunsEveryBlockAndReportsProgress) {
-  launch.blocks = 40;
+TEST_F(Device, RunsEveryCtaAndReportsProgress) {
+  launch.ctas = 40;
   step.clusterSize = 2;
   int64_t last = 0;
   launch.progress = [&](int64_t done, int64_t all) {
@@ -63,11 +63,11 @@ TEST_F(Device, RunsEveryBlockAndReportsProgress) {
     mad.lo.s32 %r3, %r1, 10, %r2; mad.wide.u32 %d0, %r0, 4, %out; st.global.b32 [%d0], %r3;)"),
             "");
   EXPECT_EQ(last, 1000);
-  for (uint32_t block = 0; block < 40; ++block)
-    EXPECT_EQ(out[block], block / 2 * 10 + block % 2);
+  for (uint32_t cta = 0; cta < 40; ++cta)
+    EXPECT_EQ(out[cta], cta / 2 * 10 + cta % 2);
 }
 
-TEST_F(Device, ProgressFollowsTheOutputOfABlockThatIsStillRunning) {
+TEST_F(Device, ProgressFollowsTheOutputOfACtaThatIsStillRunning) {
   // The kernel writes half of its output, and then runs until the callback stops it.
   struct Halfway {};
   out.resize(64);

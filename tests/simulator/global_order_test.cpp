@@ -12,11 +12,11 @@ class GlobalOrder : public KernelTest {
 protected:
   GlobalOrder() {
     step.threads = 64;
-    launch.blocks = 2;
+    launch.ctas = 2;
     seeds = 4;
   }
 
-  /// Starts from zeros. %r0 is the block, %p1 whether that is 0, and %p2 whether the warp is.
+  /// Starts from zeros. %r0 is the CTA, %p1 whether that is 0, and %p2 whether the warp is.
   std::string run(std::string code) override {
     std::ranges::fill(out, 0);
     return KernelTest::run(
@@ -30,7 +30,7 @@ protected:
       })) << mutation.name;
   }
 
-  /// Each block has one thread, and does one of these.
+  /// Each CTA has one thread, and does one of these.
   std::string runPair(const std::string &first, const std::string &second) {
     step.threads = 1;
     return run(fmt::format("@!%p1 bra second; {} exit; second: {}", first, second));
@@ -50,15 +50,15 @@ TEST_F(GlobalOrder, AReportNamesTheTensorAndBothAccesses) {
                "(block 1, warp", "test.tile:20:1"});
 }
 
-TEST_F(GlobalOrder, BlocksRaceEvenIfTheyNeverRunTogether) {
-  launch.blocks = 200;
+TEST_F(GlobalOrder, CtasRaceEvenIfTheyNeverRunTogether) {
+  launch.ctas = 200;
   step.threads = 1;
   expectFault("setp.eq.or.u32 %p0, %r0, 199, %p1; @%p0 st.global.b32 [%out], 1;",
               {"race", "block 0,", "block 199,"});
 }
 
 TEST_F(GlobalOrder, AWriteRacesWithAnyOfManyReaders) {
-  launch.blocks = 50;
+  launch.ctas = 50;
   for (int32_t writer : {0, 25, 49})
     expectFault(fmt::format("ld.global.b32 %r1, [%mine]; bar.sync 0; setp.eq.u32 %p0, %r0, {};"
                             "@%p0 st.global.b32 [%mine], 1;",
@@ -71,8 +71,8 @@ TEST_F(GlobalOrder, NeighbouringBytesDoNotRace) {
               "st.global.b8 [%d0], 1; ld.global.b8 %r2, [%d0];");
 }
 
-TEST_F(GlobalOrder, ThreadsOfABlockNeedABarrier) {
-  launch.blocks = 1;
+TEST_F(GlobalOrder, ThreadsOfACtaNeedABarrier) {
+  launch.ctas = 1;
   for (auto [distance, barrier] : {std::pair(32, "bar.sync 0;"), {1, "bar.warp.sync -1;"}}) {
     std::string other =
         fmt::format("xor.b32 %r1, %t, {}; mad.wide.u32 %d0, %r1, 4, %out;", distance);
@@ -86,7 +86,7 @@ TEST_F(GlobalOrder, ThreadsOfABlockNeedABarrier) {
 }
 
 TEST_F(GlobalOrder, AThreadSeesItsOwnStoresOfAnyWidth) {
-  launch.blocks = 1;
+  launch.ctas = 1;
   std::string code = R"(
     mad.wide.u32 %d0, %t, 16, %out; st.global.v4.b32 [%d0], {1, 2, 3, 4};
     ld.global.b16 %h0, [%d0+14]; red.global.add.u32 [%d0+4], 1; ld.global.b64 %d1, [%d0];)";
@@ -95,7 +95,7 @@ TEST_F(GlobalOrder, AThreadSeesItsOwnStoresOfAnyWidth) {
 }
 
 TEST_F(GlobalOrder, OneLaneMayNotOverwriteWhatAllHaveRead) {
-  launch.blocks = 1;
+  launch.ctas = 1;
   step.threads = 32;
   std::string code =
       "ld.global.b32 %r1, [%out]; bar.warp.sync -1; @%first st.global.b32 [%out], 1;";
@@ -103,10 +103,10 @@ TEST_F(GlobalOrder, OneLaneMayNotOverwriteWhatAllHaveRead) {
   expectFault(replaced(code, "bar.warp.sync -1;"), {"race"});
 }
 
-TEST_F(GlobalOrder, OneSourceStatementOfABlockMayStoreTwiceToAnElement) {
+TEST_F(GlobalOrder, OneSourceStatementOfACtaMayStoreTwiceToAnElement) {
   std::string code = "@%p2 st.global.b32 [%out], %t;\n @!%p2 st.global.b32 [%out], %t;";
   expectFault(code, {"race", "block 0", "block 1"});
-  launch.blocks = 1;
+  launch.ctas = 1;
   expectClean(code);
   expectFault(replaced(code, "\n", "\n.loc 1 2 1\n"), {"race"});
 }
@@ -127,7 +127,7 @@ TEST_F(GlobalOrder, StrongAccessesRaceOnlyOutsideTheirScope) {
   EXPECT_NE(runPair(add, "red.relaxed.cta.global.add.u32 [%out], 1;"), "");
 }
 
-TEST_F(GlobalOrder, BlocksMayShareAByteByHalves) {
+TEST_F(GlobalOrder, CtasMayShareAByteByHalves) {
   std::string low = "red.global.and.b32 [%out], 0xFFFFFFF0; red.global.or.b32 [%out], 3;";
   EXPECT_EQ(runPair(low, "red.global.and.b32 [%out], 0xFFFFFF0F; red.global.or.b32 [%out], 0x50;"
                          "ld.global.b8 %r1, [%out]; st.global.b8 [%out+1], 7;"),
@@ -142,7 +142,7 @@ TEST_F(GlobalOrder, ANonCoherentLoadMayNotFollowAWrite) {
   EXPECT_TRUE(mentions(runPair(store + load, ""), {"race: ld.global.nc"}));
 }
 
-/// The blocks add their numbers to a tile in turn, as in a serial split-K sum.
+/// The CTAs add their numbers to a tile in turn, as in a serial split-K sum.
 const std::string semaphore = R"(
   @!%first bra admitted;
   poll: ld.acquire.gpu.global.b32 %r1, [%out]; setp.ne.u32 %p0, %r1, %r0; @%p0 bra poll;
@@ -155,8 +155,8 @@ const std::string semaphore = R"(
 const Mutation noBarrier = removal("NoBarrier", R"(bar\.sync)", race);
 const Mutation narrowScope{"NarrowScope", R"(\.gpu)", ".cluster", race};
 
-TEST_F(GlobalOrder, ASemaphoreOrdersBlocks) {
-  launch.blocks = 7;
+TEST_F(GlobalOrder, ASemaphoreOrdersCtas) {
+  launch.ctas = 7;
   expectClean(semaphore);
   EXPECT_EQ(out[256 + 63], 21U);
   expectAllCaught(semaphore, {noBarrier,
@@ -167,7 +167,7 @@ TEST_F(GlobalOrder, ASemaphoreOrdersBlocks) {
 }
 
 TEST_F(GlobalOrder, FencesMakeRelaxedFlagsOrder) {
-  launch.blocks = 7;
+  launch.ctas = 7;
   std::string code = replaced(semaphore, "ld.acquire.gpu", "ld.volatile");
   code = replaced(code, "bra poll;", "bra poll; fence.acquire.gpu;");
   code = replaced(code, "@%first st.release.gpu", "@%first fence.release.gpu; @%first st.volatile");
@@ -182,14 +182,14 @@ TEST_F(GlobalOrder, FencesMakeRelaxedFlagsOrder) {
 }
 
 TEST_F(GlobalOrder, AScopeNeedOnlyHoldBothThreads) {
-  launch.blocks = step.clusterSize = 4;
+  launch.ctas = step.clusterSize = 4;
   std::string code = narrowScope.everywhere(semaphore);
   expectClean(code);
   expectAllCaught(code, {{"Block", R"(\.cluster)", ".cta", race}});
 }
 
 TEST_F(GlobalOrder, AFlagInGlobalMemoryOrdersSharedMemoryToo) {
-  launch.blocks = 1;
+  launch.ctas = 1;
   std::string code = R"(
     @%first st.shared.b32 [%s], 5; @%first st.release.cta.global.b32 [%out], 1; @%p2 exit;
     poll: ld.acquire.cta.global.b32 %r1, [%out]; setp.eq.u32 %p0, %r1, 0; @%p0 bra poll;
@@ -198,7 +198,7 @@ TEST_F(GlobalOrder, AFlagInGlobalMemoryOrdersSharedMemoryToo) {
   expectFault(replaced(code, "acquire", "relaxed"), {"race", "buffer 'data'"});
 }
 
-/// All blocks add to a tile. The last to take a ticket doubles it, and resets the counter.
+/// All CTAs add to a tile. The last to take a ticket doubles it, and resets the counter.
 const std::string ticket = R"(
   red.global.add.u32 [%mine+1024], 1;
   bar.sync 0;
@@ -211,8 +211,8 @@ const std::string ticket = R"(
   @%first st.global.b32 [%out], 0;
 )";
 
-TEST_F(GlobalOrder, TheLastTicketSeesEveryBlock) {
-  launch.blocks = 9;
+TEST_F(GlobalOrder, TheLastTicketSeesEveryCta) {
+  launch.ctas = 9;
   expectClean(ticket);
   EXPECT_EQ(out[0], 0U);
   EXPECT_EQ(out[256 + 63], 18U);
@@ -223,17 +223,17 @@ TEST_F(GlobalOrder, TheLastTicketSeesEveryBlock) {
                            {"StoreForReduction", R"(red\.global\.add)", "st.global", race}});
 }
 
-TEST_F(GlobalOrder, ThousandsOfBlocksCanTakeTickets) {
-  launch.blocks = 3000;
+TEST_F(GlobalOrder, ThousandsOfCtasCanTakeTickets) {
+  launch.ctas = 3000;
   step.sharedBytes = 16;
   ASSERT_EQ(run(ticket), "");
   EXPECT_EQ(out[256], 6000U);
 }
 
 TEST_F(GlobalOrder, OnlyAtomicsAndItsOwnThreadContinueAReleaseSequence) {
-  launch.blocks = 3;
+  launch.ctas = 3;
   step.threads = 1;
-  // Block 0 sets the flag to 1, block 1 to 2, and block 2 then reads block 0's data.
+  // CTA 0 sets the flag to 1, CTA 1 to 2, and CTA 2 then reads CTA 0's data.
   auto relayed = [](const std::string &first, const std::string &second) {
     return fmt::format(R"(
       @%p1 st.global.b32 [%out+64], 5; @%p1 st.release.gpu.global.b32 [%out], 1; {} @%p1 exit;
@@ -244,7 +244,7 @@ TEST_F(GlobalOrder, OnlyAtomicsAndItsOwnThreadContinueAReleaseSequence) {
   };
   expectClean(relayed("", "@%p3 red.global.add.u32 [%out], 1;"));
   expectClean(relayed("@%p1 st.relaxed.gpu.global.b32 [%out], 2;", ""));
-  // Block 2 may also have seen the 1, and block 1 can't know. So here it waits for another flag.
+  // CTA 2 may also have seen the 1, and CTA 1 can't know. So here it waits for another flag.
   std::string store = "@%p3 st.relaxed.gpu.global.b32 [%out], 2;"
                       "@%p3 st.relaxed.gpu.global.b32 [%out+4], 2;";
   std::string late = replaced(relayed("", store), "poll: ld.relaxed.gpu.global.b32 %r1, [%out];",
@@ -266,15 +266,15 @@ TEST_F(GlobalOrder, AReductionAcquiresNothing) {
                {"race", "byte 64"}));
 }
 
-/// Every block waits until all have arrived.
+/// Every CTA waits until all have arrived.
 const std::string gridBarrier = R"(
   mov.u32 %r2, %nctaid.x; @%first red.release.gpu.global.add.u32 [%out], 1;
   .loc 1 30 1
   poll: ld.acquire.gpu.global.b32 %r1, [%out]; setp.ne.u32 %p0, %r1, %r2; @%p0 bra poll;
 )";
 
-TEST_F(GlobalOrder, OnlyResidentBlocksCanWaitForEachOther) {
-  launch.blocks = options.multiprocessors = 20;
+TEST_F(GlobalOrder, OnlyResidentCtasCanWaitForEachOther) {
+  launch.ctas = options.multiprocessors = 20;
   EXPECT_EQ(run(gridBarrier), "");
   options.multiprocessors = 2;
   EXPECT_TRUE(mentions(run(gridBarrier),
@@ -292,7 +292,7 @@ TEST_F(GlobalOrder, EveryKindOfEndlessPollingIsADeadlock) {
 }
 
 TEST_F(GlobalOrder, OneWarpsPollingDoesNotStopAnotherThatLooksTwice) {
-  launch.blocks = 1;
+  launch.ctas = 1;
   expectClean(R"(
     @%p2 bra poll;
     mov.u32 %r2, 0;
@@ -313,9 +313,9 @@ TEST_F(GlobalOrder, ALoopThatEndsIsNoDeadlock) {
   EXPECT_EQ(runPair(loop(30'000, "st.global.b32 [%out+4], %r0;"), ""), "");
 }
 
-class GlobalCopies : public GlobalOrder {
+class GlobalTma : public GlobalOrder {
 protected:
-  GlobalCopies() {
+  GlobalTma() {
     addMap(matrix, 1, 32, 0);
     address = std::to_string(reinterpret_cast<uintptr_t>(matrix.bytes.data()));
   }
@@ -347,7 +347,7 @@ protected:
   std::string address;
 };
 
-TEST_F(GlobalCopies, AStoreIsOverOnlyAtAWaitForItsWrites) {
+TEST_F(GlobalTma, AStoreIsOverOnlyAtAWaitForItsWrites) {
   for (const std::string &access : {threadLoad(), threadStore(), copyIn, copyOut}) {
     std::string code = handOver(copyOut, access);
     expectClean(code);
@@ -356,14 +356,14 @@ TEST_F(GlobalCopies, AStoreIsOverOnlyAtAWaitForItsWrites) {
   }
 }
 
-TEST_F(GlobalCopies, ALoadIsOverOnlyAtItsBarrier) {
+TEST_F(GlobalTma, ALoadIsOverOnlyAtItsBarrier) {
   expectClean(handOver(copyIn, threadStore()));
   std::string early = replaced(copyIn, "WAIT", "st.release.gpu.global.b32 [%out], 1; WAIT");
   expectFault(replaced(handOver(early, threadStore()), "0) st.release", "0) st.relaxed"),
               {"race", "asynchronous read"});
 }
 
-TEST_F(GlobalCopies, ACopyAfterAThreadsAccessNeedsAProxyFence) {
+TEST_F(GlobalTma, ACopyAfterAThreadsAccessNeedsAProxyFence) {
   for (const auto &[access, copy] :
        {std::pair(threadStore(), copyIn), {threadStore(), copyOut}, {threadLoad(), copyOut}}) {
     expectClean(handOver(access + "fence.proxy.async.global;", copy));
@@ -374,7 +374,7 @@ TEST_F(GlobalCopies, ACopyAfterAThreadsAccessNeedsAProxyFence) {
   }
 }
 
-TEST_F(GlobalCopies, ReductionsRaceWithAllButAtomics) {
+TEST_F(GlobalTma, ReductionsRaceWithAllButAtomics) {
   std::string add = replaced(copyOut, "cp.async.bulk.tensor.2d.global.shared::cta",
                              "cp.reduce.async.bulk.tensor.2d.global.shared::cta.add");
   EXPECT_EQ(runPair(add, add), "");

@@ -78,7 +78,7 @@ public:
   std::string runModule(const std::string &ptx);
 
   runtime::LaunchStep step{.entry = "test", .threads = 32, .sharedBytes = 32768};
-  runtime::Launch launch{.blocks = 1};
+  runtime::Launch launch{.ctas = 1};
   Options options;
   std::shared_ptr<runtime::Device> device; ///< Without one, each launch gets its own.
   std::vector<runtime::Tensor> tensors;

@@ -282,8 +282,8 @@ TEST_F(Instructions, LoadsAndStoresInEverySpace) {
   expectPerThread("ld.global.nc.b32 %r0, [table+8];", [](int) { return 7; });
 }
 
-TEST_F(Instructions, AtomicsCountEveryThreadOfEveryBlock) {
-  launch.blocks = 50;
+TEST_F(Instructions, AtomicsCountEveryThreadOfEveryCta) {
+  launch.ctas = 50;
   step.threads = 70;
   ASSERT_EQ(run("atom.relaxed.gpu.global.add.u32 %r0, [%out], 1; red.global.max.u32 [%out+4], %r0;"
                 "red.global.add.f32 [%out+8], 0f3F800000;"),

@@ -39,7 +39,7 @@ TEST_F(Memory, ABitwiseReductionTouchesOnlyTheBytesThatItCanChange) {
   EXPECT_TRUE(mentions(run("red.global.and.b32 [" + word + "], 0xFF0FFFFF;"), {"out of bounds"}));
 }
 
-TEST_F(Memory, SharedAccessesStayInTheBlock) {
+TEST_F(Memory, SharedAccessesStayInTheCta) {
   EXPECT_EQ(run("st.shared.b32 [%s+32764], 0; st.global.b32 [%out], %s;"), "");
   EXPECT_EQ(out[0], 1024U);
   EXPECT_TRUE(mentions(run("st.shared.b32 [%s+32768], 0;"), {"out of bounds", "33792"}));

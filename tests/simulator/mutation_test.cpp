@@ -7,7 +7,7 @@
 namespace raddle::simulator::testing {
 namespace {
 
-/// One cluster, so that each block gets two work items and every ring wraps around.
+/// One cluster, so that each CTA gets two work items and every ring wraps around.
 constexpr Options oneCluster{.multiprocessors = 2};
 
 Workload &gemm() {
@@ -87,10 +87,10 @@ INSTANTIATE_TEST_SUITE_P(
         removal("NoNamedArrival", R"(\bbar\.arrive)", "deadlock[^]*named barrier").in("attention")),
     ::testing::PrintToStringParamName());
 
-using Handing = ::testing::TestWithParam<Mutation>;
+using Tcgen05Synchronizing = ::testing::TestWithParam<Mutation>;
 
-/// GEMM runs in pairs of blocks. Attention passes an operand and a sum among three roles.
-TEST_P(Handing, MistakeIsCaughtOnBlackwell) {
+/// GEMM runs in pairs of CTAs. Attention passes an operand and a sum among three roles.
+TEST_P(Tcgen05Synchronizing, MistakeIsCaughtOnBlackwell) {
   static Workload paired = Workload::gemm(768, 256, 128, "sm_100a");
   static Workload rescaled = Workload::attention(384, 300, 1, "sm_100a");
   Workload &workload = GetParam().kernel ? paired : rescaled;
@@ -101,7 +101,7 @@ TEST_P(Handing, MistakeIsCaughtOnBlackwell) {
 }
 
 INSTANTIATE_TEST_SUITE_P(
-    Mutations, Handing,
+    Mutations, Tcgen05Synchronizing,
     ::testing::Values(
         removal("NoCommit", R"(tcgen05\.commit)", "deadlock"),
         Mutation{"ArrivalForCommit", R"(tcgen05\.commit\S*\s+(\[[^;]*);)",

@@ -115,11 +115,11 @@ TEST_F(Synchronization, AlignedWaitsMustBeOneInstruction) {
                 {"barrier misuse", "at different instructions", "producer", "consumer"});
 }
 
-TEST_F(Synchronization, ExitedWarpsDoNotHoldUpTheBlock) {
+TEST_F(Synchronization, ExitedWarpsDoNotHoldUpTheCta) {
   expectClean("setp.lt.u32 %p0, %t, 40; @!%p0 exit; bar.sync 0;");
 }
 
-/// Each block leaves its rank in the other's memory, and tells it so.
+/// Each CTA leaves its rank in the other's memory, and tells it so.
 const std::string exchange = R"(
   @%first mbarrier.init.shared.b64 [%bar], 1;
   fence.mbarrier_init.release.cluster;
@@ -132,8 +132,8 @@ const std::string exchange = R"(
   WAIT(%bar, 0) ld.shared.b32 %r3, [%s]; mad.wide.u32 %d0, %r0, 4, %out; st.global.b32 [%d0], %r3;
 )";
 
-TEST_F(Synchronization, BlocksOfAClusterReachEachOther) {
-  launch.blocks = step.clusterSize = 2;
+TEST_F(Synchronization, CtasOfAClusterReachEachOther) {
+  launch.ctas = step.clusterSize = 2;
   expectClean(exchange);
   EXPECT_EQ(out[0], 1U);
   EXPECT_EQ(out[1], 0U);
@@ -143,21 +143,21 @@ TEST_F(Synchronization, BlocksOfAClusterReachEachOther) {
   expectFault(replaced(exchange, "%r0, 1;", "%r0, 2;"), {"out of bounds", "cluster of 2"});
 }
 
-TEST_F(Synchronization, ABlockMustHaveStartedBeforeAnotherReachesIt) {
-  launch.blocks = step.clusterSize = 2;
+TEST_F(Synchronization, ACtaMustHaveStartedBeforeAnotherReachesIt) {
+  launch.ctas = step.clusterSize = 2;
   expectFault(replaced(exchange, "barrier.cluster.wait.aligned;"),
               {"race", "may not have started"});
 }
 
-TEST_F(Synchronization, ARelaxedBarrierMayOvertakeASignalToAnotherBlock) {
-  launch.blocks = step.clusterSize = 2;
+TEST_F(Synchronization, ARelaxedBarrierMayOvertakeASignalToAnotherCta) {
+  launch.ctas = step.clusterSize = 2;
   std::string code =
       exchange.substr(0, exchange.find("WAIT")) + "barrier.cluster.arrive; barrier.cluster.wait;";
   expectClean(code);
   expectFault(replaced(code, "arrive;", "arrive.relaxed;"), {"early exit", "can exit before"});
 }
 
-TEST_F(Synchronization, RegistersComeFromTheBlocksOwnPool) {
+TEST_F(Synchronization, RegistersComeFromTheCtasOwnPool) {
   step.threads = 384;
   std::string code = R"(
     setp.lt.u32 %p0, %t, 128;

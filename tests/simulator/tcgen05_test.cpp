@@ -1,4 +1,4 @@
-// Tensor memory and tcgen05: the checks with all of them on, and the forms that Triton lacks.
+// TMEM and tcgen05: the checks with all of them on, and the forms that Triton lacks.
 #include "tests/simulator/harness.h"
 
 #include <cstring>
@@ -27,8 +27,8 @@ constexpr uint32_t firstResult = 2 * imageBytes / 4;
 constexpr uint32_t shape(uint32_t m, uint32_t n) { return m / 16 << 24 | n / 8 << 17; }
 constexpr uint32_t f32Result = 1 << 4, bf16Operands = 1 << 7 | 1 << 10;
 
-/// Each block has 128 columns from %r1 on; %r2 is a warp's own lanes of them. Shared memory starts
-/// with the block's part of `out`. %p1 is warp 0, and %p2 the first thread of block 0.
+/// Each CTA has 128 columns from %r1 on; %r2 is a warp's own lanes of them. Shared memory starts
+/// with the CTA's part of `out`. %p1 is warp 0, and %p2 the first thread of CTA 0.
 class Tcgen05 : public KernelTest {
 protected:
   Tcgen05() {
@@ -37,7 +37,7 @@ protected:
     out.resize(firstResult + 2 * 128 * 32);
   }
 
-  void usePairs() { launch.blocks = step.clusterSize = 2; }
+  void usePairs() { launch.ctas = step.clusterSize = 2; }
   std::string group() const { return fmt::format(".cta_group::{}", step.clusterSize); }
 
   std::string allocate(int32_t columns) const {
@@ -71,7 +71,7 @@ protected:
                        descriptor(0), descriptor(startOfB), description, rest);
   }
   /// The same with A in columns 64 to 71.
-  static std::string fromTensorMemory(const std::string &mma) {
+  static std::string fromTmem(const std::string &mma) {
     return replaced(mma, std::to_string(descriptor(0)), "[%r1+64]");
   }
   std::string copy(const std::string &form, uint32_t column, uint32_t offset = 0) const {
@@ -93,26 +93,26 @@ protected:
   }
   const std::string use = "st.global.b32 [%mine], %r20;";
 
-  /// Runs the body, and compares that many columns of each block.
+  /// Runs the body, and compares that many columns of each CTA.
   void expectCells(const std::string &body, int32_t columns,
-                   const std::function<uint32_t(int block, int lane, int column)> &expected) {
+                   const std::function<uint32_t(int cta, int lane, int column)> &expected) {
     std::string code = body + load + waitForLoads;
     for (int32_t i = 0; i < columns; ++i)
       code += fmt::format("st.global.b32 [%d1+{}], %r{};", firstResult * 4 + i * 512, 20 + i);
     ASSERT_EQ(runAllocated(code), "");
-    for (int32_t block = 0; block < launch.blocks; ++block)
+    for (int32_t cta = 0; cta < launch.ctas; ++cta)
       for (int32_t lane = 0; lane < 128; ++lane)
         for (int32_t i = 0; i < columns; ++i)
-          ASSERT_EQ(out[firstResult + block * 4096 + i * 128 + lane], expected(block, lane, i))
-              << "block " << block << ", lane " << lane << ", column " << i;
+          ASSERT_EQ(out[firstResult + cta * 4096 + i * 128 + lane], expected(cta, lane, i))
+              << "block " << cta << ", lane " << lane << ", column " << i;
   }
 
-  uint8_t &image(int32_t block, uint32_t offset) {
-    return reinterpret_cast<uint8_t *>(out.data())[block * imageBytes + offset];
+  uint8_t &image(int32_t cta, uint32_t offset) {
+    return reinterpret_cast<uint8_t *>(out.data())[cta * imageBytes + offset];
   }
-  /// Shares the rows out among the blocks. Each half of a row starts a chunk.
+  /// Shares the rows out among the CTAs. Each half of a row starts a chunk.
   void arrange(const Matrix &matrix, uint32_t start) {
-    int64_t rows = matrix.rows / launch.blocks;
+    int64_t rows = matrix.rows / launch.ctas;
     size_t half = matrix.bytes.size() / matrix.rows / 2;
     for (int32_t i = 0; i < matrix.rows * 2; ++i)
       std::memcpy(&image(i / 2 / rows, start + offsetOf(i / 2 % rows, i % 2 * 16)),
@@ -172,7 +172,7 @@ TEST_F(Tcgen05, FourBitOperandsArePaddedBesideEightBitOnes) {
   expectCells(mixed + complete(), 32, product);
   for (int32_t i = 0; i < 128 * 32; ++i)
     image(0, offsetOf(i / 32, i % 32)) = e2m1.encode(a.get(0, i)) << 2;
-  expectCells(copy("128x256b", 64) + fromTensorMemory(mixed) + complete(), 32, product);
+  expectCells(copy("128x256b", 64) + fromTmem(mixed) + complete(), 32, product);
 }
 
 TEST_F(Tcgen05, SixBitOperandsFillTwelveBytesOfAChunk) {
@@ -205,14 +205,14 @@ TEST_F(Tcgen05, PowersOfTwoCanScaleBlocksOfSixteen) {
               32, [&](int, int lane, int n) { return bits(dot(a, b, lane, n)); });
 }
 
-TEST_F(Tcgen05, APairTakesATransposedOrFromTensorMemory) {
+TEST_F(Tcgen05, APairTakesATransposedOrFromTmem) {
   usePairs();
   Matrix a = Matrix(256, 16).randomize(1), b = Matrix(16, 32).randomize(2);
-  auto product = [&](int block, int lane, int n) { return bits(dot(a, b, block * 128 + lane, n)); };
+  auto product = [&](int cta, int lane, int n) { return bits(dot(a, b, cta * 128 + lane, n)); };
   uint32_t description = shape(256, 32) | f32Result | bf16Operands;
   arrange(a, 0);
   arrange(transposed(b), startOfB);
-  expectCells(copy("128x256b", 64) + fromTensorMemory(mma(description)) + complete(), 32, product);
+  expectCells(copy("128x256b", 64) + fromTmem(mma(description)) + complete(), 32, product);
   for (int32_t m = 0; m < 256; ++m)
     for (int32_t k = 0; k < 16; ++k)
       std::memcpy(&image(m / 128, m % 128 / 8 * 256 + k * 16 + m % 8 * 2),
@@ -249,13 +249,13 @@ TEST_F(Tcgen05, APairFoldsAResultOf128RowsAndItsScales) {
   uint32_t description = shape(128, 64) | 1 << 23 | 1 << 29 | 3 << 4;
   expectCells(scales + mma(description, "[%r1+64], [%r1+68], 0", "mxf8f6f4.block_scale") +
                   complete(),
-              32, [&](int block, int lane, int column) {
-                int32_t m = block * 64 + lane % 64, n = lane / 64 * 32 + column;
+              32, [&](int cta, int lane, int column) {
+                int32_t m = cta * 64 + lane % 64, n = lane / 64 * 32 + column;
                 return bits(dot(a, b, m, n) * (1 << exponentOf(m)) / (1 << exponentOf(n)));
               });
 }
 
-TEST_F(Tcgen05, APairsCopiesCanSignalOneBlock) {
+TEST_F(Tcgen05, APairsCopiesCanSignalOneCta) {
   usePairs();
   Matrix matrix = Matrix(16, 8).randomize(1);
   addMap(matrix, 8, 8, 0);
@@ -267,8 +267,8 @@ TEST_F(Tcgen05, APairsCopiesCanSignalOneBlock) {
   std::string rest = "@!%p2 bra landed; WAIT(%bar, 0) landed:" + sync +
                      "ld.shared.b32 %r8, [%s]; @%first st.global.b32 [%d1], %r8;";
   ASSERT_EQ(runAllocated(copy + rest), "");
-  for (int32_t block = 0; block < 2; ++block)
-    EXPECT_EQ(std::memcmp(&out[block * 4096], &matrix.bytes[block * 128], 4), 0);
+  for (int32_t cta = 0; cta < 2; ++cta)
+    EXPECT_EQ(std::memcmp(&out[cta * 4096], &matrix.bytes[cta * 128], 4), 0);
   EXPECT_TRUE(mentions(runAllocated(replaced(copy, ".cta_group::2") + rest),
                        {"must signal a barrier in the block that it fills"}));
 }
@@ -314,7 +314,7 @@ TEST_F(Tcgen05, AWarpWaitsForItsOwnLoadsAndStores) {
 }
 
 TEST_F(Tcgen05, OnlyTheManualsPairsKeepTheirOrder) {
-  std::string fillA = copy("128x256b", 64), readA = fromTensorMemory(mma());
+  std::string fillA = copy("128x256b", 64), readA = fromTmem(mma());
   std::string narrower = mma(shape(128, 16) | f32Result | bf16Operands);
   std::string overwriteA = replaced(mma(), "[%r1]", "[%r1+64]");
   EXPECT_EQ(runAllocated(fillA + readA + mma() + complete()), "");
@@ -344,7 +344,7 @@ TEST_F(Tcgen05, SharedOperandsMustLastUntilTheCommit) {
   }
 }
 
-TEST_F(Tcgen05, JunkIsFollowedThroughTensorMemory) {
+TEST_F(Tcgen05, JunkIsFollowedThroughTmem) {
   std::string read = load + waitForLoads;
   EXPECT_TRUE(mentions(runAllocated(read + use), {"uninitialized value", "of tensor memory"}));
   uint32_t description = shape(128, 32) | f32Result | bf16Operands;
@@ -367,8 +367,8 @@ TEST_F(Tcgen05, AWarpStaysInItsLanesAndInTheAllocation) {
                        {"misaligned"}));
   EXPECT_TRUE(mentions(runAllocated(replaced(mma(), "[%r1]", "[%r1+0x100000]")), {"misaligned"}));
   EXPECT_TRUE(mentions(runAllocated(replaced(mma(), "[%r1]", "[0]")), {"out of bounds"}));
-  EXPECT_TRUE(mentions(runAllocated(replaced(fromTensorMemory(mma()), "+64", "+24")),
-                       {"overlaps its result"}));
+  EXPECT_TRUE(
+      mentions(runAllocated(replaced(fromTmem(mma()), "+64", "+24")), {"overlaps its result"}));
 }
 
 TEST_F(Tcgen05, AllocationsFollowTheRules) {
@@ -418,8 +418,8 @@ TEST_F(Tcgen05, NamesWhatIsWrongWithADescriptor) {
            {shape(128, 32) | f32Result | 1 << 7, "mixes f16 and bf16"},
            {shape(128, 32) | bf16Operands, "a result type"}})
     EXPECT_TRUE(mentions(runAllocated(mma(description)), {"invalid operation", complaint}));
-  EXPECT_TRUE(mentions(runAllocated(fromTensorMemory(mma(shape(128, 32) | types | 1 << 15))),
-                       {"transposes an A"}));
+  EXPECT_TRUE(
+      mentions(runAllocated(fromTmem(mma(shape(128, 32) | types | 1 << 15))), {"transposes an A"}));
   EXPECT_TRUE(mentions(runAllocated(replaced(mma(), std::to_string(descriptor(0)), "64")),
                        {"must have 1 in bits 46 to 48"}));
 }

@@ -1,4 +1,4 @@
-// Tensor copies: where their bytes land, and what must order them.
+// TMA copies: where their bytes land, and what must order them.
 #include "tests/simulator/harness.h"
 
 #include <fmt/core.h>
@@ -110,8 +110,8 @@ TEST_F(Tma, ARowLandsWhereTheWholeBoxWouldPutIt) {
     EXPECT_EQ(loaded((column / 4 ^ 3) * 4 + column % 4), matrix.get(3, column));
 }
 
-TEST_F(Tma, AMulticastFillsEveryBlockInItsMask) {
-  launch.blocks = step.clusterSize = 2;
+TEST_F(Tma, AMulticastFillsEveryCtaInItsMask) {
+  launch.ctas = step.clusterSize = 2;
   addMap(matrix, 1, 32, 0);
   std::string code = R"(
     @%first mbarrier.init.shared.b64 [%bar], 1;
@@ -152,7 +152,7 @@ TEST_F(Tma, AStoreIsClippedAtTheTensorsEdge) {
 }
 
 TEST_F(Tma, AReductionAddsInTheMapsType) {
-  launch.blocks = 3;
+  launch.ctas = 3;
   addMap(matrix, 4, 8, 0);
   std::string code = replaced(replaced(store, "[%r1], 0;", "[%r1], 0f3F000000;"),
                               "cp.async.bulk.tensor.2d.global.shared::cta",

@@ -125,7 +125,7 @@ void TritonTest::prepareMatmul(const std::string &kernel, const Matmul &matmul) 
   int64_t rows = addDescriptor(expected).first * step.clusterSize;
   addValue(n);
   addValue(k);
-  launch.blocks = tilesOver(m, rows) * tilesOver(n, 128) * step.clusterSize;
+  launch.ctas = tilesOver(m, rows) * tilesOver(n, 128) * step.clusterSize;
 }
 
 void TritonTest::prepareScaledMatmul(const std::string &kernel, Minifloat element, int32_t block) {
@@ -153,7 +153,7 @@ void TritonTest::prepareAttention(const std::string &kernel, Storage storage, fl
   compile(kernel);
   for (const Matrix &input : {q, k, v})
     addDescriptor(input, storage);
-  launch.blocks = tilesOver(queries, addDescriptor(expected).first);
+  launch.ctas = tilesOver(queries, addDescriptor(expected).first);
   addValue(keys);
   addValue(scale);
 }
@@ -173,7 +173,7 @@ void TritonTest::prepareSum(const std::string &kernel) {
     tensors.push_back(matrix->tensor(name, runtime::Access::InOut));
     addValue(matrix->bytes.data());
   }
-  launch.blocks = rows;
+  launch.ctas = rows;
 }
 
 std::string TritonTest::run(const std::string &code) {

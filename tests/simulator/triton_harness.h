@@ -39,7 +39,7 @@ private:
   void prepareScaledMatmul(const std::string &kernel, Minifloat element, int32_t block);
   void prepareAttention(const std::string &kernel, Storage storage, float within);
 
-  /// The blocks add up the rows of a matrix, and synchronize through global memory.
+  /// The CTAs add up the rows of a matrix, and synchronize through global memory.
   void prepareSum(const std::string &kernel);
 
   void compile(const std::string &kernel);

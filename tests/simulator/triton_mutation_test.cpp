@@ -25,7 +25,7 @@ TEST_P(BlackwellMutant, IsCaught) {
   EXPECT_TRUE(mutation.isCaught(fenced, [&](const std::string &mutant) { return run(mutant); }));
 }
 
-const char *const tensorRace = "race: .* of tensor memory";
+const char *const tmemRace = "race: .* of tensor memory";
 const std::string waitLoop = R"(mbarrier\.try_wait\S*\s+([^,]+),[^;]*;)";
 
 INSTANTIATE_TEST_SUITE_P(
@@ -35,14 +35,14 @@ INSTANTIATE_TEST_SUITE_P(
         Mutation{"DoubleCommit", statement(R"(tcgen05\.commit)"), "$& $&", "race|deadlock"},
         Mutation{"ArrivalForCommit", R"(tcgen05\.commit\S*\s+(\[[^;]*);)",
                  "mbarrier.arrive.shared.b64 _, $1;", "race"},
-        Mutation{"NoWaitBeforeLoading", waitLoop, "mov.pred $1, 1;", tensorRace},
+        Mutation{"NoWaitBeforeLoading", waitLoop, "mov.pred $1, 1;", tmemRace},
         Mutation{"NoWaitBeforeRefilling", waitLoop, "mov.pred $1, 1;",
                  R"(race[^]*read by.*tcgen05\.mma[^]*write by.*cp\.async)"},
         alteration("WrongPhase", R"(mbarrier\.try_wait[^;]*\],\s*)", "xor.b32", "1",
                    "race|deadlock"),
         removal("NoLoadWait", R"(tcgen05\.wait::ld)", "register in flight"),
-        removal("NoStoreWait", R"(tcgen05\.wait::st)", tensorRace).in("attention"),
-        removal("NoBarrierAfterStoring", R"(bar\.sync)", tensorRace).in("attention"),
+        removal("NoStoreWait", R"(tcgen05\.wait::st)", tmemRace).in("attention"),
+        removal("NoBarrierAfterStoring", R"(bar\.sync)", tmemRace).in("attention"),
         removal("NoFenceBeforeSync", R"(tcgen05\.fence::before)", "missing fence.*before_thread"),
         removal("NoFenceAfterSync", R"(tcgen05\.fence::after)", "missing fence.*after_thread"),
         removal("NoZeroing", R"(tcgen05\.st)", "uninitialized value.*tensor memory")
@@ -69,7 +69,7 @@ Mutation flipped(const char *name, int32_t operand, int32_t bit, const char *ala
                     "xor.b64", std::to_string(uint64_t(1) << bit), alarm);
 }
 
-/// Adds to the offset of an operand in tensor memory.
+/// Adds to the offset of an operand in TMEM.
 Mutation moved(const char *name, const std::string &before, int32_t by, const char *alarm = stray) {
   return {name, "(" + before + R"(\[[^\]]*))", "$1 + " + std::to_string(by), alarm};
 }

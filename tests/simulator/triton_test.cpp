@@ -17,7 +17,7 @@ class Triton : public TritonTest, public ::testing::WithParamInterface<Case> {};
 
 TEST_P(Triton, IsCorrect) {
   prepare(GetParam().kernel, GetParam().capability);
-  options.requireTensorFences = false;
+  options.requireTcgen05Fences = false;
   expectCorrect(GetParam().parts);
 }
 

@@ -150,7 +150,7 @@ bool looksLikeGeneratedC(std::string_view contents) {
 CSource embedInC(llvm::StringRef artifact, llvm::StringRef function, llvm::StringRef sourcePath) {
   runtime::Artifact contents = runtime::readArtifact(artifact);
   const std::vector<Argument> &arguments = contents.signature.arguments;
-  // The author's names stay in comments, where no keyword or macro can meet them.
+  // The author's names stay in comments, where they can't clash with a keyword or a macro.
   std::string declared, defined, assignments;
   for (auto [i, argument] : llvm::enumerate(arguments)) {
     auto [type, kind, member] = passingOf(argument);

@@ -14,7 +14,7 @@
 namespace raddle::cli {
 namespace {
 
-/// The files that `compile` writes, the one that a depfile is about first.
+/// The files that `compile` writes, starting with the depfile's target.
 std::vector<std::string> outputPaths() {
   llvm::StringRef given = flags::output;
   std::string stem = llvm::sys::path::stem(flags::file).str();

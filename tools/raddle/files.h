@@ -1,4 +1,4 @@
-// Output files that appear whole or not at all, and take the place of nothing by accident.
+// Output files that appear whole or not at all, and never replace a file by accident.
 #pragma once
 
 #include "compiler/jit/staged_file.h"
@@ -17,7 +17,7 @@ public:
   void commit();
 
 private:
-  /// A pipe or a device, which can't be staged.
+  /// A pipe or a device, which can't be replaced by a rename.
   struct Stream {
     std::string path;
     std::string bytes;
@@ -32,8 +32,8 @@ void writeFile(const std::string &path, std::string bytes);
 /// Whether both paths lead to one regular file, or would once it is written.
 bool isSameFile(const std::string &first, const std::string &second);
 
-/// For a name that the user didn't spell out: refuses whatever has it, but for an empty file and
-/// one whose contents show that it `isOurs`.
+/// For a path that the user didn't name: refuses to replace a file, unless it is empty or `isOurs`
+/// accepts its contents.
 void protectForeignFile(const std::string &path, bool (*isOurs)(std::string_view contents));
 
 } // namespace raddle::cli

@@ -7,7 +7,7 @@
 
 namespace raddle::cli {
 
-/// A wrong call, as against a fault in the kernel or the data.
+/// A mistake on the command line, not in the kernel or the data.
 struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };

@@ -74,7 +74,7 @@ Answer answerSwizzle(StringRef request) {
                     "{}, unlike {}",
                     offsetBits, swizzle.str()));
 
-  // By itself it stands for one period, in rows of the chunks that it exchanges.
+  // A swizzle alone is shown for one period, in rows of the chunks that it exchanges.
   auto power = [](int64_t exponent) { return int64_t{1} << exponent; };
   layout::SwizzledLayout bytes{swizzle, accept(rest, "o")
                                             ? evaluate(rest, request.size() - rest.size())

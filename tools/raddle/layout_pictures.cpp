@@ -35,7 +35,7 @@ Grid gridOfIndices(const Layout &layout) {
   return emptyGrid(rows, layout.size() / rows);
 }
 
-/// Names a warp beside the first of each run of rows that it holds alone.
+/// Labels each run of rows that one warp holds with that warp, at its first row.
 std::vector<std::string> warpLabels(const Grid &grid) {
   std::vector<std::string> labels(grid.rows);
   for (int64_t row = 0; row < grid.rows; ++row) {

@@ -12,7 +12,7 @@ struct Cell {
   std::string subscript;
   int64_t colour = 0; ///< Any number; the palette repeats after eight.
   bool standsOut = false;
-  /// A line parts neighbours of different runs, and a heavy one those of different groups.
+  /// A line separates cells of different runs, and a heavy one those of different groups.
   int64_t run = 0, group = 0;
 };
 

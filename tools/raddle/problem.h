@@ -11,8 +11,8 @@ struct Problem {
   /// A missing input is random, and a missing `out` zero. Random integers would make a timing
   /// meaningless, since they are often lengths or indices; `inventIntegers` allows them.
   Problem(const Kernel &kernel, bool inventIntegers);
-  /// Invents nothing. A missing tensor has a shape and no bytes, and a missing scalar no value. Nor
-  /// has a tensor, if no size at all is given.
+  /// Makes no random data. A missing tensor has a shape and no bytes, or no value if no size is
+  /// given. A missing scalar has no value.
   static Problem outline(const Kernel &kernel);
 
   std::vector<raddle_argument_info> infos;

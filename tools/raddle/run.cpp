@@ -43,7 +43,7 @@ std::string title(const Kernel &kernel, const Problem &problem, const Device &de
   return fmt::format("{}({}) on the {}", kernel.name(), problem.sizes, device.name());
 }
 
-/// A tuned run says so, since what it ran is in neither the source nor the flags.
+/// Prints a tuned run's settings, since they are in neither the source nor the flags.
 std::string tunedNote(const Kernel &kernel, const Device &device, const Arguments &arguments) {
   std::string settings = isArtifact(flags::file) ? "" : kernel.tunedSettings(device, arguments);
   return settings.empty() ? "" : ", tuned with " + settings;

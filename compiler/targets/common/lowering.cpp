@@ -171,7 +171,7 @@ FailureOr<Expr> Lowering::gridBlocks() {
     return blocks;
   // Too many shares make too large a grid, which the runtime refuses.
   Expr limit = Expr::apply(Select, {Expr::apply(LessEqual, {*shares, Expr::constant(INT32_MAX)}),
-                                    Expr::leaf(ResidentBlocks), Expr::constant(INT64_MAX)});
+                                    Expr::leaf(ResidentCtas), Expr::constant(INT64_MAX)});
   return Expr::apply(Min, {blocks, limit});
 }
 

@@ -1,4 +1,4 @@
-#include "simulator/machine/tensor_memory.h"
+#include "simulator/machine/tmem.h"
 
 #include "simulator/machine/warp.h"
 
@@ -7,9 +7,9 @@
 namespace raddle::simulator {
 namespace {
 
-using Kind = TensorAccess::Kind;
+using Kind = TmemAccess::Kind;
 
-std::string describe(const Reporter &reporter, const TensorAccess &access) {
+std::string describe(const Reporter &reporter, const TmemAccess &access) {
   const char *verb = access.kind == Kind::Free ? "freeing" : access.writes() ? "write" : "read";
   return fmt::format("{} by {}{}", verb,
                      access.committed() ? fmt::format("lane {} of ", access.thread) : "",
@@ -17,7 +17,7 @@ std::string describe(const Reporter &reporter, const TensorAccess &access) {
 }
 
 /// Whether the two execute in the order in which they are issued.
-bool pipelined(const TensorAccess &earlier, const TensorAccess &later, const Options &options) {
+bool pipelined(const TmemAccess &earlier, const TmemAccess &later, const Options &options) {
   if (!earlier.committed() || !later.committed())
     return false;
   if (!options.requirePipelinedPairs)
@@ -25,7 +25,7 @@ bool pipelined(const TensorAccess &earlier, const TensorAccess &later, const Opt
   return later.kind != Kind::Copy && (earlier.kind == Kind::Copy || earlier.chain == later.chain);
 }
 
-const char *completionOf(const TensorAccess &access) {
+const char *completionOf(const TmemAccess &access) {
   return access.kind == Kind::Load    ? "a tcgen05.wait::ld"
          : access.kind == Kind::Store ? "a tcgen05.wait::st"
                                       : "a wait for a tcgen05.commit of its thread";
@@ -33,20 +33,19 @@ const char *completionOf(const TensorAccess &access) {
 
 } // namespace
 
-TensorMemory::Columns TensorMemory::rangeOf(uint32_t first, uint32_t count) {
-  return ~Columns() >> (tensorColumns - count) << first;
+Tmem::Columns Tmem::rangeOf(uint32_t first, uint32_t count) {
+  return ~Columns() >> (tmemColumns - count) << first;
 }
 
-TensorMemory::Columns TensorMemory::allocated() const {
+Tmem::Columns Tmem::allocated() const {
   Columns all;
   for (const auto &[first, allocation] : allocations)
     all |= rangeOf(first, allocation.columns);
   return all;
 }
 
-std::optional<uint32_t> TensorMemory::allocate(const Warp &warp, uint32_t columns,
-                                               uint64_t choice) {
-  if (columns < 32 || columns > tensorColumns || !std::has_single_bit(columns))
+std::optional<uint32_t> Tmem::allocate(const Warp &warp, uint32_t columns, uint64_t choice) {
+  if (columns < 32 || columns > tmemColumns || !std::has_single_bit(columns))
     warp.fail(Fault::InvalidOperation, "tcgen05.alloc takes a power of two from 32 to 512, not {}",
               columns);
   if (!permitted)
@@ -56,15 +55,15 @@ std::optional<uint32_t> TensorMemory::allocate(const Warp &warp, uint32_t column
               "a block's allocations may not grow, but {} columns follow {}", columns,
               lastAllocated);
   if (contents.size() == 0)
-    contents = {Origin::Kind::Tensor, TensorAddress{tensorLanes}.byte()};
+    contents = {Origin::Kind::Tmem, TmemAddress{tmemLanes}.byte()};
 
-  for (uint32_t tried = 0; tried < tensorColumns / columns; ++tried) {
-    uint32_t first = (choice + tried) * columns % tensorColumns;
+  for (uint32_t tried = 0; tried < tmemColumns / columns; ++tried) {
+    uint32_t first = (choice + tried) * columns % tmemColumns;
     Columns wanted = rangeOf(first, columns);
     if ((wanted & allocated()).any())
       continue;
-    for (uint32_t lane = 0; lane < tensorLanes; ++lane)
-      contents.forget(TensorAddress{lane, first}.byte(), columns * sizeof(uint32_t));
+    for (uint32_t lane = 0; lane < tmemLanes; ++lane)
+      contents.forget(TmemAddress{lane, first}.byte(), columns * sizeof(uint32_t));
     for (std::vector<Record> &band : history)
       for (Record &record : band)
         record.columns &= ~wanted;
@@ -75,32 +74,32 @@ std::optional<uint32_t> TensorMemory::allocate(const Warp &warp, uint32_t column
   return std::nullopt;
 }
 
-void TensorMemory::close(const Warp &warp, TensorAddress address, uint32_t columns, Event event) {
+void Tmem::close(const Warp &warp, TmemAddress address, uint32_t columns, Event event) {
   auto found = allocations.find(address.column);
   if (address.lane != 0 || found == allocations.end() || found->second.columns != columns)
-    warp.fail(Fault::InvalidOperation, "block {} has no allocation of {} columns at {}", block,
-              columns, warp.reporter.describeTensor(address));
-  touch(warp, address, tensorLanes, columns, {warp.site(), event, Kind::Free});
+    warp.fail(Fault::InvalidOperation, "block {} has no allocation of {} columns at {}", cta,
+              columns, warp.reporter.describeTmem(address));
+  touch(warp, address, tmemLanes, columns, {warp.site(), event, Kind::Free});
 }
 
-void TensorMemory::checkAllFreed(const Reporter &reporter) const {
+void Tmem::checkAllFreed(const Reporter &reporter) const {
   for (const auto &[first, allocation] : allocations)
     reporter.fail(Fault::EarlyExit,
                   fmt::format("block {} exits with no tcgen05.dealloc of the {} columns of tensor "
                               "memory that it allocated",
-                              block, allocation.columns),
+                              cta, allocation.columns),
                   allocation.site);
 }
 
-void TensorMemory::checkOrder(const Warp &warp, uint32_t lane, const Columns &common,
-                              const TensorAccess &earlier, const TensorAccess &later) const {
+void Tmem::checkOrder(const Warp &warp, uint32_t lane, const Columns &common,
+                      const TmemAccess &earlier, const TmemAccess &later) const {
   auto report = [&](Fault fault, const char *what, const std::string &advice = "") {
     uint32_t column = 0;
     while (!common[column])
       ++column;
     fail(fault,
          fmt::format("{} two accesses to {} in block {}\n  {}\n  {}{}", what,
-                     warp.reporter.describeTensor({lane, column}), block,
+                     warp.reporter.describeTmem({lane, column}), cta,
                      describe(warp.reporter, earlier), describe(warp.reporter, later), advice));
   };
   if (earlier.kind == Kind::Free)
@@ -108,8 +107,8 @@ void TensorMemory::checkOrder(const Warp &warp, uint32_t lane, const Columns &co
 
   const Options &options = warp.grid.options;
   const Clock &known = warp.timeline.clock();
-  const Clock &fenced = warp.timeline.atTensorFence();
-  Event fence{agentOf(earlier.site.warp, Activity::FencedTensor), earlier.event.epoch};
+  const Clock &fenced = warp.timeline.atTcgen05Fence();
+  Event fence{agentOf(earlier.site.warp, Activity::FencedTcgen05), earlier.event.epoch};
   bool sameWarp = earlier.site.warp == later.site.warp;
   if (pipelined(earlier, later, options) &&
       ((sameWarp && earlier.thread == later.thread) || fenced.covers(fence)))
@@ -119,26 +118,26 @@ void TensorMemory::checkOrder(const Warp &warp, uint32_t lane, const Columns &co
            fmt::format("\n  the first is complete only after {}", completionOf(earlier)));
 
   // Freeing is synchronous, and a warp's own wait is all that its loads and stores need.
-  if (!options.requireTensorFences || later.kind == Kind::Free ||
+  if (!options.requireTcgen05Fences || later.kind == Kind::Free ||
       (sameWarp && !earlier.committed()))
     return;
-  // A commit has the first fence built in.
+  // A commit includes a `tcgen05.fence::before_thread_sync`.
   if (!earlier.committed() && !known.covers(fence))
     report(Fault::MissingFence, "no tcgen05.fence::before_thread_sync lies between");
   if (!fenced.covers(earlier.event) || (!earlier.committed() && !fenced.covers(fence)))
     report(Fault::MissingFence, "no tcgen05.fence::after_thread_sync lies between");
 }
 
-void TensorMemory::touch(const Warp &warp, TensorAddress first, uint32_t lanes, uint32_t columns,
-                         const TensorAccess &access) {
-  if (first.lane + lanes > tensorLanes || first.column + columns > tensorColumns ||
+void Tmem::touch(const Warp &warp, TmemAddress first, uint32_t lanes, uint32_t columns,
+                 const TmemAccess &access) {
+  if (first.lane + lanes > tmemLanes || first.column + columns > tmemColumns ||
       (rangeOf(first.column, columns) & ~allocated()).any()) {
     std::string held;
     for (const auto &[start, allocation] : allocations)
       held += fmt::format("{} columns {} to {}", held.empty() ? "" : " and", start,
                           start + allocation.columns - 1);
     warp.fail(Fault::OutOfBounds, "{} columns from {}; block {} has allocated{}", columns,
-              warp.reporter.describeTensor(first), block, held.empty() ? " none" : held);
+              warp.reporter.describeTmem(first), cta, held.empty() ? " none" : held);
   }
 
   Columns touched = rangeOf(first.column, columns);

@@ -1,4 +1,4 @@
-#include "simulator/machine/block.h"
+#include "simulator/machine/cta.h"
 
 #include "simulator/machine/cluster.h"
 
@@ -11,8 +11,8 @@ int32_t registersAtEntry(const Grid &grid) {
   constexpr int32_t most = 256;
   constexpr int32_t step = 8;
   const ptx::Entry &entry = grid.kernel.entry;
-  int32_t threads = std::max(grid.warpsPerBlock() * warpSize, entry.maxThreads);
-  int32_t share = registersPerMultiprocessor / threads / std::max(entry.minBlocksPerSm, 1);
+  int32_t threads = std::max(grid.warpsPerCta() * warpSize, entry.maxThreads);
+  int32_t share = registersPerMultiprocessor / threads / std::max(entry.minCtasPerSm, 1);
   return std::min(share / step * step, entry.maxRegisters ? entry.maxRegisters : most);
 }
 
@@ -26,16 +26,16 @@ void WarpBarrier::finishIfComplete(int32_t liveWarps) {
   arrived = 0;
 }
 
-Block::Block(Cluster &cluster, int32_t rank, int64_t id)
+Cta::Cta(Cluster &cluster, int32_t rank, int64_t id)
     : cluster(cluster), rank(rank), id(id),
       shared(cluster.reporter, cluster.grid.options,
              cluster.grid.kernel.entry.dynamicSharedBase + cluster.grid.dynamicSharedBytes),
-      tensor(id), liveWarps(cluster.grid.warpsPerBlock()) {
+      tmem(id), liveWarps(cluster.grid.warpsPerCta()) {
   for (int32_t index = 0; index < liveWarps; ++index)
     warps.emplace_back(*this, index);
 }
 
-MBarrier &Block::mbarrier(uint32_t address, const Site &site) {
+MBarrier &Cta::mbarrier(uint32_t address, const Site &site) {
   if (auto found = mbarriers.find(address); found != mbarriers.end())
     return found->second;
   shared.checkRange(address, sizeof(uint64_t), sizeof(uint64_t), site);
@@ -43,17 +43,17 @@ MBarrier &Block::mbarrier(uint32_t address, const Site &site) {
       .first->second;
 }
 
-void Block::mustOutlive(Event event, const Site &site, uint32_t address) {
-  const Visit &visit = lastVisits[event.agent] = {event, site, address};
+void Cta::mustOutlive(Event event, const Site &site, uint32_t address) {
+  const RemoteAccess &access = lastRemoteAccesses[event.agent] = {event, site, address};
   if (liveWarps == 0)
-    failEarlyExit(visit);
+    failEarlyExit(access);
 }
 
-void Block::retire(Warp &warp) {
-  if (!warp.bulkStores.empty())
+void Cta::retire(Warp &warp) {
+  if (!warp.tmaReads.empty())
     warp.fail(Fault::EarlyExit,
               "no cp.async.bulk.wait_group has seen the store at {} read its source",
-              cluster.reporter.describe(*warp.bulkStores.front().site.statement));
+              cluster.reporter.describe(*warp.tmaReads.front().site.statement));
   exitClock.join(warp.timeline.release(allLanes));
   --liveWarps;
   for (WarpBarrier &barrier : namedBarriers)
@@ -68,16 +68,16 @@ void Block::retire(Warp &warp) {
   }
 }
 
-void Block::checkExit() const {
-  for (const auto &[agent, visit] : lastVisits)
-    if (!exitClock.covers(visit.event))
-      failEarlyExit(visit);
-  tensor.checkAllFreed(cluster.reporter);
+void Cta::checkExit() const {
+  for (const auto &[agent, access] : lastRemoteAccesses)
+    if (!exitClock.covers(access.event))
+      failEarlyExit(access);
+  tmem.checkAllFreed(cluster.reporter);
 }
 
-void Block::checkWarpgroups() const {
+void Cta::checkWarpgroups() const {
   for (const Warp &warp : warps) {
-    const Warp &first = warps[warp.index / warpsPerGroup * warpsPerGroup];
+    const Warp &first = warps[warp.index / warpsPerWarpgroup * warpsPerWarpgroup];
     if (warp.registerBudget != first.registerBudget)
       warp.fail(Fault::RegisterBudget,
                 "a warpgroup must execute setmaxnreg as one, but warp {} ends with {} "
@@ -91,11 +91,11 @@ void Block::checkWarpgroups() const {
   }
 }
 
-void Block::failEarlyExit(const Visit &visit) const {
+void Cta::failEarlyExit(const RemoteAccess &access) const {
   cluster.reporter.fail(Fault::EarlyExit,
                         fmt::format("block {} can exit before this is done with its {}", id,
-                                    cluster.reporter.describeShared(visit.address)),
-                        visit.site);
+                                    cluster.reporter.describeShared(access.address)),
+                        access.site);
 }
 
 } // namespace raddle::simulator

@@ -1,9 +1,9 @@
-// A thread block: its warps, its memories and its barriers.
+// A CTA: its warps, its memories and its barriers.
 #pragma once
 
 #include "simulator/machine/mbarrier.h"
 #include "simulator/machine/shared_memory.h"
-#include "simulator/machine/tensor_memory.h"
+#include "simulator/machine/tmem.h"
 #include "simulator/machine/warp.h"
 
 #include <deque>
@@ -15,13 +15,14 @@ constexpr int32_t registersPerMultiprocessor = 65536;
 /// How many registers a thread starts with in a kernel that uses `setmaxnreg`.
 int32_t registersAtEntry(const Grid &grid);
 
-/// A barrier that counts warps: one of a block's named barriers, or the cluster's.
+/// A barrier that counts warps: one of a CTA's named barriers, or the cluster's.
 struct WarpBarrier {
   int32_t arrived = 0;
   int32_t expected = 0; ///< 0 for every warp that hasn't exited.
   uint64_t generation = 0;
   Clock arrivedClock;
-  /// Of a named barrier's generation: where a warp waits, and whether any wait is `.aligned`.
+  /// In a named barrier's current generation: where a warp waits, and whether any wait is
+  /// `.aligned`.
   std::optional<Site> waiter;
   bool aligned = false;
   /// Of the latest generations, since warps that only arrive can end one before a waiter wakes.
@@ -34,15 +35,15 @@ struct WarpBarrier {
   }
 };
 
-class Block {
+class Cta {
 public:
-  Block(Cluster &cluster, int32_t rank, int64_t id);
+  Cta(Cluster &cluster, int32_t rank, int64_t id);
 
   /// The mbarrier at that address, initialized or not.
   MBarrier &mbarrier(uint32_t address, const Site &site);
 
-  /// Notes an operation on this block's memory by a copy or by another block. The block must
-  /// know it to be over before it exits.
+  /// Notes an operation on this CTA's memory by TMA or by another CTA. Its end must happen before
+  /// the CTA's exit.
   void mustOutlive(Event event, const Site &site, uint32_t address);
 
   /// Called as a warp's last lane exits.
@@ -52,18 +53,18 @@ public:
   const int32_t rank;
   const int64_t id;
   SharedMemory shared;
-  TensorMemory tensor;
-  /// The instructions that have managed tensor memory. Both blocks of a pair execute the same.
-  std::vector<std::string> tensorRequests;
+  Tmem tmem;
+  /// The instructions that have managed TMEM. Both CTAs of a pair execute the same.
+  std::vector<std::string> tmemRequests;
   std::array<WarpBarrier, 16> namedBarriers;
   int32_t liveWarps;
   int32_t spareRegisters = 0; ///< Per lane; given up by one warp and not yet taken by another.
-  /// A warp has let the next launch start without knowing the earlier ones to be over.
+  /// A warp ran `griddepcontrol.launch_dependents` with no `griddepcontrol.wait` before it.
   bool signalledEarly = false;
   std::deque<Warp> warps;
 
 private:
-  struct Visit {
+  struct RemoteAccess {
     Event event;
     Site site;
     uint32_t address = 0;
@@ -71,10 +72,10 @@ private:
 
   void checkExit() const;
   void checkWarpgroups() const;
-  [[noreturn]] void failEarlyExit(const Visit &visit) const;
+  [[noreturn]] void failEarlyExit(const RemoteAccess &access) const;
 
   std::map<uint32_t, MBarrier> mbarriers;
-  std::map<Agent, Visit> lastVisits;
+  std::map<Agent, RemoteAccess> lastRemoteAccesses;
   Clock exitClock;
 };
 
