@@ -7,8 +7,8 @@ import pytest
 
 import raddle
 from raddle import ops
-from raddle.ops import recipe
-from raddle.ops.attention import dense, ragged, rotary
+from raddle.ops import attention, recipe
+from raddle.ops.attention import dense, ragged
 
 torch = pytest.importorskip("torch")
 
@@ -24,7 +24,7 @@ def target(request, monkeypatch):
     if request.param == "sm_100a":
         monkeypatch.setattr(recipe, "compile", functools.partial(raddle.compile, target="sm_100a"))
         monkeypatch.setattr(recipe, "_compiled", _BLACKWELL_KERNELS)
-        for module in dense, ragged, rotary:
+        for module in attention, dense, ragged:
             monkeypatch.setattr(module, "on_blackwell", lambda array: True)
     torch.manual_seed(0)
     torch.use_deterministic_algorithms(True, warn_only=True)

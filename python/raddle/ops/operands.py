@@ -37,7 +37,11 @@ def element_type(
 
 
 def bind_sizes(operator: str, /, **operands: tuple[Array, str]) -> dict[str, int]:
-    """Checks each operand against the names of its axes, and gives the size of each name."""
+    """Checks each operand against the names of its axes, and gives the size of each name.
+
+    An axis named "key_heads" must also divide "heads". This repeats checks of the runtime's, since
+    torch traces with symbolic sizes, and the messages name the operator's arguments.
+    """
     sizes: dict[str, int] = {}
     for name, (array, axes) in operands.items():
         names = axes.split()
@@ -51,15 +55,12 @@ def bind_sizes(operator: str, /, **operands: tuple[Array, str]) -> dict[str, int
                 f"{operator} needs {name} to be [{', '.join(names)}]{where}, "
                 f"but it is {list(array.shape)}"
             )
-    return sizes
-
-
-def check_heads(operator: str, sizes: dict[str, int]) -> None:
-    heads, shared = sizes["heads"], sizes["key_heads"]
-    if shared == 0 or heads % shared != 0:
+    shared = sizes.get("key_heads")
+    if shared is not None and (shared == 0 or sizes["heads"] % shared != 0):
         raise ArgumentError(
-            f"{operator} needs the {shared} key heads to divide the {heads} of query"
+            f"{operator} needs the {shared} key heads to divide the {sizes['heads']} of query"
         )
+    return sizes
 
 
 def softmax_scale(scale: float | None, dim: int) -> float:

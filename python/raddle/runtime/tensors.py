@@ -97,16 +97,15 @@ def describe(array: Array, ordinal: int, stream: int, written: bool, packed: boo
         return Tensor.from_address(array.data_ptr(), element, array.shape, array.stride(), packed)
     if is_numpy(array):
         _check_numpy(array, written)
-        element = type_name(array.dtype)
-        strides = tuple(stride // max(array.itemsize, 1) for stride in array.strides)
-        return Tensor.from_address(array.ctypes.data, element, array.shape, strides, packed)
-    if is_cupy(array):
+        address = array.ctypes.data
+    elif is_cupy(array):
         if any(stride % array.itemsize for stride in array.strides):
             raise TypeError("its elements are not aligned to their size; copy it")
-        strides = tuple(stride // array.itemsize for stride in array.strides)
-        element = type_name(array.dtype)
-        return Tensor.from_address(array.data.ptr, element, array.shape, strides, packed)
-    return Tensor.from_dlpack(_export(array, ordinal, stream), ordinal, written, packed)
+        address = array.data.ptr
+    else:
+        return Tensor.from_dlpack(_export(array, ordinal, stream), ordinal, written, packed)
+    strides = tuple(stride // max(array.itemsize, 1) for stride in array.strides)
+    return Tensor.from_address(address, type_name(array.dtype), array.shape, strides, packed)
 
 
 def as_memory(array: Array, ordinal: int, stream: int) -> tuple[int, int]:

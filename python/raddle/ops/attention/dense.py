@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from raddle.errors import ArgumentError
 from raddle.ops import defaults
+from raddle.ops.attention import plain_recipe
 from raddle.ops.attention.gradients import _attention_forward
 from raddle.ops.operands import (
     FP8,
@@ -48,7 +49,7 @@ def scaled_dot_product_attention(
     The query's gradient is summed in an order that varies, unless `deterministic` or
     `torch.use_deterministic_algorithms` is set.
     """
-    dtype = element_type(_NAME, query=query, key=key, value=value)
+    element_type(_NAME, query=query, key=key, value=value)
     if attn_mask is not None:
         raise NotImplementedError(
             f"{_NAME} takes no attn_mask; use is_causal, or edit a copy of attention.tile"
@@ -58,15 +59,12 @@ def scaled_dot_product_attention(
     _check(_NAME, query, key, value, scale, enable_gqa)
     if needs_gradient(query, key, value):
         return _attend_with_gradients(query, key, value, scale, is_causal, deterministic)
-    result, dim = _output(query), query.shape[-1]
+    result = _output(query)
     if shapes_only():
         return result
 
     def launch(q: Array, k: Array, v: Array, o: Array, factor: float, causal: bool) -> None:
-        recipe = defaults.attention(
-            dim, q.shape[1], k.shape[1], causal=causal, dtype=dtype, blackwell=on_blackwell(q)
-        )
-        recipe.compile(lazy=True)(q, k, v, o, factor)
+        plain_recipe(q, k, causal).compile(lazy=True)(q, k, v, o, factor)
 
     _attend(launch, query, key, value, result, scale, is_causal)
     return result
@@ -111,12 +109,8 @@ def scaled_dot_product_attention_fp8(
     if shapes_only():
         return result
     batch, dim = tuple(query.shape[:-3]), query.shape[-1]
-    per_head = [
-        _as_kernel_operand(expand(each[..., None, None], *array.shape[:-2], 1, 1), batch)[
-            :, 0, :, 0
-        ]
-        for each, array in scaled.values()
-    ]
+    spread = (expand(each[..., None, None], *x.shape[:-2], 1, 1) for each, x in scaled.values())
+    per_head = [_as_kernel_operand(each, batch)[:, 0, :, 0] for each in spread]
     dtype, out = type_name(query.dtype), type_name(result.dtype)
 
     def launch(q: Array, k: Array, v: Array, o: Array, factor: float, causal: bool) -> None:

@@ -9,7 +9,8 @@ import sys
 from typing import Any
 
 from raddle.ops import defaults
-from raddle.ops.operands import element_type, empty, on_blackwell
+from raddle.ops.attention import plain_recipe
+from raddle.ops.operands import element_type, empty
 from raddle.ops.operator import differentiable_operator, operator, shapes_only
 from raddle.runtime.tensors import Array, type_name
 from raddle.torch.autograd import needs_gradient
@@ -27,14 +28,11 @@ def _attention_forward(
         o, lse = _autograd_function().apply(q, k, v, scale, causal, deterministic)
         return o, lse
     element_type("scaled_dot_product_attention", query=q, key=k, value=v)
-    batch, queries, heads, dim = q.shape
+    batch, queries, heads, _ = q.shape
     o, lse = empty(q, *q.shape), empty(q, batch, heads, queries, element="f32")
     if shapes_only():
         return o, lse
-    plain = defaults.attention(
-        dim, queries, k.shape[1], causal=causal, dtype=type_name(q.dtype), blackwell=on_blackwell(q)
-    )
-    defaults.with_lse(plain).compile(lazy=True)(q, k, v, o, lse, scale)
+    defaults.with_lse(plain_recipe(q, k, causal)).compile(lazy=True)(q, k, v, o, lse, scale)
     return o, lse
 
 

@@ -7,7 +7,6 @@ from raddle.ops import defaults
 from raddle.ops.operands import (
     FP8,
     bind_sizes,
-    check_heads,
     element_type,
     empty,
     expand,
@@ -38,7 +37,7 @@ def packed_attention(
     name, keys = "packed_attention", "keys key_heads dim"
     element_type(name, query=query, key=key, value=value)
     element_type(name, ("i32",), query_starts=query_starts, key_starts=key_starts)
-    sizes = bind_sizes(
+    bind_sizes(
         name,
         query=(query, "queries heads dim"),
         key=(key, keys),
@@ -46,7 +45,6 @@ def packed_attention(
         query_starts=(query_starts, "batch+1"),
         key_starts=(key_starts, "batch+1"),
     )
-    check_heads(name, sizes)
     o = empty(query, *query.shape)
     if shapes_only():
         return o
@@ -81,7 +79,7 @@ def paged_attention(
     dtype = element_type(name, query=query)
     cached = element_type(name, (dtype, *FP8), key_cache=key_cache, value_cache=value_cache)
     element_type(name, ("i32",), page_table=page_table, lengths=lengths)
-    sizes = bind_sizes(
+    bind_sizes(
         name,
         query=(query, "batch heads dim"),
         key_cache=(key_cache, cache),
@@ -89,7 +87,6 @@ def paged_attention(
         page_table=(page_table, "batch slots"),
         lengths=(lengths, "batch"),
     )
-    check_heads(name, sizes)
     for which, scales in ("key_scale", key_scale), ("value_scale", value_scale):
         if (scales is None) == (cached in FP8):
             verb = "needs a" if scales is None else "takes no"

@@ -2,14 +2,8 @@
 
 from raddle.errors import ArgumentError
 from raddle.ops import defaults
-from raddle.ops.operands import (
-    bind_sizes,
-    check_heads,
-    element_type,
-    empty,
-    on_blackwell,
-    softmax_scale,
-)
+from raddle.ops.attention import plain_recipe
+from raddle.ops.operands import bind_sizes, element_type, empty, softmax_scale
 from raddle.ops.operator import operator, shapes_only
 from raddle.runtime.tensors import Array, type_name
 
@@ -61,7 +55,6 @@ def rope_attention(
     sizes = bind_sizes(
         name, query=(query, "batch queries heads dim"), key=(key, keys), value=(value, keys)
     )
-    check_heads(name, sizes)
     _check_tables(name, cos, sin, sizes["dim"])
     if not sizes["queries"] <= sizes["keys"] <= cos.shape[0]:
         raise ArgumentError(
@@ -71,15 +64,6 @@ def rope_attention(
     o = empty(query, *query.shape)
     if shapes_only():
         return o
-    _, queries, _, dim = query.shape
-    plain = defaults.attention(
-        dim,
-        queries,
-        key.shape[1],
-        causal=is_causal,
-        dtype=type_name(o.dtype),
-        blackwell=on_blackwell(query),
-    )
-    kernel = defaults.with_rope(plain, interleaved=interleaved).compile(lazy=True)
-    kernel(query, key, value, cos, sin, o, softmax_scale(scale, dim))
+    recipe = defaults.with_rope(plain_recipe(query, key, is_causal), interleaved=interleaved)
+    recipe.compile(lazy=True)(query, key, value, cos, sin, o, softmax_scale(scale, sizes["dim"]))
     return o
