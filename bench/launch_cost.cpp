@@ -113,7 +113,7 @@ void measure(const char *source) {
   runtime::Device &device = *gpu.get()->device;
   runtime::Kernel &inner = *kernel.get()->kernel;
   const runtime::Variant &variant = *inner.variants().front();
-  runtime::LoadedPlan loaded(variant, device,
+  runtime::LoadedPlan loaded(inner.signature, variant, device,
                              std::make_unique<BareLaunch>(variant, device.info.multiprocessors));
   const auto &bare = static_cast<const BareLaunch &>(*loaded.program);
   std::unique_ptr<runtime::Bindings> bindings = bindIfGiven(inner, values.data(), values.size());

@@ -9,9 +9,15 @@ static_assert(sizeof(TensorMap) == sizeof(CUtensorMap) &&
               alignof(TensorMap) >= alignof(CUtensorMap));
 
 CUtensorMapDataType mapType(ElementType type) {
-  if (byteWidth(type) == 1)
-    return CU_TENSOR_MAP_DATA_TYPE_UINT8;
   switch (type) {
+  case ElementType::Bool:
+  case ElementType::I8:
+  case ElementType::U8:
+  case ElementType::E4M3:
+  case ElementType::E5M2:
+  case ElementType::E2M1:
+  case ElementType::E8M0:
+    return CU_TENSOR_MAP_DATA_TYPE_UINT8;
   case ElementType::I32:
     return CU_TENSOR_MAP_DATA_TYPE_INT32;
   case ElementType::I64:
@@ -20,9 +26,11 @@ CUtensorMapDataType mapType(ElementType type) {
     return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
   case ElementType::BF16:
     return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
-  default: // For tf32 too: a TFLOAT32 map would round the values as it copies them.
-    return CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+  case ElementType::F32:
+  case ElementType::TF32: // A TFLOAT32 map would round the values as it copies them.
+    break;
   }
+  return CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
 }
 
 CUtensorMapSwizzle mapSwizzle(int32_t bytes) {

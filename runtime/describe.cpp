@@ -1,10 +1,9 @@
 #include "runtime/describe.h"
 
-#include "runtime/tensor.h"
-
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 
 namespace raddle::runtime {
 namespace {
@@ -117,7 +116,12 @@ std::string describeParameter(const Parameter &parameter, const Signature &signa
 
 } // namespace
 
-const char *nameOf(ElementType type) { return infoOf(type).name; }
+const char *nameOf(ElementType type) {
+  static constexpr std::array names{"bool", "i32", "i64",  "f32",  "tf32", "f16", "bf16",
+                                    "i8",   "u8",  "e4m3", "e5m2", "e2m1", "e8m0"};
+  static_assert(names.size() == size_t(ElementType::E8M0) + 1);
+  return size_t(type) < names.size() ? names[size_t(type)] : nullptr;
+}
 
 const char *nameOf(raddle_type type) {
   return std::in_range<uint8_t>(+type) ? nameOf(static_cast<ElementType>(type)) : nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <functional>
 #include <limits>
 
 namespace raddle::runtime {
@@ -10,7 +11,7 @@ namespace {
 
 using Op = Expr::Op;
 
-Word toWord(int64_t integer) { return {integer, false}; }
+Word toWord(std::integral auto integer) { return {static_cast<int64_t>(integer), false}; }
 Word toWord(float real) { return {std::bit_cast<uint32_t>(real), true}; }
 
 /// A leaf's position, or the bits of a constant.
@@ -18,49 +19,21 @@ int64_t immediateOf(const Expr &expr) {
   return expr.op == Op::Real ? toWord(static_cast<float>(expr.real)).bits : expr.integer;
 }
 
+uint64_t wrapping(int64_t value) { return value; }
+float wrapping(float value) { return value; }
+
 /// Toward minus infinity. Dividing by zero gives 0.
 int64_t quotient(int64_t left, int64_t right) {
   if (right == 0 || right == -1) // The processor traps on the most negative integer over -1 too.
-    return static_cast<int64_t>(static_cast<uint64_t>(left) * right);
+    return static_cast<int64_t>(wrapping(left) * right);
   return left / right - (left % right != 0 && (left < 0) != (right < 0));
 }
+float quotient(float left, float right) { return left / right; }
 
-int64_t arithmetic(Op op, int64_t left, int64_t right) {
-  auto wrapping = [](int64_t value) { return static_cast<uint64_t>(value); };
-  switch (op) {
-  case Op::Add:
-    return static_cast<int64_t>(wrapping(left) + right);
-  case Op::Sub:
-    return static_cast<int64_t>(wrapping(left) - right);
-  case Op::Mul:
-    return static_cast<int64_t>(wrapping(left) * right);
-  case Op::Div:
-    return quotient(left, right);
-  case Op::Mod:
-    return right == 0 ? 0 : static_cast<int64_t>(left - wrapping(quotient(left, right)) * right);
-  default:
-    return op == Op::Min ? std::min(left, right) : std::max(left, right);
-  }
+uint64_t modulo(int64_t left, int64_t right) {
+  return right == 0 ? 0 : left - wrapping(quotient(left, right)) * right;
 }
-
-float arithmetic(Op op, float left, float right) {
-  switch (op) {
-  case Op::Add:
-    return left + right;
-  case Op::Sub:
-    return left - right;
-  case Op::Mul:
-    return left * right;
-  case Op::Div:
-    return left / right;
-  case Op::Mod:
-    return left - std::floor(left / right) * right;
-  default:
-    if (std::isnan(right))
-      return right;
-    return op == Op::Min ? std::min(left, right) : std::max(left, right);
-  }
-}
+float modulo(float left, float right) { return left - std::floor(left / right) * right; }
 
 int64_t saturate(float value) {
   if (std::isnan(value))
@@ -78,13 +51,6 @@ int64_t fastDivisorPart(Op op, int64_t operand) {
   return static_cast<int64_t>((((uint64_t{1} << shift) - divisor) << 32) / divisor + 1);
 }
 
-template <typename T>
-Word binary(Op op, T left, T right) {
-  if (op <= Op::Max)
-    return toWord(arithmetic(op, left, right));
-  return {op == Op::Equal ? left == right : op == Op::Less ? left < right : left <= right};
-}
-
 } // namespace
 
 bool Bindings::settles(const Expr &expr) const {
@@ -100,18 +66,46 @@ bool Bindings::settles(const Expr &expr) const {
   }
 }
 
+bool givesReal(const Expr &expr, bool onReals, const Signature &signature) {
+  if (expr.op == Op::Scalar)
+    return isFloat(signature.arguments[expr.integer].type);
+  bool keepsKind = (expr.op >= Op::Add && expr.op <= Op::Max) || expr.op == Op::Select;
+  return keepsKind ? onReals : expr.op == Op::Real || expr.op == Op::ToReal;
+}
+
 uint32_t ExprList::add(const Expr &expr) {
   Node node{.op = expr.op, .axis = expr.axis, .immediate = immediateOf(expr)};
-  std::ranges::transform(expr.operands, node.operands.begin(),
-                         [&](const Expr &operand) { return add(operand); });
+  for (size_t i = 0; i < expr.operands.size(); ++i) {
+    node.operands[i] = add(expr.operands[i]);
+    node.onReals = nodes[node.operands[i]].isReal;
+  }
+  node.isReal = givesReal(expr, node.onReals, *signature);
   auto [position, isNew] = positions.try_emplace(node, nodes.size());
   if (isNew)
     nodes.push_back(node);
+  if (isNew && node.op != Op::Integer && node.op != Op::Real)
+    computed.emplace_back(*position);
   return position->second;
 }
 
+std::vector<int64_t> ExprList::initialWords() const {
+  std::vector<int64_t> words(nodes.size());
+  std::ranges::transform(nodes, words.begin(), &Node::immediate);
+  return words;
+}
+
+// Inlined, since a launch at new sizes runs this for every node of its lists.
 template <typename Operand>
-Word Evaluator::compute(Op op, int64_t immediate, int32_t axis, Operand operand) {
+[[gnu::always_inline]] inline Word Evaluator::compute(Op op, int64_t immediate, int32_t axis,
+                                                      Operand operand) {
+  auto binary = [&](auto function, bool divides = false) {
+    Word left = operand(0), right = operand(1);
+    if (left.isReal)
+      return toWord(function(left.real(), right.real()));
+    if (divides && right.bits == 0)
+      sawZeroDivisor = true;
+    return toWord(function(left.bits, right.bits));
+  };
   switch (op) {
   case Op::Integer:
   case Op::Real:
@@ -127,6 +121,26 @@ Word Evaluator::compute(Op op, int64_t immediate, int32_t axis, Operand operand)
     return {bindings.tensor(immediate).strides[axis]};
   case Op::ResidentCtas:
     return {residentCtas};
+  case Op::Add:
+    return binary([](auto a, auto b) { return wrapping(a) + b; });
+  case Op::Sub:
+    return binary([](auto a, auto b) { return wrapping(a) - b; });
+  case Op::Mul:
+    return binary([](auto a, auto b) { return wrapping(a) * b; });
+  case Op::Div:
+    return binary([](auto a, auto b) { return quotient(a, b); }, /*divides=*/true);
+  case Op::Mod:
+    return binary([](auto a, auto b) { return modulo(a, b); }, /*divides=*/true);
+  case Op::Min:
+    return binary([](auto a, auto b) { return std::isnan(b) ? b : std::min(a, b); });
+  case Op::Max:
+    return binary([](auto a, auto b) { return std::isnan(b) ? b : std::max(a, b); });
+  case Op::Equal:
+    return binary(std::equal_to());
+  case Op::Less:
+    return binary(std::less());
+  case Op::LessEqual:
+    return binary(std::less_equal());
   case Op::And:
     return {operand(0).bits != 0 && operand(1).bits != 0};
   case Op::Or:
@@ -142,14 +156,8 @@ Word Evaluator::compute(Op op, int64_t immediate, int32_t axis, Operand operand)
   case Op::DivisorMultiplier:
   case Op::DivisorShift:
     return {fastDivisorPart(op, operand(0).bits)};
-  default:
-    Word left = operand(0), right = operand(1);
-    if (left.isReal)
-      return binary(op, left.real(), right.real());
-    if (right.bits == 0 && (op == Op::Div || op == Op::Mod))
-      sawZeroDivisor = true;
-    return binary(op, left.bits, right.bits);
   }
+  __builtin_unreachable();
 }
 
 Word Evaluator::evaluate(const Expr &expr) {
@@ -157,11 +165,11 @@ Word Evaluator::evaluate(const Expr &expr) {
                  [&](size_t i) { return evaluate(expr.operands[i]); });
 }
 
-void Evaluator::evaluate(const ExprList &list, std::span<Word> words) {
-  std::ranges::transform(list.nodes, words.begin(), [&](const ExprList::Node &node) {
-    return compute(node.op, node.immediate, node.axis,
-                   [&](size_t i) { return words[node.operands[i]]; });
-  });
+void Evaluator::evaluate(const ExprList &list, std::span<int64_t> words) {
+  for (const auto &[node, position] : list.computed) {
+    auto operand = [&](size_t i) { return Word{words[node.operands[i]], node.onReals}; };
+    words[position] = compute(node.op, node.immediate, node.axis, operand).bits;
+  }
 }
 
 } // namespace raddle::runtime

@@ -35,19 +35,26 @@ struct Word {
   float real() const { return std::bit_cast<float>(static_cast<uint32_t>(bits)); }
 };
 
+/// Whether the value is a float, given whether its last operand is one.
+bool givesReal(const Expr &expr, bool onReals, const Signature &signature);
+
 /// Expressions in one list, operands first, that holds each common subexpression once. A launch's
 /// grid and parameters repeat the same tile counts many times.
 class ExprList {
 public:
+  explicit ExprList(const Signature &signature) : signature(&signature) {}
+
   /// Gives the position of the expression's value.
   uint32_t add(const Expr &expr);
-  size_t size() const { return nodes.size(); }
+  /// A word for each position, with the constants already in place.
+  std::vector<int64_t> initialWords() const;
 
 private:
   friend class Evaluator;
 
   struct Node {
     Expr::Op op = Expr::Op::Integer;
+    bool onReals = false, isReal = false; ///< Known here, so that a launch handles only bits.
     int32_t axis = 0;
     int64_t immediate = 0;
     std::array<uint32_t, 3> operands{};
@@ -55,7 +62,9 @@ private:
     auto operator<=>(const Node &) const = default;
   };
 
+  const Signature *signature;
   std::vector<Node> nodes;
+  std::vector<std::pair<Node, uint32_t>> computed; ///< All but the constants, with their positions.
   std::map<Node, uint32_t> positions;
 };
 
@@ -68,8 +77,8 @@ public:
   /// And, Or and Select skip the operand that doesn't matter.
   Word evaluate(const Expr &expr);
   int64_t integer(const Expr &expr) { return evaluate(expr).bits; }
-  /// Fills a word for each position of the list, and skips none.
-  void evaluate(const ExprList &list, std::span<Word> words);
+  /// Completes the list's `initialWords`, with the bits of each value. It skips no operand.
+  void evaluate(const ExprList &list, std::span<int64_t> words);
 
   /// Whether an integer was divided by zero so far, which gave 0.
   bool dividedByZero() const { return sawZeroDivisor; }

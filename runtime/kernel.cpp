@@ -217,7 +217,8 @@ const LoadedPlan &Kernel::load(const std::shared_ptr<Device> &device, const Bind
   std::unique_lock writing(loadedMutex);
   if (!find())
     loaded.push_back(
-        {device, variant, std::make_unique<LoadedPlan>(*variant, *device, device->load(*variant))});
+        {device, variant,
+         std::make_unique<LoadedPlan>(signature, *variant, *device, device->load(*variant))});
   return *find();
 }
 

@@ -69,8 +69,8 @@ size_t workspaceBytes(const Variant &variant, const Bindings &bindings) {
 
 /// A step's expressions, and the positions of their values.
 struct LoadedPlan::FlatStep {
-  explicit FlatStep(const Step &step)
-      : launch(std::get_if<LaunchStep>(&step)),
+  FlatStep(const Signature &signature, const Step &step)
+      : launch(std::get_if<LaunchStep>(&step)), exprs(signature),
         count(exprs.add(launch ? launch->ctas : std::get<ClearStep>(step).bytes)) {
     if (launch)
       for (const Parameter &parameter : launch->parameters)
@@ -84,9 +84,12 @@ struct LoadedPlan::FlatStep {
   std::vector<uint32_t> values; ///< One for each ValueParameter.
 };
 
-LoadedPlan::LoadedPlan(const Variant &variant, Device &device, std::unique_ptr<Program> program)
-    : variant(variant), device(device), program(std::move(program)),
-      steps(variant.steps.begin(), variant.steps.end()) {}
+LoadedPlan::LoadedPlan(const Signature &signature, const Variant &variant, Device &device,
+                       std::unique_ptr<Program> program)
+    : variant(variant), device(device), program(std::move(program)) {
+  for (const Step &step : variant.steps)
+    steps.emplace_back(signature, step);
+}
 
 LoadedPlan::~LoadedPlan() = default;
 
@@ -94,7 +97,7 @@ LoadedPlan::~LoadedPlan() = default;
 class ResolvedPlan::Action {
 public:
   Action(Action &&) = default; // A copy's views would point into the original.
-  explicit Action(const LoadedPlan::FlatStep &step) : step(step), words(step.exprs.size()) {
+  explicit Action(const LoadedPlan::FlatStep &step) : step(step), words(step.exprs.initialWords()) {
     if (!step.launch)
       return;
     const std::vector<Parameter> &parameters = step.launch->parameters;
@@ -105,7 +108,7 @@ public:
     auto position = step.values.begin();
     for (const Parameter &parameter : parameters) {
       if (const auto *value = std::get_if<ValueParameter>(&parameter)) {
-        views.push_back(bytesOf(words[*position++].bits).first(value->bytes));
+        views.push_back(bytesOf(words[*position++]).first(value->bytes));
       } else if (const auto *map = std::get_if<TensorMapParameter>(&parameter)) {
         maps.push_back({.parameter = map});
         views.emplace_back(maps.back().encoded.bits);
@@ -122,7 +125,7 @@ public:
       map.encodedFor = nullptr;
   }
 
-  int64_t count() const { return words[step.count].bits; }
+  int64_t count() const { return words[step.count]; }
 
   /// Puts in the addresses of this launch.
   std::span<const std::span<const std::byte>> pack(const LoadedPlan &loaded,
@@ -161,7 +164,7 @@ private:
     return std::as_bytes(std::span(&value, 1));
   }
 
-  std::vector<Word> words;
+  std::vector<int64_t> words;
   std::vector<Address> addresses;
   std::vector<Map> maps;
   std::vector<std::span<const std::byte>> views;

@@ -15,8 +15,9 @@ size_t workspaceBytes(const Variant &variant, const Bindings &bindings);
 /// A variant on a device, with all that its launches have in common. It never changes.
 class LoadedPlan {
 public:
-  /// The variant and the device must outlive it.
-  LoadedPlan(const Variant &variant, Device &device, std::unique_ptr<Program> program);
+  /// The signature, the variant and the device must outlive it.
+  LoadedPlan(const Signature &signature, const Variant &variant, Device &device,
+             std::unique_ptr<Program> program);
   ~LoadedPlan();
 
   const Variant &variant;

@@ -18,35 +18,29 @@ constexpr int64_t vectorBytes = 16;
 /// A tensor map holds strides below this many bytes.
 constexpr int64_t mapStrideLimit = int64_t{1} << 40;
 
-struct TypeInfo {
-  const char *name = nullptr; ///< In the tile language.
-  int64_t bits = 0;
-};
-
-/// In the order of ElementType.
-inline constexpr std::array<TypeInfo, 13> typeInfos{{
-    {"bool", 8},
-    {"i32", 32},
-    {"i64", 64},
-    {"f32", 32},
-    {"tf32", 32},
-    {"f16", 16},
-    {"bf16", 16},
-    {"i8", 8},
-    {"u8", 8},
-    {"e4m3", 8},
-    {"e5m2", 8},
-    {"e2m1", 4},
-    {"e8m0", 8},
-}};
-
-/// Empty for a number that is no type.
-constexpr TypeInfo infoOf(ElementType type) {
-  auto position = static_cast<size_t>(type);
-  return position < typeInfos.size() ? typeInfos[position] : TypeInfo{};
+constexpr int64_t bitWidth(ElementType type) {
+  switch (type) {
+  case ElementType::E2M1:
+    return 4;
+  case ElementType::Bool:
+  case ElementType::I8:
+  case ElementType::U8:
+  case ElementType::E4M3:
+  case ElementType::E5M2:
+  case ElementType::E8M0:
+    return 8;
+  case ElementType::F16:
+  case ElementType::BF16:
+    return 16;
+  case ElementType::I32:
+  case ElementType::F32:
+  case ElementType::TF32:
+    return 32;
+  case ElementType::I64:
+    return 64;
+  }
+  return 0;
 }
-
-constexpr int64_t bitWidth(ElementType type) { return infoOf(type).bits; }
 
 /// Rounded up: for a packed type, see `Tensor::inWholeBytes`.
 constexpr int64_t byteWidth(ElementType type) { return (bitWidth(type) + 7) / 8; }

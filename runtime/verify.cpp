@@ -1,6 +1,6 @@
 #include "runtime/verify.h"
 
-#include "runtime/tensor.h"
+#include "runtime/evaluate.h"
 
 #include <algorithm>
 
@@ -51,15 +51,14 @@ struct Verifier {
     if (expr.op == Op::Dimension)
       expect(indexes(expr.integer, signature.dimensions), "reference to a dimension");
     if (expr.op == Op::Scalar)
-      return isFloat(argument(expr.integer, false).type);
+      argument(expr.integer, false);
     if (expr.op == Op::Extent || expr.op == Op::Stride)
       expect(indexes(expr.axis, argument(expr.integer, true).shape), "reference to an axis");
     std::array<bool, 3> isReal{};
     std::ranges::transform(expr.operands, isReal.begin(),
                            [&](const Expr &operand) { return checkExpr(operand); });
     expect(takes(expr.op, isReal), "mix of integers and floats");
-    bool keepsKind = (expr.op >= Op::Add && expr.op <= Op::Max) || expr.op == Op::Select;
-    return keepsKind ? isReal[1] : expr.op == Op::Real || expr.op == Op::ToReal;
+    return givesReal(expr, isReal[1], signature);
   }
 
   void checkInteger(const Expr &expr) const { expect(!checkExpr(expr), "integer"); }

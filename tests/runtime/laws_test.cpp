@@ -102,7 +102,7 @@ TEST(Evaluate, FastDivisorsDivide) {
 /// Argument 0 is an integer, and argument 1 a float.
 Expr randomExpr(std::mt19937 &random, bool isReal, int depth) {
   auto among = [&]<typename T>(std::initializer_list<T> list) {
-    return list.begin()[random() % list.size()];
+    return list.begin()[random() % list.initialWords().size()];
   };
   auto operand = [&](bool real) { return randomExpr(random, real, depth - 1); };
   if (depth == 0 && isReal)
@@ -133,19 +133,20 @@ Expr randomExpr(std::mt19937 &random, bool isReal, int depth) {
 TEST(Evaluate, AListAgreesWithTheTreesAndSharesTheirParts) {
   Bindings bindings{{Number(int64_t{-5}), Number(2.5F)}, {70}};
   Evaluator evaluator(bindings, 132);
-  ExprList list;
+  Signature signature{.arguments = {{"n", ElementType::I64}, {"x", ElementType::F32}}};
+  ExprList list(signature);
   std::mt19937 random(4);
   for (int trial = 0; trial < 2000; ++trial) {
     bool isReal = trial % 2;
     Expr expr = randomExpr(random, isReal, trial % 5);
     uint32_t position = list.add(expr);
-    std::vector<Word> words(list.size());
+    std::vector<int64_t> words = list.initialWords();
     ASSERT_EQ(list.add(expr), position);
-    ASSERT_EQ(list.size(), words.size());
+    ASSERT_EQ(list.initialWords().size(), words.size());
 
     evaluator.evaluate(list, words);
-    Word listed = words[position], expected = evaluator.evaluate(expr);
-    ASSERT_TRUE(listed.isReal == isReal && expected.isReal == isReal) << trial;
+    Word listed{words[position]}, expected = evaluator.evaluate(expr);
+    ASSERT_EQ(expected.isReal, isReal) << trial;
     if (isReal && std::isnan(listed.real()))
       ASSERT_TRUE(std::isnan(expected.real())) << trial;
     else
