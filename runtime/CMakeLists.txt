@@ -1,8 +1,8 @@
-# The runtime's insides, which the simulator and the compiler link too.
+# The runtime without its C API, which the simulator and the compiler link too.
 raddle_library(
   raddle_runtime_core
   SOURCES arguments.cpp artifact.cpp c_boundary.cpp describe.cpp device.cpp encoding.cpp
-          evaluate.cpp formulas.cpp kernel.cpp launch.cpp narrow_floats.cpp overlap.cpp
+          evaluate.cpp kernel.cpp launch.cpp narrow_floats.cpp overlap.cpp
           recent_launches.cpp tensor.cpp timing.cpp verify.cpp
   LINK fmt::fmt-header-only)
 target_include_directories(raddle_runtime_core PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -169,8 +169,8 @@ bool solve(const Expr &expr, int64_t value, Bindings &bindings) {
   return known != 0 && value % known == 0 && solve(unknown, value / known, bindings);
 }
 
-/// Binds the dimensions that stand alone in a shape. Returns whether nothing is left to find or to
-/// complain of: every extent is such a name or a number, and agrees.
+/// Binds the dimensions that stand alone in a shape. Returns whether every extent is such a name or
+/// a number, and matches its tensor.
 bool findPlainDimensions(const Signature &signature, Bindings &bindings) {
   bool isDone = true;
   forEachAxis(signature, bindings, [&](size_t, int32_t, const Expr &expr, int64_t extent) {
@@ -199,21 +199,21 @@ void collectInputs(const Expr &expr, std::vector<Expr> &leaves) {
     collectInputs(operand, leaves);
 }
 
-/// Such as "H = 6 from axis 2 of 'q', scale = 0.5". An axis that disagrees is no source.
+/// Such as "H = 6 from axis 2 of 'q', scale = 0.5". It cites only an axis with that extent.
 std::string explain(const Signature &signature, const Bindings &bindings, const Expr &expr) {
   std::vector<Expr> leaves;
   collectInputs(expr, leaves);
   std::vector<std::string> parts;
   for (const Expr &leaf : leaves) {
-    Number number = Evaluator(bindings).evaluate(leaf);
+    Word word = Evaluator(bindings).evaluate(leaf);
     std::string source;
     forEachAxis(signature, bindings,
                 [&](size_t position, int32_t axis, const Expr &declared, int64_t extent) {
-                  if (source.empty() && declared == leaf && number == Number(extent))
+                  if (source.empty() && declared == leaf && word.bits == extent)
                     source = fmt::format(" from axis {} of '{}'", axis,
                                          signature.arguments[position].name);
                 });
-    std::string value = std::visit([](auto each) { return fmt::format("{}", each); }, number);
+    std::string value = word.isReal ? fmt::to_string(word.real()) : fmt::to_string(word.bits);
     parts.push_back(fmt::format("{} = {}{}", describe(leaf, signature), value, source));
   }
   return fmt::format("{}", fmt::join(parts, ", "));

@@ -1,7 +1,5 @@
 #include "runtime/launch.h"
 
-#include "runtime/formulas.h"
-
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -10,14 +8,14 @@
 namespace raddle::runtime {
 namespace {
 
-int64_t residentBlocks(const LaunchStep &step, int64_t wholeCard, int64_t sms, int64_t maxSms) {
-  int64_t blocks = wholeCard;
+int64_t residentCtas(const LaunchStep &step, int64_t wholeCard, int64_t sms, int64_t maxSms) {
+  int64_t ctas = wholeCard;
   if (maxSms > 0 && maxSms < sms)
-    blocks = std::min(blocks, (wholeCard + sms - 1) / sms * maxSms);
-  return std::max<int64_t>(blocks / step.clusterSize, 1) * step.clusterSize;
+    ctas = std::min(ctas, (wholeCard + sms - 1) / sms * maxSms);
+  return std::max<int64_t>(ctas / step.clusterSize, 1) * step.clusterSize;
 }
 
-/// An empty tensor can have no map, so one vector stands in for it. The code never reads that.
+/// A tensor map can't be empty, so an empty tensor gets one of 16 bytes, which is never read.
 Tensor place(const ScratchTensor &scratch, const Bindings &bindings, void *workspace) {
   Evaluator evaluator(bindings);
   Tensor tensor{.type = scratch.type,
@@ -69,21 +67,21 @@ size_t workspaceBytes(const Variant &variant, const Bindings &bindings) {
   return std::max<int64_t>(Evaluator(bindings).integer(variant.workspaceBytes), 0);
 }
 
-/// A step's expressions.
+/// A step's expressions, and the positions of their values.
 struct LoadedPlan::FlatStep {
   FlatStep(const Signature &signature, const Step &step)
-      : launch(std::get_if<LaunchStep>(&step)), formulas(signature),
-        count(formulas.add(launch ? launch->blocks : std::get<ClearStep>(step).bytes)) {
+      : launch(std::get_if<LaunchStep>(&step)), exprs(signature),
+        count(exprs.add(launch ? launch->ctas : std::get<ClearStep>(step).bytes)) {
     if (launch)
       for (const Parameter &parameter : launch->parameters)
         if (const auto *value = std::get_if<ValueParameter>(&parameter))
-          values.push_back(formulas.add(value->value));
+          values.push_back(exprs.add(value->value));
   }
 
   const LaunchStep *launch; ///< Null for a clear.
-  Formulas formulas;
-  Formulas::Result count;               ///< Of blocks to launch, or of bytes to clear.
-  std::vector<Formulas::Result> values; ///< One for each ValueParameter.
+  ExprList exprs;
+  uint32_t count;               ///< Of CTAs to launch, or of bytes to clear.
+  std::vector<uint32_t> values; ///< One for each ValueParameter.
 };
 
 LoadedPlan::LoadedPlan(const Signature &signature, const Variant &variant, Device &device,
@@ -99,7 +97,7 @@ LoadedPlan::~LoadedPlan() = default;
 class ResolvedPlan::Action {
 public:
   Action(Action &&) = default; // A copy's views would point into the original.
-  explicit Action(const LoadedPlan::FlatStep &step) : step(step), words(step.formulas.wordCount()) {
+  explicit Action(const LoadedPlan::FlatStep &step) : step(step), words(step.exprs.initialWords()) {
     if (!step.launch)
       return;
     const std::vector<Parameter> &parameters = step.launch->parameters;
@@ -107,11 +105,10 @@ public:
     addresses.reserve(parameters.size() - step.values.size());
     maps.reserve(parameters.size() - step.values.size());
     views.reserve(parameters.size());
-    auto result = step.values.begin();
+    auto position = step.values.begin();
     for (const Parameter &parameter : parameters) {
       if (const auto *value = std::get_if<ValueParameter>(&parameter)) {
-        auto [word, isReal] = *result++;
-        views.push_back(bytesOf(words[word]).first(isReal ? sizeof(float) : value->bytes));
+        views.push_back(bytesOf(words[*position++]).first(value->bytes));
       } else if (const auto *map = std::get_if<TensorMapParameter>(&parameter)) {
         maps.push_back({.parameter = map});
         views.emplace_back(maps.back().encoded.bits);
@@ -122,13 +119,13 @@ public:
     }
   }
 
-  void resolve(const Bindings &bindings, int64_t residentBlocks) {
-    step.formulas.evaluate(bindings, residentBlocks, words);
+  void resolve(const Bindings &bindings, int64_t residentCtas) {
+    Evaluator(bindings, residentCtas).evaluate(step.exprs, words);
     for (Map &map : maps)
       map.encodedFor = nullptr;
   }
 
-  int64_t count() const { return words[step.count.word]; }
+  int64_t count() const { return words[step.count]; }
 
   /// Puts in the addresses of this launch.
   std::span<const std::span<const std::byte>> pack(const LoadedPlan &loaded,
@@ -183,8 +180,8 @@ void ResolvedPlan::resolve(const Bindings &bindings, int32_t maxSms) {
   for (size_t position = 0; position < actions.size(); ++position) {
     Action &action = actions[position];
     const LaunchStep *step = action.step.launch;
-    action.resolve(bindings, step ? residentBlocks(*step, loaded.program->residentBlocks(position),
-                                                   loaded.device.info.multiprocessors, maxSms)
+    action.resolve(bindings, step ? residentCtas(*step, loaded.program->residentCtas(position),
+                                                 loaded.device.info.multiprocessors, maxSms)
                                   : 1);
     if (step && action.count() > std::numeric_limits<int32_t>::max())
       throw Error(RADDLE_INVALID_ARGUMENT,
@@ -218,7 +215,7 @@ void ResolvedPlan::run(const Bindings &bindings, const raddle_launch_options &op
           bytes > 0)
         device.clear(options.workspace, bytes, options.stream);
     } else if (action.count() > 0) {
-      launch.blocks = action.count();
+      launch.ctas = action.count();
       launch.parameters = action.pack(loaded, bindings, options.workspace);
       loaded.program->launch(launch);
     }

@@ -1,6 +1,6 @@
 #include "runtime/verify.h"
 
-#include "runtime/operators.h"
+#include "runtime/evaluate.h"
 
 #include <algorithm>
 
@@ -10,7 +10,7 @@ namespace {
 using Op = Expr::Op;
 
 size_t arity(Op op) {
-  if (op <= Op::ResidentBlocks)
+  if (op <= Op::ResidentCtas)
     return 0;
   if (op == Op::Select)
     return 3;
@@ -18,7 +18,7 @@ size_t arity(Op op) {
 }
 
 bool takes(Op op, std::array<bool, 3> isReal) {
-  if (isArithmetic(op) || isComparison(op))
+  if (op >= Op::Add && op <= Op::LessEqual)
     return isReal[0] == isReal[1];
   if (op == Op::Select)
     return !isReal[0] && isReal[1] == isReal[2];
@@ -58,7 +58,7 @@ struct Verifier {
     std::ranges::transform(expr.operands, isReal.begin(),
                            [&](const Expr &operand) { return checkExpr(operand); });
     expect(takes(expr.op, isReal), "mix of integers and floats");
-    return givesReal(expr, isReal[0] || isReal[2], signature);
+    return givesReal(expr, isReal[1], signature);
   }
 
   void checkInteger(const Expr &expr) const { expect(!checkExpr(expr), "integer"); }
@@ -77,8 +77,8 @@ struct Verifier {
     if (const auto *pointer = std::get_if<PointerParameter>(&parameter))
       argument(pointer->argument, true);
     if (const auto *value = std::get_if<ValueParameter>(&parameter)) {
-      expect(value->bytes == 4 || value->bytes == 8, "parameter size");
-      checkExpr(value->value);
+      bool isReal = checkExpr(value->value);
+      expect(value->bytes == 4 || (value->bytes == 8 && !isReal), "parameter size");
     }
     if (const auto *map = std::get_if<TensorMapParameter>(&parameter)) {
       int64_t inScratch = int64_t{map->argument} - std::ssize(signature.arguments);
@@ -101,10 +101,10 @@ struct Verifier {
     expect(byteWidth(tensor.type) != 0 && tensor.extents.size() <= maxRank &&
                tensor.strides.size() == tensor.extents.size(),
            "scratch tensor");
-    checkExpr(tensor.offset);
+    checkInteger(tensor.offset);
     for (size_t axis = 0; axis < tensor.extents.size(); ++axis) {
-      checkExpr(tensor.extents[axis]);
-      checkExpr(tensor.strides[axis]);
+      checkInteger(tensor.extents[axis]);
+      checkInteger(tensor.strides[axis]);
     }
   }
 
@@ -126,7 +126,7 @@ struct Verifier {
       }
       const auto &launch = std::get<LaunchStep>(step);
       expect(launch.threads > 0 && launch.clusterSize > 0 && launch.sharedBytes >= 0, "launch");
-      checkInteger(launch.blocks);
+      checkInteger(launch.ctas);
       for (const Parameter &parameter : launch.parameters)
         check(parameter, variant);
     }

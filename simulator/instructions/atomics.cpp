@@ -52,7 +52,7 @@ struct Atomic {
     return isBitwise ? GlobalAccess::Kind::BitReduction : GlobalAccess::Kind::Reduction;
   }
 
-  /// A copy's reduction may be updating the word on another host thread.
+  /// A TMA reduction may be updating the word on another host thread.
   template <typename Word>
   uint64_t update(OrderedAccess &global, std::byte *bytes, uint64_t b, uint64_t c) const {
     std::atomic_ref<Word> word(*reinterpret_cast<Word *>(bytes));
@@ -115,9 +115,9 @@ Action decodeAtomic(Decoder &decoder) {
   Ordering ordering = takeOrdering(decoder, {Scope::Device});
   decoder.ignore({"noftz"});
   int32_t operation =
-      decoder.takeOneOf({"add", "min", "max", "and", "or", "xor", "exch", "cas", "inc"});
+      decoder.requireOneOf({"add", "min", "max", "and", "or", "xor", "exch", "cas", "inc"});
   Type type = decoder.type();
-  if (operation < 0 || type.bytes() < 2)
+  if (type.bytes() < 2)
     return {};
   size_t first = decoder.name == "atom";
   size_t last = first + 1 + (static_cast<Atomic::Operation>(operation) == Atomic::Operation::Swap);

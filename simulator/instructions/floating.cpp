@@ -49,7 +49,7 @@ double smaller(double a, double b) {
 
 double larger(double a, double b) { return -smaller(-a, -b); }
 
-/// The one operation for which rounding to double first can change the result.
+/// An f32 FMA is the one operation whose result can change by rounding to double first.
 double fusedSingle(double a, double b, double c) { return std::fmaf(a, b, c); }
 
 /// Empty for an unknown name.
@@ -147,10 +147,8 @@ struct Arithmetic {
 
 Action decodeClassTest(Decoder &decoder) {
   int32_t test =
-      decoder.takeOneOf({"finite", "infinite", "number", "notanumber", "normal", "subnormal"});
+      decoder.requireOneOf({"finite", "infinite", "number", "notanumber", "normal", "subnormal"});
   FloatFormat format = decoder.type().format;
-  if (test < 0)
-    return {};
   return lanewise<1>(decoder, [=](uint64_t bits) {
     double value = format.decode(bits);
     bool subnormal = value != 0 && format.flush(value) == 0;

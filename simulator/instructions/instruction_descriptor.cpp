@@ -1,7 +1,5 @@
 #include "simulator/instructions/instruction_descriptor.h"
 
-#include <fmt/core.h>
-
 namespace raddle::simulator {
 namespace {
 
@@ -27,9 +25,8 @@ InstructionDescriptor::InstructionDescriptor(const Warp &warp, const MmaForm &fo
   };
   auto require = [&](bool holds, const char *complaint) {
     if (!holds)
-      warp.fail(Fault::InvalidOperation,
-                fmt::format("instruction descriptor {:#010x}, for {} x {}, {}", bits, rows, columns,
-                            complaint));
+      warp.fail(Fault::InvalidOperation, "instruction descriptor {:#010x}, for {} x {}, {}", bits,
+                rows, columns, complaint);
   };
   rows = field(24, 5) << 4;
   columns = field(17, 6) << 3;
@@ -56,7 +53,7 @@ InstructionDescriptor::InstructionDescriptor(const Warp &warp, const MmaForm &fo
     require(!form.scales || input.scaleByte % form.scales == 0,
             "has a scale ID that isn't a multiple of the scales in a row");
   }
-  require(!a.mnMajor || !form.aInTensorMemory, "transposes an A that is in tensor memory");
+  require(!a.mnMajor || !form.aInTmem, "transposes an A that is in tensor memory");
   int32_t step = (b.mnMajor && b.encoding.slotBits == 8 ? 16 : 8) * form.groupSize;
   require(columns >= step && columns <= maxColumns && columns % step == 0,
           "has an N that its .cta_group and its B lack");

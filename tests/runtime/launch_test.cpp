@@ -29,7 +29,7 @@ protected:
   Device gpu{RADDLE_DEVICE_GPU};
   Buffer x{gpu, 1 << 20};
   Buffer y{gpu, 1 << 20};
-  Kernel kernel = Kernel::load(writeArtifact(sampleArtifact()));
+  Kernel kernel = load(sampleArtifact());
 };
 
 TEST_F(Launches, PackEveryKindOfParameter) {
@@ -42,7 +42,7 @@ TEST_F(Launches, PackEveryKindOfParameter) {
   EXPECT_EQ(workspace.read<int32_t>()[0], 0);
   EXPECT_EQ(workspace.read<int32_t>()[1], 7);
   const mock::Launch &launch = record.launches.back();
-  EXPECT_EQ(std::tuple(launch.entry, launch.blocks, launch.threads, launch.sharedBytes),
+  EXPECT_EQ(std::tuple(launch.entry, launch.ctas, launch.threads, launch.sharedBytes),
             std::tuple("fast", 100U, 384U, 200U << 10));
   EXPECT_EQ(parameter<float>(0), 0.5F);
   EXPECT_EQ(parameter<void *>(2), y.data());
@@ -77,9 +77,8 @@ TEST_F(Launches, ClearBit85InTheMapsOfSmallTensorsOnBlackwell) {
     runtime::Artifact artifact = sampleArtifact();
     artifact.variants[0].target = card.target();
     Buffer from(card, 1 << 20), to(card, 1 << 20);
-    Kernel::load(writeArtifact(artifact))
-        .launch(card, {Tensor{from.data(), RADDLE_BF16, {m, 64}, {rowStride, 1}},
-                       Tensor{to.data(), RADDLE_BF16, {m, 64}}, 0.5, 1});
+    load(artifact).launch(card, {Tensor{from.data(), RADDLE_BF16, {m, 64}, {rowStride, 1}},
+                                 Tensor{to.data(), RADDLE_BF16, {m, 64}}, 0.5, 1});
     return ~parameter<mock::Map>(1).ones;
   };
   constexpr uint64_t bit85 = uint64_t{1} << (85 - 64);
@@ -127,7 +126,7 @@ TEST_F(Launches, AreNotSpoiledByARefusedOne) {
       ASSERT_TRUE(
           fails(RADDLE_INVALID_ARGUMENT, "factor > 0", [&] { kernel.launch(gpu, arguments); }));
     kernel.launch(gpu, rows(m));
-    ASSERT_EQ(record.launches.back().blocks, std::min<size_t>(m, 132));
+    ASSERT_EQ(record.launches.back().ctas, std::min<size_t>(m, 132));
   }
 }
 
@@ -138,7 +137,7 @@ TEST_F(Launches, TakeManyParameters) {
   for (int64_t i = 0; i < 200; ++i)
     step.parameters.emplace_back(runtime::ValueParameter{apply(Op::Mul, dimension(0), number(i))});
   record.parameterSizes.assign(200, 4);
-  Kernel::load(writeArtifact(artifact)).launch(gpu, rows(3));
+  load(artifact).launch(gpu, rows(3));
   EXPECT_EQ(parameter<int32_t>(199), 597);
 }
 
@@ -177,21 +176,20 @@ TEST_F(Launches, NameTheArgumentThatNoVariantFits) {
   artifact.variants.pop_back();
   EXPECT_TRUE(fails(RADDLE_INVALID_ARGUMENT,
                     "no code for the strides and alignment of argument 'x'",
-                    [&] { Kernel::load(writeArtifact(artifact)).launch(gpu, rows(4, 511)); }));
+                    [&] { load(artifact).launch(gpu, rows(4, 511)); }));
 }
 
 TEST_F(Launches, FillTheCardWithinTheCap) {
-  auto blocks = [&](int32_t cluster, int32_t maxSms) {
-    Kernel::load(writeArtifact(sampleArtifact(cluster)))
-        .launch(gpu, rows(1000), {.maxSms = maxSms});
-    return record.launches.back().blocks;
+  auto ctas = [&](int32_t cluster, int32_t maxSms) {
+    load(sampleArtifact(cluster)).launch(gpu, rows(1000), {.maxSms = maxSms});
+    return record.launches.back().ctas;
   };
-  EXPECT_EQ(blocks(1, 0), 132U);
-  EXPECT_EQ(blocks(1, 7), 7U);
-  EXPECT_EQ(blocks(1, 500), 132U);
-  EXPECT_EQ(blocks(2, 0), 128U);
-  EXPECT_EQ(blocks(2, 7), 6U);
-  EXPECT_EQ(blocks(2, 1), 2U);
+  EXPECT_EQ(ctas(1, 0), 132U);
+  EXPECT_EQ(ctas(1, 7), 7U);
+  EXPECT_EQ(ctas(1, 500), 132U);
+  EXPECT_EQ(ctas(2, 0), 128U);
+  EXPECT_EQ(ctas(2, 7), 6U);
+  EXPECT_EQ(ctas(2, 1), 2U);
   EXPECT_EQ(record.liveLibraries, 0);
 }
 
@@ -251,7 +249,7 @@ TEST_F(Launches, NeedADeviceOfTheirTarget) {
 TEST_F(Launches, PickTheTargetOfTheCard) {
   runtime::Artifact artifact = sampleArtifact();
   artifact.variants[1].target = "sm_100a";
-  Kernel both = Kernel::load(writeArtifact(artifact));
+  Kernel both = load(artifact);
   EXPECT_EQ(raddle_gpu_count(), 3);
   both.prepare(Device(RADDLE_DEVICE_AUTO, 2));
   both.prepare(gpu);
@@ -263,7 +261,7 @@ TEST_F(Launches, PickTheTargetOfTheCard) {
 TEST_F(Launches, RunTheirStepsInOrderAndStartEarlyOnlyIfTheyWait) {
   runtime::Artifact artifact = sampleArtifact();
   artifact.variants[0].steps.push_back(artifact.variants[1].steps[0]);
-  Kernel::load(writeArtifact(artifact)).launch(gpu, rows(4));
+  load(artifact).launch(gpu, rows(4));
   ASSERT_EQ(record.launches.size(), 2U);
   EXPECT_EQ(std::tuple(record.launches[0].entry, record.launches[0].startsEarly),
             std::tuple("fast", true));
@@ -279,7 +277,7 @@ TEST_F(Launches, LoadAndUnloadCodeDuringACapture) {
   cuStreamCreate(&stream, 0);
   cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
   EXPECT_NO_THROW(kernel.launch(gpu, rows(4), {.stream = stream}));
-  EXPECT_NO_THROW(Kernel::load(writeArtifact(sampleArtifact())).prepare(gpu));
+  EXPECT_NO_THROW(load(sampleArtifact()).prepare(gpu));
   cuStreamEndCapture(stream, &graph);
   EXPECT_EQ(record.launches.at(0).stream, stream);
   EXPECT_EQ(record.liveLibraries, 1);
@@ -306,7 +304,7 @@ TEST_F(Launches, AreTimedInAGraphOverTheSetsInTurn) {
   EXPECT_NEAR(kernel.time(gpu, sets), mock::launchSeconds, 1e-9);
   const mock::Launch &last = record.launches.back();
   EXPECT_NE(last.stream, nullptr);
-  EXPECT_EQ(last.blocks + record.launches.end()[-2].blocks, 8U);
+  EXPECT_EQ(last.ctas + record.launches.end()[-2].ctas, 8U);
 }
 
 } // namespace

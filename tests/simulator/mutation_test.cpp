@@ -7,7 +7,7 @@
 namespace raddle::simulator::testing {
 namespace {
 
-/// One cluster, so that each block gets two work items and every ring wraps around.
+/// One cluster, so that each CTA gets two work items and every ring wraps around.
 constexpr Options oneCluster{.multiprocessors = 2};
 
 Workload &gemm() {
@@ -16,7 +16,7 @@ Workload &gemm() {
 }
 
 Workload &attention() {
-  static Workload workload = Workload::attention(1, 512, 400, /*clusterSize=*/2);
+  static Workload workload = Workload::attention(512, 400, /*clusterSize=*/2);
   return workload;
 }
 
@@ -87,12 +87,12 @@ INSTANTIATE_TEST_SUITE_P(
         removal("NoNamedArrival", R"(\bbar\.arrive)", "deadlock[^]*named barrier").in("attention")),
     ::testing::PrintToStringParamName());
 
-using Handing = ::testing::TestWithParam<Mutation>;
+using Tcgen05Synchronizing = ::testing::TestWithParam<Mutation>;
 
-/// GEMM runs in pairs of blocks. Attention passes an operand and a sum among three roles.
-TEST_P(Handing, MistakeIsCaughtOnBlackwell) {
+/// GEMM runs in pairs of CTAs. Attention passes an operand and a sum among three roles.
+TEST_P(Tcgen05Synchronizing, MistakeIsCaughtOnBlackwell) {
   static Workload paired = Workload::gemm(768, 256, 128, "sm_100a");
-  static Workload rescaled = Workload::attention(1, 384, 300, 1, "sm_100a");
+  static Workload rescaled = Workload::attention(384, 300, 1, "sm_100a");
   Workload &workload = GetParam().kernel ? paired : rescaled;
   auto run = [&](const std::string &mutant) { return workload.run(mutant, oneCluster); };
   ASSERT_EQ(run(workload.ptx()), "");
@@ -101,7 +101,7 @@ TEST_P(Handing, MistakeIsCaughtOnBlackwell) {
 }
 
 INSTANTIATE_TEST_SUITE_P(
-    Mutations, Handing,
+    Mutations, Tcgen05Synchronizing,
     ::testing::Values(
         removal("NoCommit", R"(tcgen05\.commit)", "deadlock"),
         Mutation{"ArrivalForCommit", R"(tcgen05\.commit\S*\s+(\[[^;]*);)",

@@ -13,33 +13,19 @@ std::string withFences(const std::string &ptx) {
   return after.everywhere(before.everywhere(ptx));
 }
 
-class BlackwellMutant : public TritonTest, public ::testing::WithParamInterface<Mutation> {
-protected:
-  BlackwellMutant() : TritonTest(100) {}
-
-  void prepare(const std::string &kernel) {
-    if (kernel == "attention")
-      prepareAttention(kernel, {}, 0.02);
-    else if (kernel == "mxfp8_matmul")
-      prepareScaledMatmul(kernel, e4m3, 32);
-    else if (kernel == "nvfp4_matmul")
-      prepareScaledMatmul(kernel, e2m1, 16);
-    else
-      prepareMatmul(kernel, {});
-    options.requirePipelinedPairs = kernel.find("fp") == std::string::npos;
-    options.requirePairSync = false;
-  }
-};
+class Mutant : public TritonTest, public ::testing::WithParamInterface<Mutation> {};
+using BlackwellMutant = Mutant;
+using SumMutant = Mutant;
 
 TEST_P(BlackwellMutant, IsCaught) {
   const Mutation &mutation = GetParam();
-  prepare(mutation.kernel ? mutation.kernel : "matmul");
+  prepare(mutation.kernel ? mutation.kernel : "matmul", 100);
   std::string fenced = withFences(ptx);
   ASSERT_EQ(run(fenced), "");
   EXPECT_TRUE(mutation.isCaught(fenced, [&](const std::string &mutant) { return run(mutant); }));
 }
 
-const char *const tensorRace = "race: .* of tensor memory";
+const char *const tmemRace = "race: .* of tensor memory";
 const std::string waitLoop = R"(mbarrier\.try_wait\S*\s+([^,]+),[^;]*;)";
 
 INSTANTIATE_TEST_SUITE_P(
@@ -49,14 +35,14 @@ INSTANTIATE_TEST_SUITE_P(
         Mutation{"DoubleCommit", statement(R"(tcgen05\.commit)"), "$& $&", "race|deadlock"},
         Mutation{"ArrivalForCommit", R"(tcgen05\.commit\S*\s+(\[[^;]*);)",
                  "mbarrier.arrive.shared.b64 _, $1;", "race"},
-        Mutation{"NoWaitBeforeLoading", waitLoop, "mov.pred $1, 1;", tensorRace},
+        Mutation{"NoWaitBeforeLoading", waitLoop, "mov.pred $1, 1;", tmemRace},
         Mutation{"NoWaitBeforeRefilling", waitLoop, "mov.pred $1, 1;",
                  R"(race[^]*read by.*tcgen05\.mma[^]*write by.*cp\.async)"},
         alteration("WrongPhase", R"(mbarrier\.try_wait[^;]*\],\s*)", "xor.b32", "1",
                    "race|deadlock"),
         removal("NoLoadWait", R"(tcgen05\.wait::ld)", "register in flight"),
-        removal("NoStoreWait", R"(tcgen05\.wait::st)", tensorRace).in("attention"),
-        removal("NoBarrierAfterStoring", R"(bar\.sync)", tensorRace).in("attention"),
+        removal("NoStoreWait", R"(tcgen05\.wait::st)", tmemRace).in("attention"),
+        removal("NoBarrierAfterStoring", R"(bar\.sync)", tmemRace).in("attention"),
         removal("NoFenceBeforeSync", R"(tcgen05\.fence::before)", "missing fence.*before_thread"),
         removal("NoFenceAfterSync", R"(tcgen05\.fence::after)", "missing fence.*after_thread"),
         removal("NoZeroing", R"(tcgen05\.st)", "uninitialized value.*tensor memory")
@@ -83,7 +69,7 @@ Mutation flipped(const char *name, int32_t operand, int32_t bit, const char *ala
                     "xor.b64", std::to_string(uint64_t(1) << bit), alarm);
 }
 
-/// Adds to the offset of an operand in tensor memory.
+/// Adds to the offset of an operand in TMEM.
 Mutation moved(const char *name, const std::string &before, int32_t by, const char *alarm = stray) {
   return {name, "(" + before + R"(\[[^\]]*))", "$1 + " + std::to_string(by), alarm};
 }
@@ -109,13 +95,8 @@ INSTANTIATE_TEST_SUITE_P(
         moved("LanesOfLoad", R"(tcgen05\.ld[^\[]*)", 32 << 16, "out of bounds.*reaches only")),
     ::testing::PrintToStringParamName());
 
-class SumMutant : public TritonTest, public ::testing::WithParamInterface<Mutation> {
-protected:
-  SumMutant() : TritonTest(90) {}
-};
-
 TEST_P(SumMutant, IsCaughtAtEverySite) {
-  prepareSum(GetParam().kernel);
+  prepare(GetParam().kernel, 90);
   expectCorrect({"atom.global"});
   EXPECT_TRUE(
       GetParam().isCaughtAtEverySite(ptx, [&](const std::string &mutant) { return run(mutant); }));
@@ -131,11 +112,11 @@ INSTANTIATE_TEST_SUITE_P(
         Mutation{"NarrowLock", R"(\.gpu)", ".cta", globalRace, "locked_sum"},
         Mutation{"NoBarrierBeforeUnlocking", barrierAfterStore, "$1", globalRace, "locked_sum"},
         removal("NoUnlocking", R"(atom\S*exch)", "deadlock").in("locked_sum"),
-        Mutation{"TicketOnlyAcquires", "acq_rel", "acquire", globalRace, "last_block_sum"},
-        Mutation{"TicketOnlyReleases", "acq_rel", "release", globalRace, "last_block_sum"},
-        Mutation{"NarrowTicket", R"(\.gpu)", ".cluster", globalRace, "last_block_sum"},
+        Mutation{"TicketOnlyAcquires", "acq_rel", "acquire", globalRace, "last_cta_sum"},
+        Mutation{"TicketOnlyReleases", "acq_rel", "release", globalRace, "last_cta_sum"},
+        Mutation{"NarrowTicket", R"(\.gpu)", ".cluster", globalRace, "last_cta_sum"},
         removal("NoBarrierAroundTicket", R"(bar\.sync)", "race|uninitialized value")
-            .in("last_block_sum")),
+            .in("last_cta_sum")),
     ::testing::PrintToStringParamName());
 
 } // namespace

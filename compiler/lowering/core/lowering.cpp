@@ -175,7 +175,7 @@ FailureOr<Expr> Lowering::gridCtas() {
     return ctas;
   // Too many work units make too large a grid, which the runtime refuses.
   Expr limit = Expr::apply(Select, {Expr::apply(LessEqual, {*units, Expr::constant(INT32_MAX)}),
-                                    Expr::leaf(ResidentBlocks), Expr::constant(INT64_MAX)});
+                                    Expr::leaf(ResidentCtas), Expr::constant(INT64_MAX)});
   return Expr::apply(Min, {ctas, limit});
 }
 

@@ -6,9 +6,9 @@ from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 
 from raddle import _native
-from raddle._kernel import Kernel
-from raddle._tensors import type_name
 from raddle.errors import ArgumentError
+from raddle.runtime.kernel import Kernel
+from raddle.runtime.tensors import type_name
 
 Setting = object
 """A bool, a number, a torch or numpy type, or text as it would stand in source, such as "f16"."""
