@@ -85,10 +85,10 @@ def picture(arguments: list[str]) -> str:
 
 def generated_files() -> dict[Path, str]:
     files = {DOCS / "dialect.md": dialect_reference()}
-    for page in sorted(DOCS.glob("*.md")):
+    for page in sorted(DOCS.rglob("*.md")):
         text = page.read_text(encoding="utf-8")
         for path, arguments in re.findall(r'!\[[^]]*\]\((\S+) "raddle (.*)"\)', text):
-            files[DOCS / path] = picture(shlex.split(arguments))
+            files[(page.parent / path).resolve()] = picture(shlex.split(arguments))
     return files
 
 

@@ -5,7 +5,7 @@
 //     (3,2):(2,1)    index   0 1 2 3 4 5
 //                    offset  0 2 4 1 3 5
 //
-// The notation and the algebra over it are CuTe's. docs/layouts.md is a tour.
+// The notation and the algebra over it are CuTe's. docs/compiler/layouts.md is a tour.
 #pragma once
 
 #include <cstddef>

@@ -46,7 +46,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_links_to_every_page():
-    assert set(ROOT.glob("docs/*.md")) <= {target for target, _ in links_of(ROOT / "README.md")}
+    assert set(ROOT.glob("docs/**/*.md")) <= {target for target, _ in links_of(ROOT / "README.md")}
 
 
 @each_page
@@ -83,11 +83,17 @@ def test_the_command_line_page_has_every_command_and_flag_and_no_other():
     assert set(described) - general == set(offered) - general
 
 
-def test_the_architecture_page_has_every_pass_and_knob():
+def test_every_pass_knob_and_remark_is_listed():
     passes = re.findall(r'^ +\{"([\w-]+)",', read("compiler/passes/pipeline.cpp"), re.MULTILINE)
     knobs = re.findall(r'Knob \w+\{"(\w+)"', read("compiler/passes/knobs.h"))
-    assert passes and knobs
-    assert {*passes, *knobs} - words_in(ROOT / "docs/architecture.md") == set()
+    sources = "".join(map(read, ROOT.glob("compiler/**/*.cpp")))
+    ids = set(re.findall(r'\bremark\([^";]*"(\w+\.\w+)"', sources))
+    assert passes and knobs and ids
+    assert {*passes, *knobs} - words_in(ROOT / "docs/compiler/architecture.md") == set()
+    page = ROOT / "docs/schedules.md"
+    assert {*knobs, *(each.split(".")[0] for each in ids)} - words_in(page) == set()
+    shown = {span for span in code_spans(page) if re.fullmatch(r"[a-z_]+\.\w+", span)}
+    assert shown - ids - {f"{knob}.off" for knob in knobs} == set()
 
 
 def test_the_python_page_has_every_public_name():

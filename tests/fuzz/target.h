@@ -1,4 +1,4 @@
-// What a fuzz target is made of. docs/fuzzing.md tells how to run one.
+// What a fuzz target is made of. docs/compiler/testing.md tells how to run one.
 #pragma once
 
 #include <cstdio>

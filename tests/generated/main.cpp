@@ -1,4 +1,4 @@
-// Holds generated kernels against the interpreter; see `usage`, and docs/testing.md.
+// Holds generated kernels against the interpreter; see `usage`, and docs/compiler/testing.md.
 #include "tests/generated/generate.h"
 #include "tests/generated/shrink.h"
 #include "tests/generated/worker.h"

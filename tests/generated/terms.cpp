@@ -285,7 +285,7 @@ Term Writer::logic(const Want &want) {
       fmt::format("{} {} {}", left.text, choose.oneOf({"&&", "&&", "||", "!="}), right.text));
 }
 
-/// A function that the hardware approximates, within the errors of docs/architecture.md.
+/// A function that the hardware approximates, within the errors of docs/accuracy.md.
 Term Writer::function(const Want &want) {
   struct Function {
     const char *pattern; ///< Of an integer within 8.
