@@ -128,7 +128,7 @@ private:
     if (isa<tile::DotOp, tile::DotScaledOp>(op))
       return [this, count = 2.0 * cast<ShapedType>(op->getResultTypes()[0]).getNumElements() *
                             tile::shapeOf(op->getOperand(0).getType())[1]] { flops += count; };
-    if (isa<tile::StoreOp, tile::ScatterOp>(op) ||
+    if ((tile::tensorAccessedBy(op) && hasEffect<MemoryEffects::Write>(op)) ||
         llvm::any_of(op->getResultTypes(), tile::isTileType))
       return Action();
     auto load = dyn_cast<tile::LoadOp>(op);

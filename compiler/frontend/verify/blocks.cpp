@@ -19,7 +19,7 @@ LogicalResult verifyPlaces(tile::KernelOp kernel) {
         !llvm::hasSingleElement(op->getBlock()->getOps<tile::ParallelOp>()))
       return op->emitError("a parallel block holds at most one more; put a second one after it");
     auto item = op->getParentOfType<tile::ParallelOp>();
-    if (isa<tile::StoreOp, tile::ScatterOp, tile::PrintOp>(op) &&
+    if (hasEffect<MemoryEffects::Write>(op) && !isa<tile::ShapeOp, tile::RequireOp>(op) &&
         (!item || !item.getOps<tile::ParallelOp>().empty()))
       return op->emitError() << (isa<tile::PrintOp>(op) ? "a print" : "a store")
                              << " must stand inside the parallel block";
