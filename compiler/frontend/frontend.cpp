@@ -1,7 +1,7 @@
 #include "compiler/frontend/frontend.h"
 
-#include "compiler/frontend/signature.h"
 #include "compiler/frontend/irgen/generator.h"
+#include "compiler/frontend/signature.h"
 #include "compiler/frontend/verify/dialect_text.h"
 #include "compiler/frontend/verify/normalize.h"
 #include "compiler/frontend/verify/subset.h"

@@ -102,7 +102,7 @@ TEST(Evaluate, FastDivisorsDivide) {
 /// Argument 0 is an integer, and argument 1 a float.
 Expr randomExpr(std::mt19937 &random, bool isReal, int depth) {
   auto among = [&]<typename T>(std::initializer_list<T> list) {
-    return list.begin()[random() % list.initialWords().size()];
+    return list.begin()[random() % list.size()];
   };
   auto operand = [&](bool real) { return randomExpr(random, real, depth - 1); };
   if (depth == 0 && isReal)
