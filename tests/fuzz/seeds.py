@@ -7,6 +7,7 @@ import hashlib
 import itertools
 import math
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -59,8 +60,12 @@ def source():
         yield path.read_bytes()
     for path in sorted(ROOT.glob("tests/execution/kernels/*.tile")):
         yield from re.findall(rb"^kernel .*?^}", path.read_bytes(), re.DOTALL | re.M)
+    cases_in = runpy.run_path(str(ROOT / "tests/lit/verify_errors.py"))["cases_in"]
     for path in sorted([*ROOT.glob("tests/lit/frontend/*.*"), *ROOT.glob("tests/lit/tile/*.*")]):
-        yield from re.split(rb"\n(?:#|//) ?---.*\n", path.read_bytes())
+        if path.match("*_errors.tile"):
+            yield from (case.encode() for _, case in cases_in(path))
+        else:
+            yield from re.split(rb"\n(?:#|//) ?---.*\n", path.read_bytes())
     for kernel in "gemm_mx", "attention", "attention_decode", "logprobs", "rope":
         yield emit(kernel, "tile")
 

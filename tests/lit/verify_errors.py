@@ -1,14 +1,34 @@
 """Checks that `raddle compile` refuses each case in a file, at the right place and in its words.
 
-A line of `# -----` parts the cases. Under the faulty line of each stands a comment whose caret
-marks the column, followed by the start of the message. `# flags: ...` adds to the command.
+A line of `# -----` separates the cases. A comment under the faulty line has a caret at the column
+of the error, and then the start of the message. `# flags: ...` adds to the command.
+
+A file may open with a template: a kernel with a line of `...`, indented by four spaces. A case that
+starts with that indent holds only statements, and is compiled in place of that line.
 """
 
 import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
+
+INDENT = " " * 4
+HOLE = INDENT + "...\n"
+
+
+def cases_in(source: Path) -> Iterator[tuple[int, str]]:
+    """Each case as a whole source. Numbered from the line given, its lines match the file's."""
+    opening, closing, line = "", "", 1
+    for part in source.read_text(encoding="utf-8").split("# -----\n"):
+        if HOLE in part:
+            opening, closing = part.split(HOLE)
+        elif part.startswith(INDENT):
+            yield line - opening.count("\n"), opening + part + closing
+        else:
+            yield line, part
+        line += part.count("\n") + 1
 
 
 def fault_of(case: str, first_line: int, scratch: Path) -> str | None:
@@ -18,7 +38,6 @@ def fault_of(case: str, first_line: int, scratch: Path) -> str | None:
     line = first_line - 1 + case.count("\n", 0, mark.start())
     expected = f"{scratch}:{line}:{len(mark[1]) + 1}: error: {mark[2]}"
 
-    # Blank lines keep the numbers those of the whole file.
     scratch.write_text("\n" * (first_line - 1) + case, encoding="utf-8")
     flags = " ".join(re.findall(r"^# flags: (.*)$", case, re.MULTILINE)).split()
     command = ["raddle", "compile", str(scratch), "--emit", "tile", *flags]
@@ -31,12 +50,10 @@ def fault_of(case: str, first_line: int, scratch: Path) -> str | None:
 def main() -> int:
     source = Path(sys.argv[1])
     faults = []
-    first_line = 1
     with tempfile.TemporaryDirectory() as folder:
-        for case in source.read_text(encoding="utf-8").split("# -----\n"):
+        for first_line, case in cases_in(source):
             if fault := fault_of(case, first_line, Path(folder) / source.name):
                 faults.append(fault)
-            first_line += case.count("\n") + 1
     print(*faults, sep="\n")
     return 1 if faults else 0
 

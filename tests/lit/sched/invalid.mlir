@@ -36,9 +36,14 @@ sched.role consumer replicas 1 warpgroups 1 {
 
 // -----
 
+// The verifier reports the first error of each kernel, so these share a module and its types.
+!buffer = !sched.buffer<tensor<64x16xf16>, 64x16, axis 1, swizzle 32>
+!pending = !sched.pending<tensor<64x16xf32>>
+!spread = tensor<256xi64, #sched.layout<256, "(32,4):(2,64)", "2:1">>
 !square = !sched.buffer<tensor<16x16xf16>, 16x16, axis 1, swizzle 32>
 !window = !sched.window<tensor<64x16xf16>>
-tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
+
+tile.kernel @copy_index(inout "x" %x: !tile.view<?x?xf16>) {
   %i = arith.constant 0 : i64
   %w = sched.window %x[%i, %i] axes [0, 1] bounds [] [] [] : !tile.view<?x?xf16> -> !window
   %channel = sched.channel "a" stages 2 [!square]
@@ -47,11 +52,7 @@ tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
   sched.copy %w to %channel[%slot][1] : !window
 }
 
-// -----
-
-!square = !sched.buffer<tensor<16x16xf16>, 16x16, axis 1, swizzle 32>
-!window = !sched.window<tensor<64x16xf16>>
-tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
+tile.kernel @multicast(inout "x" %x: !tile.view<?x?xf16>) {
   %i = arith.constant 0 : i64
   %w = sched.window %x[%i, %i] axes [0, 1] bounds [] [] [] : !tile.view<?x?xf16> -> !window
   %channel = sched.channel "a" stages 2 [!square]
@@ -60,11 +61,7 @@ tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
   sched.copy tma multicast %w to %channel[%slot][0] : !window
 }
 
-// -----
-
-!square = !sched.buffer<tensor<16x16xf16>, 16x16, axis 1, swizzle 32>
-!window = !sched.window<tensor<64x16xf16>>
-tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
+tile.kernel @copy_shape(inout "x" %x: !tile.view<?x?xf16>) {
   %i = arith.constant 0 : i64
   %w = sched.window %x[%i, %i] axes [0, 1] bounds [] [] [] : !tile.view<?x?xf16> -> !window
   %channel = sched.channel "a" stages 2 [!square]
@@ -73,23 +70,14 @@ tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
   sched.copy %w to %channel[%slot][0] : !window
 }
 
-// -----
-
-!buffer = !sched.buffer<tensor<64x16xf16>, 64x16, axis 1, swizzle 32>
-!square = !sched.buffer<tensor<16x16xf16>, 16x16, axis 1, swizzle 32>
-tile.kernel @k() {
+tile.kernel @slot_type() {
   %channel = sched.channel "a" stages 2 [!square]
   %slot = sched.wait %channel
   // expected-error @below {{has another type than its channel declares}}
   %r = sched.slot_buffer %channel[%slot][0] : !buffer
 }
 
-// -----
-
-!buffer = !sched.buffer<tensor<64x16xf16>, 64x16, axis 1, swizzle 32>
-!square = !sched.buffer<tensor<16x16xf16>, 16x16, axis 1, swizzle 32>
-!pending = !sched.pending<tensor<64x16xf32>>
-tile.kernel @k() {
+tile.kernel @early_release() {
   %channel = sched.channel "a" stages 2 [!square]
   %slot = sched.wait %channel
   %a = sched.alloc 2048 : !buffer
@@ -100,37 +88,25 @@ tile.kernel @k() {
   %r = sched.await %p : !pending
 }
 
-// -----
-
-!window = !sched.window<tensor<64x16xf16>>
-tile.kernel @k() {
+tile.kernel @window_source() {
   %i = arith.constant 0 : i64
   // expected-error @below {{needs a tensor argument}}
   %r = sched.window %i[] axes [] bounds [] [] [] : i64 -> !window
 }
 
-// -----
-
-!window = !sched.window<tensor<64x16xf16>>
-tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
+tile.kernel @window_offsets(inout "x" %x: !tile.view<?x?xf16>) {
   %i = arith.constant 0 : i64
   // expected-error @below {{needs an offset for each axis of the tensor}}
   %r = sched.window %x[%i] axes [0, 1] bounds [] [] [] : !tile.view<?x?xf16> -> !window
 }
 
-// -----
-
-!window = !sched.window<tensor<64x16xf16>>
-tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
+tile.kernel @window_bounds(inout "x" %x: !tile.view<?x?xf16>) {
   %i = arith.constant 0 : i64
   // expected-error @below {{needs two bounds for each bounded axis}}
   %r = sched.window %x[%i, %i] axes [0, 1] bounds [0] [%i] [] : !tile.view<?x?xf16> -> !window
 }
 
-// -----
-
-!window = !sched.window<tensor<64x16xf16>>
-tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
+tile.kernel @chosen_window(inout "x" %x: !tile.view<?x?xf16>) {
   %i = arith.constant 0 : i64
   %w = sched.window %x[%i, %i] axes [0, 1] bounds [] [] [] : !tile.view<?x?xf16> -> !window
   %c = arith.constant true
@@ -139,20 +115,14 @@ tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
   %r = sched.load %chosen : !window -> tensor<64x16xf16>
 }
 
-// -----
-
-!window = !sched.window<tensor<64x16xf16>>
-tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
+tile.kernel @load_shape(inout "x" %x: !tile.view<?x?xf16>) {
   %i = arith.constant 0 : i64
   %w = sched.window %x[%i, %i] axes [0, 1] bounds [] [] [] : !tile.view<?x?xf16> -> !window
   // expected-error @below {{moves 'tensor<8x8xf16>' where 'tensor<64x16xf16>' belongs}}
   %r = sched.load %w : !window -> tensor<8x8xf16>
 }
 
-// -----
-
-!window = !sched.window<tensor<64x16xf16>>
-tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
+tile.kernel @store_shape(inout "x" %x: !tile.view<?x?xf16>) {
   %i = arith.constant 0 : i64
   %w = sched.window %x[%i, %i] axes [0, 1] bounds [] [] [] : !tile.view<?x?xf16> -> !window
   %t = arith.constant dense<0.0> : tensor<8x8xf16>
@@ -160,10 +130,7 @@ tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
   sched.store %t, %w : tensor<8x8xf16>, !window
 }
 
-// -----
-
-!window = !sched.window<tensor<64x16xf16>>
-tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
+tile.kernel @tma_store_shape(inout "x" %x: !tile.view<?x?xf16>) {
   %i = arith.constant 0 : i64
   %w = sched.window %x[%i, %i] axes [0, 1] bounds [] [] [] : !tile.view<?x?xf16> -> !window
   %scratch = sched.alloc 512 : !sched.scratch
@@ -172,28 +139,20 @@ tile.kernel @k(inout "x" %x: !tile.view<?x?xf16>) {
   sched.tma_store %t, %w through %scratch pieces 32 : tensor<8x8xf16>, !window, !sched.scratch
 }
 
-// -----
-
-!buffer = !sched.buffer<tensor<64x16xf16>, 64x16, axis 1, swizzle 32>
-tile.kernel @k() {
+tile.kernel @smem_store_shape() {
   %a = sched.alloc 2048 : !buffer
   %t = arith.constant dense<0.0> : tensor<8x8xf16>
   // expected-error @below {{moves 'tensor<8x8xf16>' where}}
   sched.smem_store %t, %a : tensor<8x8xf16>, !buffer
 }
 
-// -----
-
-!square = !sched.buffer<tensor<16x16xf16>, 16x16, axis 1, swizzle 32>
-tile.kernel @k() {
+tile.kernel @transpose() {
   %b = sched.alloc 512 : !square
   // expected-error @below {{must exchange the axes of both the tile and its layout}}
   %r = sched.transpose %b : !square -> !square
 }
 
-// -----
-
-tile.kernel @k() {
+tile.kernel @write_factors() {
   %i = arith.constant 0 : i64
   %scratch = sched.alloc 512 : !sched.scratch
   %t = arith.constant dense<0.0> : tensor<8x8xf16>
@@ -201,51 +160,33 @@ tile.kernel @k() {
   sched.write %t, %scratch[%i] [1] : tensor<8x8xf16>
 }
 
-// -----
-
-tile.kernel @k() {
+tile.kernel @read_factors() {
   %i = arith.constant 0 : i64
   %scratch = sched.alloc 512 : !sched.scratch
   // expected-error @below {{needs one factor for each axis of its tile}}
   %r = sched.read %scratch[%i] [1] : tensor<8x8xf16>
 }
 
-// -----
-
-tile.kernel @k() {
+tile.kernel @mask_factors() {
   %i = arith.constant 0 : i64
   // expected-error @below {{needs one factor for each axis of its tile}}
   %r = sched.mask [1] le %i : tensor<8x8xi1>
 }
 
-// -----
-
-!buffer = !sched.buffer<tensor<64x16xf16>, 64x16, axis 1, swizzle 32>
-!pending = !sched.pending<tensor<64x16xf32>>
-tile.kernel @k() {
+tile.kernel @mma_shapes() {
   %a = sched.alloc 2048 : !buffer
   // expected-error @below {{multiplies M×K by K×N into M×N}}
   %r = sched.mma %a, %a : !buffer, !buffer -> !pending
 }
 
-// -----
-
-!buffer = !sched.buffer<tensor<64x16xf16>, 64x16, axis 1, swizzle 32>
-!square = !sched.buffer<tensor<16x16xf16>, 16x16, axis 1, swizzle 32>
-!pending = !sched.pending<tensor<64x16xf32>>
-tile.kernel @k() {
+tile.kernel @swapped_mma_shapes() {
   %a = sched.alloc 2048 : !buffer
   %b = sched.alloc 512 : !square
   // expected-error @below {{multiplies M×K by K×N into M×N}}
   %r = sched.mma swapped %a, %b : !buffer, !square -> !pending
 }
 
-// -----
-
-!buffer = !sched.buffer<tensor<64x16xf16>, 64x16, axis 1, swizzle 32>
-!square = !sched.buffer<tensor<16x16xf16>, 16x16, axis 1, swizzle 32>
-!pending = !sched.pending<tensor<64x16xf32>>
-tile.kernel @k() {
+tile.kernel @accumulator() {
   %a = sched.alloc 2048 : !buffer
   %b = sched.alloc 512 : !square
   %t = arith.constant dense<0.0> : tensor<8x8xf16>
@@ -253,35 +194,25 @@ tile.kernel @k() {
   %r = sched.mma %a, %b, %t : !buffer, !square, tensor<8x8xf16> -> !pending
 }
 
-// -----
-
-tile.kernel @k() {
+tile.kernel @convert_shape() {
   %t = arith.constant dense<0.0> : tensor<8x8xf16>
   // expected-error @below {{moves 'tensor<8x8xf16>' where 'tensor<64xf16>' belongs}}
   %r = sched.convert %t : tensor<8x8xf16> -> tensor<64xf16>
 }
 
-// -----
-
-tile.kernel @k() {
+tile.kernel @reinterpret_layouts() {
   %t = arith.constant dense<0.0> : tensor<8x8xf16>
   // expected-error @below {{needs tiles with layouts}}
   %r = sched.reinterpret %t [0] : tensor<8x8xf16> -> tensor<8x8xf16>
 }
 
-// -----
-
-!spread = tensor<256xi64, #sched.layout<256, "(32,4):(2,64)", "2:1">>
-tile.kernel @k() {
+tile.kernel @reinterpret_picks() {
   %s = tile.iota 0 : !spread
   // expected-error @below {{must pick one source value for each value of its result}}
   %r = sched.reinterpret %s [0, 2] : !spread -> !spread
 }
 
-// -----
-
-!spread = tensor<256xi64, #sched.layout<256, "(32,4):(2,64)", "2:1">>
-tile.kernel @k() {
+tile.kernel @partial_reduce() {
   %s = tile.iota 0 : !spread
   // expected-error @below {{must leave each partial result with the threads that computed it}}
   %r = sched.partial_reduce sum %s axis 0 : !spread -> !spread
