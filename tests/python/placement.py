@@ -17,12 +17,12 @@ def row_major(shape):
 
 
 def padded(shape):
-    """Strides that leave room past the end of every axis, and keep the rows as aligned."""
+    """Strides that leave room past the end of every axis, and keep the rows' alignment."""
     return row_major([*(extent + 3 for extent in shape[:-1]), shape[-1] + 16])
 
 
 def spread(choice):
-    """Strides that take one axis past 2³¹ elements: this one of the long ones, but not the last."""
+    """Strides that take one axis past 2³¹ elements. `choice` picks a leading axis longer than 1."""
 
     def strides(shape):
         long = [axis for axis, extent in enumerate(shape[:-1]) if extent > 1]

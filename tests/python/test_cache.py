@@ -25,7 +25,8 @@ kernel other<BN = 32>(inout y: f32[M, N]) {
 }
 """
 
-# As a rank of a job would. Its argument says what a write past the limit on a file's size does.
+# Compiles as one rank of a distributed job would. Its argument is the handler of SIGXFSZ, which a
+# write past the file size limit raises.
 RANK = """
 import signal, sys, raddle
 signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[1]))

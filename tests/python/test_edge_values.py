@@ -3,6 +3,8 @@
 import contextlib
 import functools
 
+import formulas
+import numpy as np
 import pytest
 
 import raddle
@@ -20,7 +22,7 @@ _BLACKWELL_KERNELS = {}
     autouse=True, params=["sm_90a", "sm_100a", pytest.param("cuda", marks=pytest.mark.gpu)]
 )
 def target(request, monkeypatch):
-    """Also fills new memory with NaN, so that a row which nothing writes shows."""
+    """Deterministic mode makes torch fill new memory with NaN, which shows any unwritten row."""
     if request.param == "sm_100a":
         monkeypatch.setattr(recipe, "compile", functools.partial(raddle.compile, target="sm_100a"))
         monkeypatch.setattr(recipe, "_compiled", _BLACKWELL_KERNELS)
@@ -159,26 +161,16 @@ def test_whole_tiles_of_minus_infinity_drop_out(hidden):
     exact = (x.double() @ weight.double().T).log_softmax(1)[:, target]
     assert_near(ops.token_logprobs(x, weight, integers(target, target)), exact)
 
-    q, k, v, ones = (
-        x[None, :, None],
-        weight[None, :, None],
-        normal(1, 600, 1, 64),
-        torch.ones(600, 32),
-    )
-    exact = attend(q[0], k[0], v[0])
+    q, k, v = x[None, :, None], weight[None, :, None], normal(1, 600, 1, 64)
+    ones, exact = torch.ones(600, 32), attend(q[0], k[0], v[0])
     assert_near(ops.rope_attention(q, k, v, ones, 0 * ones)[0], exact)
     assert_near(ops.latent_prefill(q, k, v)[0], exact)
 
 
-def delta_rule_reference(q, k, v, gate, beta):
-    state, results = torch.zeros(k.shape[1], v.shape[1], dtype=torch.float64), []
-    for query, key, value, logs, rate in zip(
-        *(x.double() for x in (q, k, v, gate, beta)), strict=True
-    ):
-        state = logs.exp()[:, None] * state
-        state = state + rate * key.outer(value - key @ state)
-        results.append(query @ state)
-    return torch.stack(results), state
+def delta_rule_reference(*tokens):
+    arrays = (each[None, :, None].double().cpu().numpy() for each in tokens)
+    o, state = formulas.delta_rule(*arrays, np.zeros((1, 1, 64, 64)))
+    return torch.tensor(o[0, :, 0]), torch.tensor(state[0, 0])
 
 
 def delta_rule(*tokens):

@@ -32,7 +32,6 @@ def test_the_decode_chain_computes_its_layers() -> None:
     torch.testing.assert_close(chain["step"](x, [layer]).float(), expected, atol=0.03, rtol=0)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_transformer_learns_alike_on_either_attention(device: str) -> None:
     train = example("train")["train"]
     theirs = train(torch.nn.functional.scaled_dot_product_attention, 30, device)

@@ -10,14 +10,12 @@ from raddle.ops import scaled_dot_product_attention as attention
 torch = pytest.importorskip("torch", reason="needs torch")
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def leaves(request):
-    torch.manual_seed(0)
+@pytest.fixture
+def leaves(device):
     torch.compiler.reset()
 
     def make(*shapes, dtype=torch.bfloat16):
-        settings = {"dtype": dtype, "device": request.param, "requires_grad": True}
-        return [torch.randn(shape, **settings) for shape in shapes]
+        return [torch.randn(each, dtype=dtype, device=device).requires_grad_() for each in shapes]
 
     return make
 

@@ -27,7 +27,7 @@ def test_it_imports_no_array_library():
 
 
 def imports():
-    """Each module with each one that it imports, in a function too."""
+    """Each pair of a module and a module that it imports, even inside a function."""
     modules = {
         ".".join(path.relative_to(SOURCES).with_suffix("").parts).removesuffix(".__init__"): path
         for pattern in ("*.py", "*.pyi")
@@ -44,11 +44,11 @@ def imports():
 
 
 @pytest.mark.parametrize("depth", [None, 2], ids=["modules", "folders"])
-def test_imports_form_no_circle(depth):
+def test_imports_form_no_cycle(depth):
     edges = {tuple(".".join(name.split(".")[:depth]) for name in edge) for edge in imports()}
     graph = graphlib.TopologicalSorter()
     for importer, imported in edges:
         if importer != imported:
             graph.add(importer, imported)
-    order = list(graph.static_order())  # Raises at a circle, and names it.
+    order = list(graph.static_order())  # Raises at a cycle, and names it.
     assert order.index("raddle.errors") < order.index("raddle.ops") < order.index("raddle")

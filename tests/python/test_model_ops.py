@@ -8,12 +8,6 @@ from raddle import ops
 torch = pytest.importorskip("torch")
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def device(request):
-    torch.manual_seed(0)
-    return request.param
-
-
 def normal(device, *shape, dtype=torch.bfloat16):
     return torch.randn(shape, device=device).to(dtype)
 
@@ -193,36 +187,34 @@ def test_every_sequence_of_a_huge_batch_is_computed(device):
 X, ENDS = normal("cpu", 4, 3, 8), integers("cpu", 1, 2, 3, 4)
 PAGED = X, *[normal("cpu", 1, 16, 3, 8)] * 2, ENDS[:, None], ENDS
 PAGED_FP8 = X, *[PAGED[1].to(torch.float8_e4m3fn)] * 2, *PAGED[3:]
-SCALES = torch.ones(2)
+SCALES, TABLES = torch.ones(2), [torch.ones(3, 4)] * 2
 
 
 @pytest.mark.parametrize(
-    ("call", "raised", "message"),
+    ("call", "message"),
     [
-        (lambda: ops.grouped_matmul(X, X, ENDS), raddle.ArgumentError, r"a to be \[M, K\], but"),
-        (lambda: ops.grouped_matmul(X[0], X, ENDS), raddle.ArgumentError, r"K = 8, but it is \[4,"),
-        (lambda: ops.token_logprobs(X[0], X[0], ENDS.long()), NotImplementedError, "for targets"),
-        (lambda: ops.rope(X, ENDS, *X[:2].float()), raddle.ArgumentError, "8 channels, but has 8"),
-        (lambda: ops.paged_attention(*PAGED, SCALES), raddle.ArgumentError, "takes no key_scale"),
-        (lambda: ops.paged_attention(*PAGED_FP8), raddle.ArgumentError, "needs a key_scale for"),
-        (lambda: ops.paged_attention(*PAGED_FP8, SCALES), raddle.ArgumentError, "each of 3 key"),
-        (
-            lambda: ops.rope_attention(*[X[None]] * 3, *[torch.ones(3, 4)] * 2),
-            raddle.ArgumentError,
-            "4 queries, 4 keys and 3 rows",
-        ),
+        (lambda: ops.grouped_matmul(X, X, ENDS), r"a to be \[M, K\], but"),
+        (lambda: ops.grouped_matmul(X[0], X, ENDS), r"K = 8, but it is \[4,"),
+        (lambda: ops.rope(X, ENDS, *X[:2].float()), "8 channels, but has 8"),
+        (lambda: ops.paged_attention(*PAGED, SCALES), "takes no key_scale"),
+        (lambda: ops.paged_attention(*PAGED_FP8), "needs a key_scale for"),
+        (lambda: ops.paged_attention(*PAGED_FP8, SCALES), "each of 3 key"),
+        (lambda: ops.rope_attention(*[X[None]] * 3, *TABLES), "4 queries, 4 keys and 3 rows"),
         (
             lambda: ops.delta_rule(X, X, X, X.float(), X.float(), X.float()),
-            raddle.ArgumentError,
             r"query to be \[batch, length, heads, key_dim\]",
         ),
         (
             lambda: ops.packed_attention(X, X[:, :2], X[:, :2], ENDS, ENDS),
-            raddle.ArgumentError,
             "2 key heads to divide the 3",
         ),
     ],
 )
-def test_names_what_it_refuses(call, raised, message):
-    with pytest.raises(raised, match=message):
+def test_names_what_it_refuses(call, message):
+    with pytest.raises(raddle.ArgumentError, match=message):
         call()
+
+
+def test_names_a_type_that_it_lacks():
+    with pytest.raises(NotImplementedError, match="for targets"):
+        ops.token_logprobs(X[0], X[0], ENDS.long())

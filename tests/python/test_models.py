@@ -2,11 +2,12 @@
 
 import functools
 
+import formulas
 import numpy as np
 import placement
 import pytest
+from formulas import wide
 from ml_dtypes import bfloat16, float8_e4m3fn
-from test_ops import wide
 
 import raddle
 from raddle.ops import Recipe
@@ -53,11 +54,7 @@ def integers(*values):
     return np.array(values, np.int32)
 
 
-def attend(q, k, v, visible=True):
-    """One head. A query that sees no key gives zeros."""
-    scores = np.where(visible, wide(q) @ wide(k).T * 0.125, -np.inf)
-    weights = np.exp(scores - np.nan_to_num(scores.max(1, keepdims=True, initial=-np.inf)))
-    return weights @ wide(v) / np.maximum(weights.sum(1, keepdims=True), 1e-300)
+attend = functools.partial(formulas.attend, scale=0.125)
 
 
 @pytest.mark.parametrize("causal", [False, True])
@@ -69,10 +66,9 @@ def test_packed_sequences_see_only_themselves(run, causal):
     run("attention_varlen", q, k, v, q_starts, k_starts, o, 0.125, D=64, causal=causal)
     for b in 0, 2, 3:
         rows, keys = slice(*q_starts[b : b + 2]), slice(*k_starts[b : b + 2])
-        queries, count = len(q[rows]), len(k[keys])
-        visible = np.tri(queries, count, count - queries, bool) | (not causal)
+        diagonal = len(k[keys]) - len(q[rows]) if causal else None
         for h in range(2):
-            exact = attend(q[rows, h], k[keys, 0], v[keys, 0], visible)
+            exact = attend(q[rows, h], k[keys, 0], v[keys, 0], diagonal)
             np.testing.assert_allclose(wide(o[rows, h]), exact, atol=0.02)
 
 
@@ -189,12 +185,10 @@ def test_the_delta_rule_steps_its_state(run):
     q, k, v, o = normal(2, 3, 64), normal(2, 3, 64), normal(2, 3, 48), poisoned(2, 3, 48)
     gate, beta = -RANDOM.exponential(5, (2, 3, 64)), RANDOM.uniform(0, 1, (2, 3))
     gate, beta, state = np.float32(gate), np.float32(beta), normal(2, 3, 64, 48, dtype=np.float32)
-    exact = np.exp(wide(gate))[..., None] * state
-    error = wide(v) - np.einsum("bhkv,bhk->bhv", exact, wide(k))
-    exact += np.einsum("bh,bhk,bhv->bhkv", beta, wide(k), error)
+    exact, stepped = formulas.delta_rule(*(x[:, None] for x in (q, k, v, gate, beta)), state)
     run("delta_rule_decode", q, k, v, gate, beta, state, o, Dk=64, Dv=48)
-    np.testing.assert_allclose(state, exact, rtol=1e-4, atol=1e-4)
-    np.testing.assert_allclose(wide(o), np.einsum("bhkv,bhk->bhv", exact, wide(q)), 2**-8, 1e-3)
+    np.testing.assert_allclose(state, stepped, rtol=1e-4, atol=1e-4)
+    np.testing.assert_allclose(wide(o), exact[:, 0], rtol=2**-8, atol=1e-3)
 
 
 def unit_vectors(*shape, shared=0):
@@ -206,15 +200,10 @@ def assert_chunks_follow_the_recurrence(run, k, gate, beta, tolerance=0.01, **pa
     batch, length, heads, dim = k.shape
     q, v = unit_vectors(*k.shape), normal(batch, length, heads, 80)
     state, o = normal(batch, heads, dim, 80, dtype=np.float32), poisoned(*v.shape)
-    s, exact = wide(state), np.empty(o.shape)
-    for t in range(length):
-        s = np.exp(gate[:, t, ..., None]) * s
-        error = wide(v[:, t]) - np.einsum("bhkv,bhk->bhv", s, wide(k[:, t]))
-        s += np.einsum("bh,bhk,bhv->bhkv", beta[:, t], wide(k[:, t]), error)
-        exact[:, t] = np.einsum("bhkv,bhk->bhv", s, wide(q[:, t]))
+    exact, last = formulas.delta_rule(q, k, v, gate, beta, state)
     operands = q, k, v, np.float32(gate), np.float32(beta), state, o
     run("delta_rule_prefill", *operands, Dk=dim, Dv=80, BV=64, **parameters)
-    for result, expected in (o, exact), (state, s):
+    for result, expected in (o, exact), (state, last):
         assert np.linalg.norm(wide(result) - expected) < tolerance * np.linalg.norm(expected)
         assert np.abs(wide(result) - expected).max() < 2 * tolerance * np.abs(expected).max()
 
@@ -252,10 +241,10 @@ def test_attention_gradients_follow_the_chain_rule(run, causal, queries, dim, de
     settings = {"D": dim, "causal": causal, "deterministic": deterministic}
     run("attention_backward", q, k, v, o, lse, do, dq, dk, dv, 0.125, **settings)
 
-    visible = np.tri(queries, 140, 140 - queries, bool) | (not causal)
+    diagonal = 140 - queries if causal else None
     keys, values, dkeys, dvalues = wide(k[0, :, 0]), wide(v[0, :, 0]), 0, 0
     for h in range(2):
-        p, douts = attend(q[0, :, h], keys, np.eye(140), visible), wide(do[0, :, h])
+        p, douts = attend(q[0, :, h], keys, np.eye(140), diagonal), wide(do[0, :, h])
         dp = douts @ values.T
         ds = p * (dp - (p * dp).sum(1, keepdims=True)) * 0.125
         np.testing.assert_allclose(wide(dq[0, :, h]), ds @ keys, rtol=0.01, atol=0.03)
@@ -279,7 +268,7 @@ def test_latent_prefill_has_narrower_values(run):
     q, k, v = normal(1, 130, 1, 192), normal(1, 140, 1, 192), normal(1, 140, 1, 128)
     o = poisoned(1, 130, 1, 128)
     run("latent_prefill", q, k, v, o, 0.125)
-    exact = attend(q[0, :, 0], k[0, :, 0], v[0, :, 0], np.tri(130, 140, 10, bool))
+    exact = attend(q[0, :, 0], k[0, :, 0], v[0, :, 0], diagonal=10)
     np.testing.assert_allclose(wide(o[0, :, 0]), exact, atol=0.02)
 
 
@@ -306,8 +295,8 @@ def test_attention_rotates_its_queries_as_rope_does(run, interleaved):
     np.testing.assert_allclose(wide(o[0, :, 0]), exact, atol=0.02)
 
 
-# Each kernel's parameters, as above so that no more code is built; its sizes that aren't 2; and
-# those that may be 0.
+# For each kernel: its parameters, the sizes that aren't 2, and the sizes to try at 0. The
+# parameters are those of the tests above, so that no more code is built.
 EMPTIED = {
     "attention_varlen": ({"D": 64, "causal": True}, {"B": 1}, "Tq Tk H"),
     "attention_decode": ({"D": 64, "PAGE": 16, "Cache": bfloat16}, {"G": 4}, "B Slots Hkv"),

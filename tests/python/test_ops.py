@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from formulas import attend, wide
 from ml_dtypes import bfloat16
 
-import raddle
+from raddle import ArgumentError
 from raddle.ops import defaults, matmul, swiglu
 from raddle.ops import scaled_dot_product_attention as attention
 
@@ -15,22 +16,10 @@ def normal(*shape: int, dtype: type = np.float16) -> np.ndarray:
     return RANDOM.standard_normal(shape).astype(dtype)
 
 
-def wide(array: np.ndarray) -> np.ndarray:
-    return array.astype(np.float64)
-
-
 def assert_near(result: np.ndarray, exact: np.ndarray, dtype: type = np.float16) -> None:
     assert (result.shape, result.dtype) == (exact.shape, dtype)
     step = 2.0**-7 if dtype is bfloat16 else 2.0**-10
     np.testing.assert_allclose(wide(result), exact, atol=step * np.abs(exact).max(initial=0))
-
-
-def exact_attention(q: np.ndarray, k: np.ndarray, v: np.ndarray, causal: bool) -> np.ndarray:
-    if q.ndim > 2:
-        k, v = (np.repeat(each, q.shape[-3] // k.shape[-3], -3) for each in (k, v))
-    scores = wide(q) @ wide(k).swapaxes(-1, -2) / np.sqrt(q.shape[-1])
-    weights = np.tril(np.exp(scores)) if causal else np.exp(scores)
-    return weights @ wide(v) / weights.sum(-1, keepdims=True)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, bfloat16])
@@ -68,7 +57,7 @@ def test_swiglu() -> None:
 def test_attention_masks_from_the_first_key(queries: int, keys: int, causal: bool) -> None:
     q, k, v = normal(1, 2, queries, 64), normal(1, 1, keys, 64), normal(1, 1, keys, 64)
     result = attention(q, k, v, is_causal=causal, enable_gqa=True)
-    assert_near(result, exact_attention(q, k, v, causal))
+    assert_near(result, attend(q, k, v, diagonal=0 if causal else None))
 
 
 @pytest.mark.parametrize(
@@ -76,12 +65,12 @@ def test_attention_masks_from_the_first_key(queries: int, keys: int, causal: boo
 )
 def test_attention_takes_any_batch_axes(query: tuple, key: tuple) -> None:
     q, k, v = normal(*query, 5, 64), normal(*key, 6, 64), normal(*key, 6, 64)
-    assert_near(attention(q, k, v, enable_gqa=True), exact_attention(q, k, v, causal=False))
+    assert_near(attention(q, k, v, enable_gqa=True), attend(q, k, v))
 
 
 def test_attention_takes_a_scale() -> None:
     q, k, v = normal(5, 64), normal(6, 64), normal(6, 64)
-    assert_near(attention(q, k, v, scale=1 / 16), exact_attention(q / 2, k, v, causal=False))
+    assert_near(attention(q, k, v, scale=1 / 16), attend(q, k, v, scale=1 / 16))
 
 
 Q = normal(1, 4, 8, 64)
@@ -90,23 +79,19 @@ Q = normal(1, 4, 8, 64)
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (
-            lambda: matmul(normal(2, 3), normal(4, 2)),
-            raddle.ArgumentError,
-            r"\[2, 3\] and \[4, 2\]",
-        ),
+        (lambda: matmul(normal(2, 3), normal(4, 2)), ArgumentError, r"\[2, 3\] and \[4, 2\]"),
         (lambda: matmul(Q, Q), NotImplementedError, "no batch of matrices"),
-        (lambda: matmul(Q, wide(Q)), raddle.ArgumentError, "a is f16, b is float64"),
+        (lambda: matmul(Q, wide(Q)), ArgumentError, "a is f16, b is float64"),
         (lambda: matmul(wide(Q), wide(Q)), NotImplementedError, "bf16 or f16, not float64"),
-        (lambda: matmul([1], Q), raddle.ArgumentError, "a is a list"),
-        (lambda: swiglu(Q, normal(8, 64), normal(9, 64)), raddle.ArgumentError, r"\[9, 64\]"),
+        (lambda: matmul([1], Q), ArgumentError, "a is a list"),
+        (lambda: swiglu(Q, normal(8, 64), normal(9, 64)), ArgumentError, r"\[9, 64\]"),
         (lambda: attention(Q, Q, Q, attn_mask=Q), NotImplementedError, "attn_mask"),
         (lambda: attention(Q, Q, Q, dropout_p=0.1), NotImplementedError, "dropout"),
         (lambda: attention(Q, Q, Q, scale=-1), NotImplementedError, "positive scale"),
         (lambda: attention(Q, Q, Q[..., :32]), NotImplementedError, "as wide as the keys"),
-        (lambda: attention(Q, Q, Q[:, :, :4]), raddle.ArgumentError, "a value for each key"),
-        (lambda: attention(Q, Q[:, :2], Q[:, :2]), raddle.ArgumentError, "enable_gqa=True"),
-        (lambda: attention(Q, Q[:, :3], Q[:, :3], enable_gqa=True), raddle.ArgumentError, "divide"),
+        (lambda: attention(Q, Q, Q[:, :, :4]), ArgumentError, "a value for each key"),
+        (lambda: attention(Q, Q[:, :2], Q[:, :2]), ArgumentError, "enable_gqa=True"),
+        (lambda: attention(Q, Q[:, :3], Q[:, :3], enable_gqa=True), ArgumentError, "divide"),
     ],
 )
 def test_names_what_it_refuses(call: object, error: type, message: str) -> None:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 import pytest
+from formulas import attend, wide
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
-from test_ops import exact_attention, normal, wide
+from test_ops import normal
 
 import raddle
 from bench import accuracy
@@ -39,9 +40,8 @@ def test_matmul_fp8_takes_the_blocks_that_quantize_makes() -> None:
     (a, scale_a), (b, scale_b) = quantize(x, block=(1, 128)), quantize(weight, block=(128, 128))
     assert (a.dtype, scale_a.shape, scale_b.shape) == (float8_e4m3fn, (9, 3), (2, 3))
     c = matmul_fp8(a, b.T, scale_a, scale_b.T, out_dtype=np.float32)
-    assert (
-        error(c / [*[1] * 128, 100, 100], wide(x) @ wide(weight).T / [*[1] * 128, 100, 100]) < 0.04
-    )
+    magnitudes = [*[1] * 128, 100, 100]
+    assert error(c / magnitudes, wide(x) @ wide(weight).T / magnitudes) < 0.04
 
 
 def test_attention_takes_a_scale_for_each_head() -> None:
@@ -51,7 +51,7 @@ def test_attention_takes_a_scale_for_each_head() -> None:
     real = (wide(x) * scale[..., None, None] for x, scale in zip((q, k, v), each, strict=True))
     result = attention(q, k, v, *each, is_causal=True, enable_gqa=True)
     assert result.dtype == bfloat16
-    assert error(result, exact_attention(*real, causal=True)) < 0.03
+    assert error(result, attend(*real, diagonal=0)) < 0.03
 
 
 @pytest.mark.parametrize("dim", [128, 256])
@@ -61,7 +61,7 @@ def test_the_attention_defaults_for_blackwell(dim: int) -> None:
     recipe = defaults.attention_fp8(dim, 270, causal=True, fast=False, blackwell=True)
     kernel = raddle.compile(recipe.path, target="sm_100a", lazy=True, **recipe.parameters)
     kernel(q, k, v, one, one, one, o, dim**-0.5, on="sim")
-    exact = exact_attention(*(each.swapaxes(1, 2) for each in (q, k, v)), causal=True)
+    exact = attend(*(each.swapaxes(1, 2) for each in (q, k, v)), diagonal=0)
     assert error(o.swapaxes(1, 2), exact) < 0.03
 
 

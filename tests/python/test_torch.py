@@ -12,8 +12,6 @@ import raddle
 
 torch = pytest.importorskip("torch", reason="needs torch")
 
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
-
 
 @pytest.fixture(scope="module")
 def gemm() -> raddle.Kernel:
@@ -24,7 +22,6 @@ def small_integers(device: str, *shape: int) -> "torch.Tensor":
     return torch.randint(-1, 2, shape, device=device).bfloat16()
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("wrap", [lambda tensor: tensor, Lent], ids=["torch", "dlpack"])
 def test_takes_views(gemm: raddle.Kernel, device: str, wrap: type) -> None:
     a, b = small_integers(device, 80, 72)[8:], small_integers(device, 72, 40).T
@@ -34,7 +31,6 @@ def test_takes_views(gemm: raddle.Kernel, device: str, wrap: type) -> None:
     assert not c[:, 40:].any()
 
 
-@pytest.mark.parametrize("device", DEVICES)
 def test_is_an_operator_that_torch_can_trace(gemm: raddle.Kernel, device: str) -> None:
     operator = gemm.as_torch_op(f"raddle_test::gemm_{device}")
 
@@ -51,7 +47,7 @@ def attend(q: "torch.Tensor", kv: "torch.Tensor") -> "torch.Tensor":
     return raddle.ops.scaled_dot_product_attention(q, kv, kv, is_causal=True, enable_gqa=True)
 
 
-def block(x: "torch.Tensor", weight: "torch.Tensor") -> "torch.Tensor":
+def layer(x: "torch.Tensor", weight: "torch.Tensor") -> "torch.Tensor":
     """Takes [length, 64] through each operator, with work for the compiler between them."""
     q = raddle.ops.matmul(x * 2, weight.T).view(1, -1, 2, 64).transpose(1, 2)
     o = attend(q, x[None, None]).transpose(1, 2).reshape(-1, 128) * 2
@@ -67,13 +63,13 @@ def block(x: "torch.Tensor", weight: "torch.Tensor") -> "torch.Tensor":
 )
 def test_operators_compile_once_for_all_lengths(device: str, options: dict) -> None:
     torch.compiler.reset()
-    compiled = torch.compile(block, fullgraph=True, **options)
+    compiled = torch.compile(layer, fullgraph=True, **options)
     weight = small_integers(device, 128, 64) / 8
     for turn, length in enumerate([40, 40, 40, 24]):  # The third call replays a CUDA graph.
         x = small_integers(device, length, 64)
         torch._dynamo.mark_dynamic(x, 0)
         with torch.compiler.set_stance("fail_on_recompile" if turn else "default"):
-            assert torch.equal(compiled(x, weight), block(x, weight))
+            assert torch.equal(compiled(x, weight), layer(x, weight))
 
 
 def test_operators_keep_torchs_rules_for_operators() -> None:
@@ -103,7 +99,6 @@ def test_operators_name_what_they_refuse() -> None:
         raddle.ops.matmul(q, q[0, 0])
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(("queries", "keys"), [(9, 70), (70, 9)])
 def test_attention_agrees_with_torchs(device: str, queries: int, keys: int) -> None:
     q, kv = small_integers(device, 1, 4, queries, 64), small_integers(device, 1, 2, keys, 64)
@@ -121,8 +116,7 @@ kernel shift(x: f32[N], out y: f32[N], real: f32, whole: i64, flag: bool) {
 
 
 @pytest.mark.skipif(not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"), reason="old torch")
-@pytest.mark.parametrize("device", DEVICES)
-def test_a_plain_call_takes_the_short_way(device: str, monkeypatch: pytest.MonkeyPatch) -> None:
+def test_a_plain_call_takes_the_fast_path(device: str, monkeypatch: pytest.MonkeyPatch) -> None:
     shift = raddle.compile(SHIFT, lazy=True)
     monkeypatch.delattr("raddle.runtime.kernel.Call")
     x, y = torch.arange(9.0, device=device)[3::2], torch.empty(3, device=device)
