@@ -16,7 +16,8 @@ kernel twice<BM = 8 in [8, 16]>(x: f32[M, N], out y: f32[M, N]) {
 struct Doubling {
   Doubling(const Device &device, int64_t rows, int64_t columns,
            const std::vector<int64_t> &strides = {})
-      : x(device, counting(rows * columns, 1)), y(device, std::vector<float>(rows * columns, -1)),
+      : device(device), x(device, counting(rows * columns, 1)),
+        y(device, std::vector<float>(rows * columns, -1)),
         arguments{Tensor{x.data(), RADDLE_F32, {rows, columns}, strides},
                   Tensor{y.data(), RADDLE_F32, {rows, columns}, strides}} {}
 
@@ -26,8 +27,14 @@ struct Doubling {
       values[i] = step * static_cast<float>(i);
     return values;
   }
-  bool doubled() const { return y.read<float>() == counting(y.size() / sizeof(float), 2); }
 
+  /// Launches the kernel, and checks that y is twice x.
+  bool isDoubledBy(const Kernel &kernel) const {
+    kernel.launch(device, arguments);
+    return y.read<float>() == counting(y.size() / sizeof(float), 2);
+  }
+
+  Device device;
   Buffer x;
   Buffer y;
   Arguments arguments;

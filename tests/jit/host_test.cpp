@@ -63,12 +63,8 @@ kernel deep(x: f32[M, N], out y: f32[M, N]) {
 })";
   onSmallStack([&] {
     Kernel kernel = compileSource(source, {.ignoreCache = true});
-    for (const Device &device :
-         {Device(RADDLE_DEVICE_INTERPRETER), Device(RADDLE_DEVICE_SIMULATOR)}) {
-      Doubling data(device, 2, 4);
-      kernel.launch(device, data.arguments);
-      EXPECT_TRUE(data.doubled());
-    }
+    EXPECT_TRUE(Doubling(Device(RADDLE_DEVICE_INTERPRETER), 2, 4).isDoubledBy(kernel));
+    EXPECT_TRUE(Doubling(Device(RADDLE_DEVICE_SIMULATOR), 2, 4).isDoubledBy(kernel));
   });
 }
 
@@ -124,7 +120,7 @@ TEST(Host, MayFlushSubnormalsWithoutChangingAKernel) {
   EXPECT_EQ(flushing, expected);
 }
 
-TEST(Host, HearsOfAMissingOrFailingPtxasAndKeepsItsKernel) {
+TEST(Host, GetsAnErrorForAMissingOrFailingPtxasAndKeepsItsKernel) {
   Kernel kernel = compileSource(doublingSource, {.lazy = true, .ignoreCache = true});
   for (auto [ptxas, text] : {std::pair{"/nonexistent/ptxas", "Set RADDLE_PTXAS"},
                              {"/bin/false", "needs that of CUDA 13"},
@@ -132,10 +128,7 @@ TEST(Host, HearsOfAMissingOrFailingPtxasAndKeepsItsKernel) {
     ScopedVariable variable("RADDLE_PTXAS", ptxas);
     EXPECT_TRUE(fails(RADDLE_COMPILE_ERROR, text, [&] { kernel.emit(RADDLE_FORMAT_CUBIN); }));
   }
-  Device simulator(RADDLE_DEVICE_SIMULATOR);
-  Doubling data(simulator, 9, 64);
-  kernel.launch(simulator, data.arguments);
-  EXPECT_TRUE(data.doubled());
+  EXPECT_TRUE(Doubling(Device(RADDLE_DEVICE_SIMULATOR), 9, 64).isDoubledBy(kernel));
 }
 
 /// Compiles with a ptxas that really runs.
@@ -145,16 +138,16 @@ std::string assembleAfresh() {
       .emit(RADDLE_FORMAT_CUBIN);
 }
 
-TEST(Host, HearsOfALimitOnTheSizeOfFiles) {
+TEST(Host, GetsAnErrorForALimitOnTheSizeOfFiles) {
   rlimit before{};
   getrlimit(RLIMIT_FSIZE, &before);
   rlimit full{100, before.rlim_max};
   auto handler = std::signal(SIGXFSZ, SIG_IGN);
   setrlimit(RLIMIT_FSIZE, &full);
-  testing::AssertionResult heard = fails(RADDLE_COMPILE_ERROR, "File too large", assembleAfresh);
+  testing::AssertionResult refused = fails(RADDLE_COMPILE_ERROR, "File too large", assembleAfresh);
   setrlimit(RLIMIT_FSIZE, &before);
   std::signal(SIGXFSZ, handler);
-  EXPECT_TRUE(heard);
+  EXPECT_TRUE(refused);
 }
 
 TEST(Host, NeedsNoTemporaryFolder) {
@@ -223,7 +216,7 @@ TEST(Host, MayLeaveVariablesEmpty) {
   EXPECT_NO_THROW(compileSource(doublingSource, {.schedule = {{"persistent", "true"}}}));
 }
 
-TEST(Host, HearsOfNullAndWildArguments) {
+TEST(Host, GetsAnErrorForNullAndWildArguments) {
   Kernel kernel = compileSource(doublingSource, {.lazy = true});
   raddle_kernel *made = kernel.get();
   raddle_bytes *bytes = nullptr;

@@ -11,10 +11,7 @@ TEST(Jit, TellsTheSignatureWithoutBuildingCode) {
   EXPECT_EQ(kernel.signature(), "twice(x: f32[M, N], out y: f32[M, N])");
   EXPECT_EQ(kernel.dimensions(), (std::vector<std::string>{"M", "N"}));
   EXPECT_EQ(kernel.arguments().at(1).access, RADDLE_OUT);
-  Device interpreter(RADDLE_DEVICE_INTERPRETER);
-  Doubling data(interpreter, 9, 33);
-  kernel.launch(interpreter, data.arguments);
-  EXPECT_TRUE(data.doubled());
+  EXPECT_TRUE(Doubling(Device(RADDLE_DEVICE_INTERPRETER), 9, 33).isDoubledBy(kernel));
   EXPECT_EQ(countVariants(kernel), 0U);
 }
 
@@ -42,10 +39,8 @@ TEST(Jit, BuildsOneVariantForEachLayoutAcrossThreads) {
   for (std::jthread &thread : threads)
     thread = std::jthread([&] {
       for (const Doubling &data : {Doubling(simulator, 9, 64), Doubling(simulator, 9, 33),
-                                   Doubling(simulator, 8, 5, {1, 8}), Doubling(simulator, 3, 32)}) {
-        kernel.launch(simulator, data.arguments);
-        EXPECT_TRUE(data.doubled());
-      }
+                                   Doubling(simulator, 8, 5, {1, 8}), Doubling(simulator, 3, 32)})
+        EXPECT_TRUE(data.isDoubledBy(kernel));
     });
   threads.clear();
   EXPECT_EQ(countVariants(kernel), 3U);
@@ -54,10 +49,8 @@ TEST(Jit, BuildsOneVariantForEachLayoutAcrossThreads) {
 TEST(Jit, AnArtifactServesAnyLayout) {
   Kernel kernel = Kernel::load(compileSource(doublingSource).emit(RADDLE_FORMAT_ARTIFACT));
   Device simulator(RADDLE_DEVICE_SIMULATOR);
-  for (const Doubling &data : {Doubling(simulator, 9, 64), Doubling(simulator, 7, 5, {1, 7})}) {
-    kernel.launch(simulator, data.arguments);
-    EXPECT_TRUE(data.doubled());
-  }
+  EXPECT_TRUE(Doubling(simulator, 9, 64).isDoubledBy(kernel));
+  EXPECT_TRUE(Doubling(simulator, 7, 5, {1, 7}).isDoubledBy(kernel));
   EXPECT_TRUE(fails(RADDLE_INVALID_ARGUMENT, "needs the kernel's source",
                     [&] { kernel.emit(RADDLE_FORMAT_TILE); }));
 }

@@ -52,8 +52,7 @@ protected:
     if (kernel.tunedSettings(simulator, other.arguments).empty())
       return false;
     EXPECT_EQ(kernel.workspaceSize(other.arguments), 0U);
-    kernel.launch(simulator, other.arguments);
-    EXPECT_TRUE(other.doubled());
+    EXPECT_TRUE(other.isDoubledBy(kernel));
     return true;
   }
 
@@ -99,8 +98,8 @@ TEST_F(Tuning, TellsImportsAndOptionalTensorsApart) {
   EXPECT_NE(compile("let A = 1").tunedSettings(simulator, without), "");
   EXPECT_EQ(compile("let A = 1").tunedSettings(simulator, with), "");
   EXPECT_EQ(compile("let A = 2").tunedSettings(simulator, without), "");
-  compile("let A = 1").launch(simulator, without);
-  EXPECT_TRUE(data.doubled());
+  data.arguments = without;
+  EXPECT_TRUE(data.isDoubledBy(compile("let A = 1")));
 }
 
 TEST_F(Tuning, ServesAKernelThatWasLaunchedBefore) {
@@ -151,8 +150,7 @@ TEST_F(Tuning, RejectsACandidateWithOtherResults) {
   Kernel kernel = compileSource(edited("* 2", "* BM / 4"));
   std::string table = kernel.tune(simulator, data.arguments);
   EXPECT_NE(table.find("rejected  -D BM=16: its results differ"), std::string::npos) << table;
-  kernel.launch(simulator, data.arguments);
-  EXPECT_TRUE(data.doubled());
+  EXPECT_TRUE(data.isDoubledBy(kernel));
 }
 
 TEST_F(Tuning, DropsWhatTheModelPredictsToBeSlowButNeverTheDefault) {
