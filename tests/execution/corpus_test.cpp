@@ -101,11 +101,10 @@ protected:
   }
 
   /// Compares the device with the interpreter, which has its tensors in plain row-major order.
-  std::map<std::string, Array> check(Placement placement) const {
+  void check(Placement placement) const {
     std::map<std::string, Array> actual = outputs(device(), placement);
     for (const auto &[name, expected] : outputs(interpreter(), Placement::Dense))
       EXPECT_TRUE(agrees(actual.at(name), expected, tolerance)) << "in '" << name << "'";
-    return actual;
   }
 
   std::optional<Kernel> kernel;
@@ -117,9 +116,7 @@ TEST_P(Corpus, MatchesTheInterpreter) {
   const auto *chosen =
       std::ranges::find(placements, values["placement"], [](auto entry) { return entry.first; });
   ASSERT_NE(chosen, std::end(placements)) << "no such placement";
-  for (const auto &[name, array] : check(chosen->second))
-    if (tolerance == 0)
-      recordDigest(array);
+  check(chosen->second);
 }
 
 class CorpusAnywhere : public Corpus {

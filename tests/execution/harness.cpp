@@ -2,9 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <bit>
 #include <cmath>
-#include <fstream>
 #include <numeric>
 
 namespace raddle::test {
@@ -70,8 +68,8 @@ const Device &device() {
 }
 
 const Device &interpreter() {
-  static const Device judge(RADDLE_DEVICE_INTERPRETER);
-  return judge;
+  static const Device reference(RADDLE_DEVICE_INTERPRETER);
+  return reference;
 }
 
 bool onGpu() { return device().kind() == RADDLE_DEVICE_GPU; }
@@ -170,22 +168,6 @@ testing::AssertionResult agrees(const Array &actual, const Array &expected, doub
   for (int64_t position = 0; double value : expected.values)
     mismatches.check(position++, value, tolerance * (1 + std::abs(value)));
   return mismatches.result();
-}
-
-void recordDigest(const Array &array) {
-  const char *path = std::getenv("RADDLE_TEST_DIGESTS");
-  if (!path)
-    return;
-  // FNV-1a over whole values. The sign of zero and a NaN's payload carry no meaning.
-  uint64_t digest = 0xCBF29CE484222325;
-  for (double value : array.values) {
-    auto bits = std::isnan(value) ? 1 : std::bit_cast<uint64_t>(value + 0.0);
-    digest = (digest ^ bits ^ bits >> 32) * 0x100000001B3;
-  }
-  const testing::TestInfo &test = *testing::UnitTest::GetInstance()->current_test_info();
-  std::ofstream(path, std::ios::app)
-      << fmt::format("{}.{} [{}] {:016x}\n", test.test_suite_name(), test.name(),
-                     fmt::join(array.shape, ","), digest);
 }
 
 std::string testName(std::string_view text) {

@@ -1,9 +1,8 @@
 // What the execution tests share. They read these environment variables:
 //
-//   RADDLE_TEST_DEVICE   gpu, sim or interp. The default is a GPU if there is one, else sim.
-//   RADDLE_TEST_TARGET   What the simulator is to run, such as sm_100a. The default is sm_90a.
-//   RADDLE_TEST_DIGESTS  A file that gains a line for each exact result, to compare devices by.
-//   RADDLE_SOURCE_DIR    The folder that holds examples/ and tests/, if the tree has moved.
+//   RADDLE_TEST_DEVICE  gpu, sim or interp. The default is a GPU if there is one, else sim.
+//   RADDLE_TEST_TARGET  What the simulator is to run, such as sm_100a. The default is sm_90a.
+//   RADDLE_SOURCE_DIR   The folder that holds examples/ and tests/, if the tree has moved.
 #pragma once
 
 #include "tests/execution/array.h"
@@ -12,7 +11,7 @@
 
 #include <functional>
 
-/// Sizes that would take a CPU minutes.
+/// Also for sizes that would take the simulator minutes.
 #define SKIP_WITHOUT_GPU()                                                                         \
   if (!::raddle::test::onGpu())                                                                    \
   GTEST_SKIP() << "needs a GPU"
@@ -63,9 +62,6 @@ testing::AssertionResult matches(const Array &actual, int64_t costPerRow,
 
 /// Each element lies within tolerance · (1 + |expected|), or both are NaN.
 testing::AssertionResult agrees(const Array &actual, const Array &expected, double tolerance = 0);
-
-/// Notes a result that every device must give bit for bit.
-void recordDigest(const Array &array);
 
 /// The words of `text` joined by underscores, for a test's name.
 std::string testName(std::string_view text);

@@ -72,7 +72,6 @@ protected:
     }
     run(converter(from, type), {&x, &y});
     EXPECT_TRUE(agrees(y, expected)) << "from " << raddle_type_name(from);
-    recordDigest(y);
   }
 
   const raddle_type type = GetParam();

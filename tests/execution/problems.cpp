@@ -22,6 +22,11 @@ std::vector<Expected> productRow(const Array &a, const Array &b, int64_t row) {
   return sums;
 }
 
+testing::AssertionResult isProduct(const Array &c, const Array &a, const Array &b) {
+  return matches(c, std::ssize(b.values),
+                 [&](const Shape &row) { return productRow(a, b, row[0]); });
+}
+
 Gemm::Gemm(int64_t m, int64_t n, int64_t k, Data data, raddle_type type)
     : a(type, {m, k}, data, 1), b(type, {n, k}, data, 2), c(type, {m, n}, Data::Poison),
       data(data) {}
@@ -30,15 +35,13 @@ testing::AssertionResult Gemm::check(const Kernel &kernel, LaunchOptions options
   c.fill(NAN);
   run(kernel, {&a, &b, &c}, options);
   if (data == Data::Normal)
-    return matches(c, std::ssize(b.values),
-                   [&](const Shape &row) { return productRow(a, b, row[0]); });
+    return isProduct(c, a, b);
 
   Array exact = c;
   auto element = exact.values.begin();
   for (int64_t row = 0; row < c.shape[0]; ++row)
     for (Expected sum : productRow(a, b, row))
       *element++ = roundTo(c.type, sum.value);
-  recordDigest(c);
   return agrees(c, exact);
 }
 

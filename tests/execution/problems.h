@@ -8,6 +8,9 @@ namespace raddle::test {
 /// A row of a · bᵀ, with the slack of summing it in f32 on tensor cores.
 std::vector<Expected> productRow(const Array &a, const Array &b, int64_t row);
 
+/// Whether c = a · bᵀ, within that slack.
+testing::AssertionResult isProduct(const Array &c, const Array &a, const Array &b);
+
 /// c = a · bᵀ
 struct Gemm {
   Gemm(int64_t m, int64_t n, int64_t k, Data data, raddle_type type = RADDLE_BF16);

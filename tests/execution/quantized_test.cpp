@@ -47,11 +47,6 @@ struct Quantized {
   Array scales;
 };
 
-testing::AssertionResult isProduct(const Array &c, const Array &a, const Array &b) {
-  return matches(c, std::ssize(b.values),
-                 [&](const Shape &row) { return productRow(a, b, row[0]); });
-}
-
 class QuantizedProducts : public testing::TestWithParam<Shape> {
 protected:
   void SetUp() override {
@@ -286,7 +281,6 @@ TEST_P(Fp8Attention, OneHotWeightsSelectTheirRows) {
   }
   attend(attention, 64);
   EXPECT_TRUE(agrees(attention.o, expected));
-  recordDigest(attention.o);
 }
 
 INSTANTIATE_TEST_SUITE_P(HardCases, Fp8Attention,
