@@ -14,9 +14,9 @@ namespace {
 constexpr SmLimits sm{.tmemColumns = 512};
 
 TEST(Occupancy, NamesWhatCapsIt) {
-  auto expect = [](const Footprint &block, int64_t blocks, std::string_view cap) {
-    EXPECT_EQ(occupancyOf(block, sm).ctas, blocks) << cap;
-    EXPECT_EQ(occupancyOf(block, sm).cap, cap);
+  auto expect = [](const Footprint &cta, int64_t ctas, std::string_view cap) {
+    EXPECT_EQ(occupancyOf(cta, sm).ctas, ctas) << cap;
+    EXPECT_EQ(occupancyOf(cta, sm).cap, cap);
   };
   expect({.threads = 384, .registers = 168, .sharedBytes = 232448}, 1, "shared_memory");
   expect({.threads = 384, .registers = 168, .sharedBytes = 65536}, 1, "registers");
@@ -46,22 +46,22 @@ TEST(Occupancy, AgreesWithTheToolkit) {
   for (int trial = 0; trial < 20000; ++trial) {
     std::tie(card.computeMajor, card.computeMinor) =
         std::array{std::pair(9, 0), std::pair(10, 0), std::pair(10, 3)}[trial % 3];
-    Footprint block{32 * upTo(upTo(32)), upTo(upTo(255)), upTo(upTo(upTo(232448))) - 1,
-                    upTo(upTo(17)) - 1};
+    Footprint cta{32 * upTo(upTo(32)), upTo(upTo(255)), upTo(upTo(upTo(232448))) - 1,
+                  upTo(upTo(17)) - 1};
     cudaOccFuncAttributes function;
     function.maxThreadsPerBlock = 1024;
-    function.numRegs = block.registers;
-    function.numBlockBarriers = block.barriers;
+    function.numRegs = cta.registers;
+    function.numBlockBarriers = cta.barriers;
     function.shmemLimitConfig = FUNC_SHMEM_LIMIT_OPTIN;
-    function.maxDynamicSharedSizeBytes = block.sharedBytes;
+    function.maxDynamicSharedSizeBytes = cta.sharedBytes;
     cudaOccDeviceState state;
     cudaOccResult expected;
     ASSERT_EQ(cudaOccMaxActiveBlocksPerMultiprocessor(&expected, &card, &function, &state,
-                                                      block.threads, block.sharedBytes),
+                                                      cta.threads, cta.sharedBytes),
               CUDA_OCC_SUCCESS);
-    ASSERT_EQ(occupancyOf(block, sm).ctas, expected.activeBlocksPerMultiprocessor)
-        << block.threads << " threads, " << block.registers << " registers, " << block.sharedBytes
-        << " bytes, " << block.barriers << " barriers, on sm_" << card.computeMajor;
+    ASSERT_EQ(occupancyOf(cta, sm).ctas, expected.activeBlocksPerMultiprocessor)
+        << cta.threads << " threads, " << cta.registers << " registers, " << cta.sharedBytes
+        << " bytes, " << cta.barriers << " barriers, on sm_" << card.computeMajor;
   }
 #else
   GTEST_SKIP() << "the CUDA headers lack cuda_occupancy.h";

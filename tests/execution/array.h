@@ -1,4 +1,4 @@
-// Tensors as the tests see them: plain numbers on the host, and a way to lie in device memory.
+// Tensors as the tests see them: plain numbers on the host, and their placement in device memory.
 #pragma once
 
 #include "raddle/raddle.hpp"
@@ -23,7 +23,7 @@ inline constexpr std::pair<std::string_view, Placement> placements[] = {
     {"shifted", Placement::Shifted}, {"columns", Placement::Columns},
     {"swapped", Placement::Swapped}, {"reversed", Placement::Reversed}};
 
-/// The types without a sign, u8 and e8m0, get half more than the magnitude.
+/// u8 and e8m0 have no sign, so they get |x| + 0.5.
 enum class Data : uint8_t {
   Normal,        ///< Standard normal, rounded to the type.
   SmallIntegers, ///< From -3 to 3, so that sums are exact in any order.

@@ -1,4 +1,4 @@
-// A kernel that has lost an arrive must stop and name the barrier, not hang.
+// A kernel that has lost an arrive must stop and name the mbarrier, not hang.
 #include "runtime/artifact.h"
 #include "tests/execution/problems.h"
 
@@ -40,14 +40,14 @@ TEST(DebugBarriers, LeaveASoundKernelAlone) {
   EXPECT_TRUE(Gemm(130, 72, 1000, Data::SmallIntegers).check(debugGemm()));
 }
 
-TEST(DebugBarriers, TheSimulatorNamesTheBarrierOfALostArrive) {
+TEST(DebugBarriers, TheSimulatorNamesTheMbarrierOfALostArrive) {
   if (device().kind() != RADDLE_DEVICE_SIMULATOR)
     GTEST_SKIP() << "needs the simulator";
   std::string error = errorOf(withoutCommit(debugGemm()));
   EXPECT_NE(error.find("a+b.full"), std::string::npos) << error;
 }
 
-TEST(DebugBarriersDeathTest, AGpuStopsAndNamesTheBarrierOfALostArrive) {
+TEST(DebugBarriersDeathTest, AGpuStopsAndNamesTheMbarrierOfALostArrive) {
   SKIP_WITHOUT_GPU();
   // A device assertion ends the CUDA context, which doesn't survive a fork either.
   GTEST_FLAG_SET(death_test_style, "threadsafe");

@@ -1,4 +1,4 @@
-// Holds the resident CTAs that an explanation gives against the driver's answer.
+// Compares an explanation's count of resident CTAs with the driver's.
 
 #include "runtime/cuda_driver.h"
 #include "tests/execution/harness.h"
@@ -37,7 +37,7 @@ int driversAnswer(const Kernel &kernel, int threads, int sharedBytes) {
   return ctas;
 }
 
-TEST(Occupancy, ResidentCtasAreTheDrivers) {
+TEST(Occupancy, ResidentCtasMatchTheDriver) {
   SKIP_WITHOUT_GPU();
   Settings alone{{"cluster", "1"}}, shallow{{"cluster", "1"}, {"stages", "2"}};
   for (const Kernel &kernel :

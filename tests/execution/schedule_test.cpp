@@ -10,7 +10,7 @@ namespace {
 /// any other a knob. Every entry pins `stages`, which sets the trip counts to try.
 using Entries = std::vector<const char *>;
 
-/// Those for every target, and those for the one under test.
+/// The shared entries, and those of the target under test.
 Entries forTarget(Entries shared, const Entries &hopper, const Entries &blackwell) {
   std::ranges::copy(onBlackwell() ? blackwell : hopper, std::back_inserter(shared));
   return shared;
@@ -123,7 +123,7 @@ TEST_P(ScheduledGemm, IsExactWhereClustersCanMulticast) {
         << trips << " trips";
 }
 
-/// On Hopper the output leaves through a borrowed slot. On Blackwell the CTAs share their MMAs.
+/// On Hopper the output is stored through a borrowed slot. On Blackwell the CTAs share their MMAs.
 TEST(Schedules, WideAttentionSharesItsLoads) {
   Settings tiles{{"BM", "128"}, {"BN", onBlackwell() ? "64" : "80"}};
   for (int64_t trips = 0; trips <= 5; ++trips) {
@@ -135,9 +135,9 @@ TEST(Schedules, WideAttentionSharesItsLoads) {
   }
 }
 
-TEST(Schedules, TwoTilesOfQueriesFillTensorMemory) {
+TEST(Schedules, TwoTilesOfQueriesFillTmem) {
   if (!onBlackwell())
-    GTEST_SKIP() << "needs tensor memory";
+    GTEST_SKIP() << "needs TMEM";
   for (auto [causal, cluster] : {std::pair{false, "1"}, {true, "1"}, {false, "2"}}) {
     Kernel kernel = libraryKernel("attention_lazy",
                                   Attention({.depth = 128}, causal).parameters({{"BM", "256"}}),

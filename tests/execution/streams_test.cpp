@@ -40,11 +40,11 @@ struct Context {
 
 /// Products with the identity hand a matrix down a chain of buffers. A launch that ran out of
 /// order, or with another launch's tensor maps, would break the chain.
-class Relay {
+class Chain {
 public:
   static constexpr int64_t side = 512;
 
-  explicit Relay(int launches) {
+  explicit Chain(int launches) {
     std::vector<uint16_t> ones(side * side);
     for (int64_t i = 0; i < side; ++i)
       ones[i * side + i] = one;
@@ -54,9 +54,9 @@ public:
   }
 
   void start(int seed) {
-    for (size_t i = 0; i < baton.size(); ++i)
-      baton[i] = one + (i + seed) % 251;
-    buffers.front().write(baton.data());
+    for (size_t i = 0; i < payload.size(); ++i)
+      payload[i] = one + (i + seed) % 251;
+    buffers.front().write(payload.data());
   }
   void launch(const Kernel &gemm, CUstream stream) const {
     for (size_t i = 1; i < buffers.size(); ++i)
@@ -65,7 +65,7 @@ public:
   }
   bool arrived(CUstream stream) const {
     device().synchronize(stream);
-    return buffers.back().read<uint16_t>() == baton;
+    return buffers.back().read<uint16_t>() == payload;
   }
   bool run(const Kernel &gemm, CUstream stream, int seed) {
     start(seed);
@@ -77,34 +77,34 @@ private:
   static constexpr uint16_t one = 0x3f80;
   static Tensor matrix(const Buffer &buffer) { return {buffer.data(), RADDLE_BF16, {side, side}}; }
 
-  std::vector<uint16_t> baton = std::vector<uint16_t>(side * side);
-  Buffer identity{device(), baton};
+  std::vector<uint16_t> payload = std::vector<uint16_t>(side * side);
+  Buffer identity{device(), payload};
   std::vector<Buffer> buffers;
 };
 
 TEST(Streams, EachLaunchSeesWhatTheOneBeforeWrote) {
   SKIP_WITHOUT_GPU();
   Kernel gemm = libraryKernel("gemm");
-  Relay relay(32);
+  Chain chain(32);
   for (int seed = 0; seed < 20; ++seed)
-    ASSERT_TRUE(relay.run(gemm, nullptr, seed)) << "round " << seed;
+    ASSERT_TRUE(chain.run(gemm, nullptr, seed)) << "round " << seed;
 }
 
 TEST(Streams, AGraphReplaysLaunchesOnDifferentTensors) {
   SKIP_WITHOUT_GPU();
   Context context;
   Kernel gemm = libraryKernel("gemm"); // Built and loaded only during the capture.
-  Relay relay(8);
+  Chain chain(8);
   CUgraph graph = nullptr;
   CUgraphExec executable = nullptr;
   DRIVER(cuStreamBeginCapture, context.stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
-  EXPECT_NO_THROW(relay.launch(gemm, context.stream));
+  EXPECT_NO_THROW(chain.launch(gemm, context.stream));
   DRIVER(cuStreamEndCapture, context.stream, &graph);
   DRIVER(cuGraphInstantiateWithFlags, &executable, graph, 0);
   for (int seed = 0; seed < 20; ++seed) {
-    relay.start(seed);
+    chain.start(seed);
     DRIVER(cuGraphLaunch, executable, context.stream);
-    EXPECT_TRUE(relay.arrived(context.stream)) << "replay " << seed;
+    EXPECT_TRUE(chain.arrived(context.stream)) << "replay " << seed;
   }
   DRIVER(cuGraphExecDestroy, executable);
   DRIVER(cuGraphDestroy, graph);
@@ -115,12 +115,12 @@ TEST(Streams, OneKernelServesContextsThatComeAndGoOnAnyThread) {
   Kernel gemm = libraryKernel("gemm");
   auto inNewContext = [&] {
     Context context;
-    Relay relay(2);
-    return relay.run(gemm, context.stream, 1) && relay.run(gemm, nullptr, 2);
+    Chain chain(2);
+    return chain.run(gemm, context.stream, 1) && chain.run(gemm, nullptr, 2);
   };
   EXPECT_TRUE(inNewContext()) << "in the context that loaded the code";
   auto other = std::async(std::launch::async, inNewContext);
-  EXPECT_TRUE(Relay(2).run(gemm, nullptr, 3)) << "in the primary context";
+  EXPECT_TRUE(Chain(2).run(gemm, nullptr, 3)) << "in the primary context";
   EXPECT_TRUE(other.get()) << "on another thread";
 }
 

@@ -40,7 +40,7 @@ TEST(Accuracy, PredictsMeasuredTimes) {
   EXPECT_LT(errors.back(), 0.35);
 }
 
-/// The shares are ncu's.
+/// The expected shares were measured with ncu.
 TEST(Accuracy, FindsTheUnitsAsBusyAsTheyAre) {
   Json gemm = explained(libraryKernel("gemm"), "M=4096 N=4096 K=4096");
   EXPECT_EQ(gemm["limiter"].text(), "tensor");

@@ -53,7 +53,7 @@ TEST(Explain, CountsAGemmsIteration) {
   EXPECT_NEAR(occupancy["idle_tail"].number(), 1 - 512.0 / (4 * 132), 0.02);
 }
 
-TEST(Explain, TheMemoryMapAddsUpToTheLaunchs) {
+TEST(Explain, TheMemoryMapAddsUpToTheSharedMemory) {
   for (const char *target : {"sm_90a", "sm_100a"}) {
     Kernel kernel = libraryKernel("attention", "", target);
     Json launch = launchOf(explained(kernel, Arguments()));
@@ -73,7 +73,7 @@ TEST(Explain, FewStagesExposeTheLoads) {
   EXPECT_GT(waiting("stages=2"), waiting("stages=4") + 0.15);
 }
 
-TEST(Explain, BlocksThatRunTogetherShareTheirLoads) {
+TEST(Explain, CtasThatRunTogetherShareTheirLoads) {
   Json traffic = launchOf(explained(libraryKernel("attention_window", "causal=true"),
                                     "B=2 Sq=8192 Sk=8192 H=16 Hkv=16 window=1024"))["traffic"];
   double size = 2.0 * 8192 * 16 * 128 * 2;
@@ -106,7 +106,7 @@ kernel repeat(x: f32[M, 64], out y: f32[M, 64], count: i32) {
             "l2");
 }
 
-/// The rows of a tile that changes threads lie one after another, so their length decides.
+/// A tile moves between threads through unpadded rows, so their length sets the conflicts.
 TEST(Explain, FindsBankConflictsFromTheLayouts) {
   auto conflicts = [](const std::string &side) {
     return launchOf(explained(compile(R"(

@@ -130,7 +130,7 @@ TEST(Trace, ShowsWarpgroupsTakingTurns) {
   }
 }
 
-TEST(Trace, GivesEachTeamItsOwnWork) {
+TEST(Trace, GivesEachReplicaItsOwnWork) {
   Tracks tracks = tracksOf(
       Launch(libraryKernel("gemm", "BM=64 BN=64 pingpong=true cluster=1"), "M=192 N=64 K=64")
           .trace(1));

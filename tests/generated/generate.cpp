@@ -37,9 +37,9 @@ void Writer::schedule() {
     if (pinned.insert(knob).second)
       draft.launchWords.push_back(fmt::format("-S {}={}", knob, value));
   });
-  // With few blocks, each takes several work items.
-  if (int64_t blocks = choose.between(0, 2))
-    draft.launchWords.push_back(fmt::format("max_sms={}", blocks));
+  // With few SMs, each CTA takes several work items.
+  if (int64_t sms = choose.between(0, 2))
+    draft.launchWords.push_back(fmt::format("max_sms={}", sms));
   if (int64_t seed = choose.between(0, 99))
     draft.launchWords.push_back(fmt::format("seed={}", seed));
 }
@@ -164,7 +164,7 @@ void Writer::update(size_t variable) {
   double room = (state.capacity - state.term.bounds.magnitude) / (2 * repeats);
   operand = tame(operand, room);
   if (room < 1) {
-    // Being at most 1, it fits the bounds as they are, but only in a variable that has no sums.
+    // No room is left for a sum. The operand is at most 1, so these forms keep the bounds.
     return draft.line(isNumber ? fmt::format("{} *= {}", target.text, operand.text)
                                : fmt::format("{} = {}", target.text, operand.text));
   }

@@ -72,7 +72,7 @@ std::string Writer::range(Index &index, int64_t mostTrips) {
   index.name = draft.fresh(index.length ? "m" : "j");
   index.trips = std::max(choose.between(1, mostTrips), choose.between(1, mostTrips));
   int64_t size = index.trips * step;
-  // Rows of whole 16-byte units suit the copy engine.
+  // Rows of whole 16-byte units suit TMA.
   size -=
       std::array{0, 16, 1}[choose.weighted({35, 30, odd(48)})] * choose.between(0, step - 1) % step;
   index.end = sized(choose.chance(2) ? 0 : size);

@@ -7,7 +7,7 @@
 namespace raddle::test {
 namespace {
 
-/// Falls at each step that is taken, so that shrinking ends.
+/// Each accepted step lowers this, so shrinking ends.
 std::pair<size_t, int64_t> weightOf(const Choices &choices) {
   std::pair<size_t, int64_t> weight{1, std::reduce(choices.picks.begin(), choices.picks.end())};
   for (const Choices &part : choices.parts) {
