@@ -119,9 +119,9 @@ TEST(Trace, RecordsEachWaitMmaAndCopyOfEveryRole) {
 TEST(Trace, ShowsWarpgroupsTakingTurns) {
   Tracks tracks = tracksOf(
       Launch(libraryKernel("attention", "D=64 BN=64"), "B=1 Sq=128 Sk=384 H=1 Hkv=1").trace());
-  auto &threads = tracks.at("launch 1, block 0");
-  std::vector<Event> first = named(threads["consumer 1"], "wait for the turn");
-  std::vector<Event> second = named(threads["consumer 2"], "wait for the turn");
+  auto &threads = tracks.at("launch 1, CTA 0");
+  std::vector<Event> first = named(threads["consumer 1"], "wait for pingpong");
+  std::vector<Event> second = named(threads["consumer 2"], "wait for pingpong");
   ASSERT_GE(first.size(), 4U);
   ASSERT_EQ(first.size(), second.size());
   for (size_t turn = 1; turn < first.size(); ++turn) {
@@ -134,7 +134,7 @@ TEST(Trace, GivesEachReplicaItsOwnWork) {
   Tracks tracks = tracksOf(
       Launch(libraryKernel("gemm", "BM=64 BN=64 pingpong=true cluster=1"), "M=192 N=64 K=64")
           .trace(1));
-  auto &threads = tracks.at("launch 1, block 0");
+  auto &threads = tracks.at("launch 1, CTA 0");
   EXPECT_EQ(named(threads["consumer 1"], "store c").size(), 2U);
   EXPECT_EQ(named(threads["consumer 2"], "store c").size(), 1U);
 }
@@ -143,7 +143,7 @@ TEST(Trace, FollowsBlackwellsIssuersAndRescaler) {
   Tracks tracks = tracksOf(
       Launch(libraryKernel("attention", "D=64 BM=256", "sm_100a"), "B=1 Sq=256 Sk=384 H=1 Hkv=1")
           .trace());
-  auto &threads = tracks.at("launch 1, block 0");
+  auto &threads = tracks.at("launch 1, CTA 0");
   for (const char *issuer : {"issuer 1", "issuer 2"})
     EXPECT_EQ(named(threads[issuer], "MMA").size(), 6U) << issuer;
   EXPECT_FALSE(threads["rescaler"].empty());
@@ -159,8 +159,8 @@ kernel twice(x: f32[M, N], out y: f32[M, N]) {
 })");
   Tracks tracks = tracksOf(Launch(kernel, "M=32 N=128").trace());
   EXPECT_EQ(tracks.size(), 4U + 2U);
-  EXPECT_EQ(named(tracks.at("launch 1, block 3").begin()->second, "store half").size(), 1U);
-  EXPECT_EQ(named(tracks.at("launch 2, block 1").begin()->second, "load half").size(), 1U);
+  EXPECT_EQ(named(tracks.at("launch 1, CTA 3").begin()->second, "store half").size(), 1U);
+  EXPECT_EQ(named(tracks.at("launch 2, CTA 1").begin()->second, "load half").size(), 1U);
 }
 
 TEST(Trace, SaysWhenALogIsFull) {
