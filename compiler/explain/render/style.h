@@ -33,14 +33,14 @@ th, td { padding: 3px 12px 3px 0; text-align: left; vertical-align: top;
 td:first-child { white-space: nowrap; }
 .r { text-align: right; }
 .r + :not(.r) { padding-left: 24px; }
-.meter { display: inline-cta; width: 140px; height: 10px; margin-right: 8px;
+.meter { display: inline-block; width: 140px; height: 10px; margin-right: 8px;
   background: var(--rule); }
-.meter i { display: cta; height: 100%; background: var(--faint); }
+.meter i { display: block; height: 100%; background: var(--faint); }
 .limiter { font-weight: 700; }
 .limiter .meter i { background: var(--accent); }
-.meter + span { display: inline-cta; width: 3em; }
+.meter + span { display: inline-block; width: 3em; }
 
-svg { display: cta; width: 100%; font-size: 11.5px; }
+svg { display: block; width: 100%; font-size: 11.5px; }
 text { fill: var(--ink); dominant-baseline: central; pointer-events: none; }
 text.faint { fill: var(--faint); }
 text.inside { fill: #1c2330; }
@@ -56,7 +56,7 @@ rect.lane { --paint: var(--card); stroke: none; }
 .ceiling { stroke: var(--accent); stroke-dasharray: 4 3; }
 .point { fill: var(--accent); }
 .legend span { margin-right: 16px; white-space: nowrap; color: var(--faint); font-size: 12px; }
-.legend i { display: inline-cta; width: 11px; height: 11px; margin: 0 5px -1px 0; }
+.legend i { display: inline-block; width: 11px; height: 11px; margin: 0 5px -1px 0; }
 .arithmetic { --paint: #f6c445; } .sfu { --paint: #f4845f; } .mma { --paint: #2563eb; }
 .global_memory { --paint: #3fae6a; } .shared_memory { --paint: #c792ea; }
 .wait_data { --paint: #d3e8d9; } .wait_slot { --paint: #dfe2e7; }
@@ -71,7 +71,7 @@ rect.lane { --paint: var(--card); stroke: none; }
 .source td:nth-child(2) { width: 64%; white-space: pre-wrap; overflow-wrap: anywhere; tab-size: 2;
   font: 11.6px/20px ui-monospace, "Liberation Mono", monospace; }
 .source td:nth-child(3) { font-size: 12.5px; line-height: 20px; }
-.source .marked { background: var(--marked); border-cta: 1px solid var(--page); }
+.source .marked { background: var(--marked); border-block: 1px solid var(--page); }
 .source b { color: var(--accent); font-weight: 600; }
 .source p { margin: 0; }
 )css";
