@@ -5,7 +5,7 @@
 #include "compiler/api/explainer.h"
 #include "compiler/frontend/syntax/source.h"
 #include "compiler/jit/jit_kernel.h"
-#include "compiler/search/tuner.h"
+#include "compiler/search/search.h"
 #include "runtime/arguments.h"
 #include "runtime/c_boundary.h"
 

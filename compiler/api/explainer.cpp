@@ -1,11 +1,9 @@
 #include "compiler/api/explainer.h"
 
-#include "compiler/explain/collect/add_probes.h"
 #include "compiler/explain/collect/survey.h"
-#include "compiler/explain/render/advice.h"
+#include "compiler/explain/explanation.h"
 #include "compiler/frontend/syntax/source.h"
-#include "compiler/search/alternatives.h"
-#include "compiler/search/workload.h"
+#include "compiler/search/search.h"
 #include "runtime/arguments.h"
 #include "runtime/launch.h"
 

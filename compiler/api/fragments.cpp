@@ -1,4 +1,4 @@
-#include "compiler/api/fragments.h"
+#include "compiler/api/internal.h"
 
 #include "compiler/frontend/irgen/item.h"
 #include "compiler/passes/mma/mma_tiling.h"

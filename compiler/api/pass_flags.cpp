@@ -1,4 +1,4 @@
-#include "compiler/api/pass_flags.h"
+#include "compiler/api/internal.h"
 
 #include "mlir/IR/AsmState.h"
 #include "mlir/Pass/PassManager.h"

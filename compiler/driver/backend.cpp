@@ -5,7 +5,7 @@
 
 #include "compiler/driver/llvm_backend.h"
 #include "compiler/frontend/signature.h"
-#include "compiler/frontend/verify/size_limits.h"
+#include "compiler/frontend/verify/verify.h"
 #include "compiler/lowering/lower.h"
 #include "compiler/model/estimate.h"
 #include "compiler/passes/pipeline.h"

@@ -1,7 +1,7 @@
 # What turns an explanation into words and pictures knows nothing of the IR.
 raddle_library(raddle_explain_output
   SOURCES explanation.cpp render/advice.cpp render/figures.cpp render/html.cpp render/json.cpp
-          render/markup.cpp render/text.cpp render/trace_events.cpp render/wording.cpp
+          render/text.cpp render/trace_events.cpp render/wording.cpp
   LINK LLVMSupport)
 target_link_libraries(raddle_explain_output PRIVATE fmt::fmt-header-only)
 target_include_directories(raddle_explain_output SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})

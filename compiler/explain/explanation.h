@@ -187,6 +187,17 @@ struct Explanation {
   Pace pace() const;
 };
 
+/// Other parameters or knobs, with which the model predicts less time.
+struct Alternative {
+  std::string change; ///< As flags, and as pins to remove.
+  std::string flags;  ///< All that it takes.
+  double seconds = 0;
+};
+
+/// Slow paths come first, then the alternative, then waste. The last is what the limiter suggests.
+std::vector<Advice> advise(const Explanation &explanation,
+                           const std::optional<Alternative> &alternative);
+
 std::string toText(const Explanation &explanation);
 std::string toJson(const Explanation &explanation);
 /// One page that refers to nothing outside itself.

@@ -2,9 +2,7 @@
 
 #include "compiler/frontend/irgen/generator.h"
 #include "compiler/frontend/signature.h"
-#include "compiler/frontend/verify/dialect_text.h"
-#include "compiler/frontend/verify/normalize.h"
-#include "compiler/frontend/verify/subset.h"
+#include "compiler/frontend/verify/verify.h"
 
 #include "mlir/IR/Verifier.h"
 #include "mlir/Parser/Parser.h"

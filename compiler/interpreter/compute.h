@@ -1,4 +1,4 @@
-// The interpreter's values, and the ops that only compute.
+// The interpreter's values, and the ops that don't touch memory.
 #pragma once
 
 #include "dialects/tile/ops.h"
@@ -26,5 +26,12 @@ using Computation =
 
 /// The meaning of an op that has one result, no regions, and nothing to do with memory.
 Computation computationOf(mlir::Operation *op);
+
+/// `computation`, the meaning of `op`, extended to set `Elements::outside`.
+Computation trackingOutside(mlir::Operation *op, Computation computation);
+
+/// The lines for one run of `op`, in the work item at these positions of its ranges.
+std::string formatPrint(tile::PrintOp op, llvm::ArrayRef<int64_t> item,
+                        llvm::ArrayRef<const Elements *> values);
 
 } // namespace raddle::interpreter

@@ -2,8 +2,6 @@
 
 #include "compiler/analysis/host_expr.h"
 #include "compiler/interpreter/memory.h"
-#include "compiler/interpreter/outside.h"
-#include "compiler/interpreter/printing.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"

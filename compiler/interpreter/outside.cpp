@@ -1,4 +1,5 @@
-#include "compiler/interpreter/outside.h"
+// Which elements of an op's result come from outside a view, so that they index nothing.
+#include "compiler/interpreter/compute.h"
 
 #include "dialects/tile/element_flow.h"
 

@@ -1,4 +1,12 @@
-#include "compiler/interpreter/printing.h"
+// What `tile.print` writes. For print("step", k, "scores", s, "top", rowmax(s)):
+//
+//     attention.tile:9: work item (0, 3): step 2 scores f32[2, 3]
+//       [0, :]  0.5  -1  -inf
+//       [1, :]    2   0  0.25
+//       top f32[2, 1]
+//       [0, :]  0.5
+//       [1, :]    2
+#include "compiler/interpreter/compute.h"
 
 #include "compiler/frontend/irgen/item.h"
 

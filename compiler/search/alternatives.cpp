@@ -1,4 +1,5 @@
-#include "compiler/search/alternatives.h"
+// Asks the performance model whether other parameters or knobs would be faster.
+#include "compiler/search/search.h"
 
 #include "compiler/explain/collect/survey.h"
 #include "runtime/error.h"

@@ -1,7 +1,7 @@
-#include "compiler/search/tuner.h"
+// Searches a kernel's parameters and schedules for the fastest on one device.
 
+#include "compiler/search/search.h"
 #include "compiler/search/workbench.h"
-#include "compiler/search/workload.h"
 #include "runtime/arguments.h"
 
 #include "llvm/ADT/StringSet.h"

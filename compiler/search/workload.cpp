@@ -1,9 +1,5 @@
-#include "compiler/search/workload.h"
-
-#include "runtime/error.h"
-
-#include "llvm/ADT/STLExtras.h"
-#include "llvm/Support/FormatVariadic.h"
+// A launch, in the terms of the performance model.
+#include "compiler/search/search.h"
 
 namespace raddle::jit {
 

@@ -4,5 +4,5 @@ add_executable(raddle c_source.cpp compile.cpp explain.cpp files.cpp flags.cpp l
                       problem.cpp progress.cpp run.cpp)
 add_executable(raddle::compiler ALIAS raddle)
 target_compile_options(raddle PRIVATE -O1)
-target_link_libraries(raddle PRIVATE raddle::jit raddle_elements raddle_explain_output raddle_files
-                                     raddle_layout ${CMAKE_DL_LIBS})
+target_link_libraries(raddle PRIVATE raddle::jit raddle_elements raddle_files raddle_layout
+                                     ${CMAKE_DL_LIBS})

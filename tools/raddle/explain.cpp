@@ -1,6 +1,4 @@
 // The command that says what limits a kernel.
-#include "tools/raddle/explain.h"
-
 #include "tools/raddle/commands.h"
 #include "tools/raddle/files.h"
 #include "tools/raddle/flags.h"

@@ -4,7 +4,7 @@
 //     tile     = "over" integer "x" integer
 //     fragment = name "(" target "," type ")"
 //     swizzle  = "Sw<" integer "," integer "," integer ">"
-#include "compiler/api/fragments.h"
+#include "compiler/api/internal.h"
 #include "dialects/layout/parser.h"
 #include "tools/raddle/commands.h"
 #include "tools/raddle/files.h"

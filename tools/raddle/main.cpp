@@ -1,6 +1,6 @@
 // The raddle command.
 
-#include "compiler/api/pass_flags.h"
+#include "compiler/api/internal.h"
 #include "tools/raddle/commands.h"
 #include "tools/raddle/flags.h"
 

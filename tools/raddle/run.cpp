@@ -3,7 +3,6 @@
 #include "compiler/jit/elements.h"
 #include "runtime/timing.h"
 #include "tools/raddle/commands.h"
-#include "tools/raddle/explain.h"
 #include "tools/raddle/files.h"
 #include "tools/raddle/flags.h"
 #include "tools/raddle/named_kernel.h"

@@ -8,7 +8,7 @@
 //       await                       mark "wait for an MMA"; await
 //       exp; cast                   mark "arithmetic"; exp; cast
 //     }                             trace.close %log }
-#include "compiler/explain/collect/add_probes.h"
+#include "compiler/explain/collect/survey.h"
 
 #include "compiler/explain/collect/survey_parts.h"
 #include "compiler/passes/context.h"

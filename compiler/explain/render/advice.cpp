@@ -1,4 +1,5 @@
-#include "compiler/explain/render/advice.h"
+// The changes that are most likely to make a kernel faster.
+#include "compiler/explain/explanation.h"
 
 #include "compiler/explain/render/wording.h"
 

@@ -1,6 +1,5 @@
 #include "compiler/frontend/irgen/arithmetic.h"
 
-#include "compiler/frontend/irgen/literals.h"
 #include "compiler/frontend/syntax/source.h"
 
 #include "mlir/IR/Matchers.h"

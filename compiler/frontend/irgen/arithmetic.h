@@ -1,10 +1,13 @@
 // The typing rules of scalars and tiles, and the elementwise ops that follow from them.
 #pragma once
 
-#include "compiler/frontend/irgen/folding.h"
 #include "compiler/frontend/irgen/item.h"
 
 namespace raddle::frontend {
+
+/// The result of `op`, which was just built, or what it folds to. `x * 0` and `x - x` stay as they
+/// are if `x` may come from outside a view, since they are then outside too.
+mlir::Value fold(mlir::OpBuilder &builder, mlir::Operation *op);
 
 /// Emits ops for one place in the source, folding what is known at compile time.
 class Arithmetic {

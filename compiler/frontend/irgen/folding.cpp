@@ -1,6 +1,5 @@
-#include "compiler/frontend/irgen/folding.h"
-
-#include "dialects/tile/ops.h"
+// Folds ops without losing track of the values that were read outside a view.
+#include "compiler/frontend/irgen/arithmetic.h"
 
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/SetVector.h"

@@ -108,4 +108,10 @@ std::string spell(mlir::TypedAttr constant);
 /// The type of a scalar or tile of this shape, within the limits.
 mlir::Type checkedType(llvm::ArrayRef<int64_t> shape, mlir::Type element, mlir::Location location);
 
+/// Whether a float type holds the literal to its full precision.
+bool holdsPrecisely(mlir::FloatType type, const Literal &literal);
+
+/// Throws if the literal would overflow `element`, or underflow it to nothing.
+void checkRange(const Item &literal, mlir::Type element);
+
 } // namespace raddle::frontend

@@ -1,4 +1,5 @@
-#include "compiler/frontend/irgen/literals.h"
+// What becomes of a literal that takes a type without a cast.
+#include "compiler/frontend/irgen/item.h"
 
 #include "compiler/frontend/syntax/source.h"
 

@@ -1,4 +1,5 @@
-#include "compiler/frontend/verify/blocks.h"
+// Checks where parallel blocks stand, and makes each one self-contained.
+#include "compiler/frontend/verify/verify.h"
 
 #include "mlir/IR/IRMapping.h"
 #include "llvm/ADT/SetVector.h"

@@ -1,4 +1,5 @@
-#include "compiler/frontend/verify/dialect_text.h"
+// Checks the tile dialect's text before MLIR parses it, since that parser has no limits.
+#include "compiler/frontend/verify/verify.h"
 
 #include "compiler/frontend/syntax/source.h"
 

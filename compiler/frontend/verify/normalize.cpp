@@ -1,8 +1,7 @@
-#include "compiler/frontend/verify/normalize.h"
+// The form in which the compiler receives a kernel.
+#include "compiler/frontend/verify/verify.h"
 
 #include "compiler/analysis/host_expr.h"
-#include "compiler/frontend/verify/blocks.h"
-#include "compiler/frontend/verify/size_limits.h"
 
 using namespace mlir;
 

@@ -1,4 +1,5 @@
-#include "compiler/frontend/verify/size_limits.h"
+// The limits on a kernel's size that hold for source and for the dialect's text alike.
+#include "compiler/frontend/verify/verify.h"
 
 #include "compiler/frontend/syntax/source.h"
 

@@ -1,4 +1,5 @@
-#include "compiler/frontend/verify/subset.h"
+// The part of MLIR that a kernel may be written in.
+#include "compiler/frontend/verify/verify.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/ADT/TypeSwitch.h"

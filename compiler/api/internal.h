@@ -1,5 +1,4 @@
-// The tensor cores' fragments, as the compiler's targets describe them. The command draws these,
-// and links no MLIR of its own, so the JIT's library exports them. They are not public.
+// What the JIT's library exports only for the raddle command, which links no MLIR. Not public.
 #pragma once
 
 #include "raddle/raddle.h"
@@ -9,6 +8,7 @@
 
 namespace raddle::jit {
 
+/// The ways that threads hold a tile of an MMA.
 enum class Fragment : uint8_t { Accumulator, LeftOperand, WholeRows };
 
 /// In the order of `Fragment`.
@@ -24,3 +24,7 @@ extern "C" RADDLE_API raddle_status raddle_internal_fragment(raddle::jit::Fragme
                                                              const char *target, const char *type,
                                                              int64_t *rows, int64_t *columns,
                                                              raddle_bytes **layout);
+
+/// Parses MLIR's flags for printing, timing and reproducing passes, for all later compilations.
+/// `flags[0]` is the program's name. Returns false, after a message, if a flag is unknown.
+extern "C" RADDLE_API bool raddle_internal_set_pass_flags(int count, const char *const *flags);
