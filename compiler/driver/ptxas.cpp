@@ -105,7 +105,7 @@ Expected<Assembly> runPtxas(const AssemblyJob &job) {
   if (!ended)
     return createStringError("can't run " + job.ptxas + ": " + toString(ended.takeError()) +
                              ". Set RADDLE_PTXAS to the ptxas of CUDA 13");
-  int status = ended->status.value_or(0);
+  int status = ended->status;
   if (WIFSIGNALED(status))
     return createStringError(job.ptxas + " was ended by a signal: " + strsignal(WTERMSIG(status)));
   Expected<std::string> cubin = output->read();

@@ -93,8 +93,7 @@ Expected<Completion> runSubprocess(ArrayRef<std::string> command,
     return child.takeError();
   // Even if the host reaps the child first, this returns only once the child has ended.
   Completion completion;
-  if (int status = 0; sys::RetryAfterSignal(-1, waitpid, *child, &status, 0) == *child)
-    completion.status = status;
+  sys::RetryAfterSignal(-1, waitpid, *child, &completion.status, 0);
   if (Error error = log->read().moveInto(completion.log))
     return error;
   return completion;

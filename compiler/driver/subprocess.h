@@ -4,8 +4,6 @@
 #include "llvm/ADT/ArrayRef.h"
 #include "llvm/Support/Error.h"
 
-#include <optional>
-
 namespace raddle {
 
 /// A file without a name, which a subprocess can inherit.
@@ -27,8 +25,8 @@ private:
 };
 
 struct Completion {
-  /// As `waitpid` gives it. It is lost to a host that ignores SIGCHLD or reaps every child itself.
-  std::optional<int> status;
+  /// As `waitpid` gives it, or 0 if the host ignores SIGCHLD or reaps every child itself.
+  int status = 0;
   std::string log; ///< Standard output and standard error.
 };
 

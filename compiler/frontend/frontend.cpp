@@ -18,12 +18,6 @@ Location wholeFile(MLIRContext &context, StringRef path) {
   return FileLineColLoc::get(&context, displayName(path), 0, 0);
 }
 
-void report(const SourceError &error) {
-  InFlightDiagnostic diagnostic = emitError(error.location, error.message);
-  for (const SourceError::Note &note : error.notes)
-    diagnostic.attachNote(note.location) << note.message;
-}
-
 /// The position of the kernel that the caller asks for.
 size_t chooseKernel(ArrayRef<StringRef> names, StringRef wanted, Location file) {
   if (names.empty())
@@ -94,15 +88,6 @@ ParsedKernel importDialect(MLIRContext &context, StringRef path, const std::stri
 
 } // namespace
 
-FailureOr<Source> readSource(MLIRContext &context, StringRef path) {
-  try {
-    return Source{path.str(), readFile(path, UnknownLoc::get(&context))};
-  } catch (const SourceError &error) {
-    report(error);
-    return failure();
-  }
-}
-
 FailureOr<ParsedKernel> parseKernel(MLIRContext &context, const Source &source,
                                     const Options &options) {
   context.loadDialect<tile::TileDialect>();
@@ -119,7 +104,9 @@ FailureOr<ParsedKernel> parseKernel(MLIRContext &context, const Source &source,
       return failure();
     return parsed;
   } catch (const SourceError &error) {
-    report(error);
+    InFlightDiagnostic diagnostic = emitError(error.location, error.message);
+    for (const SourceError::Note &note : error.notes)
+      diagnostic.attachNote(note.location) << note.message;
     return failure();
   }
 }

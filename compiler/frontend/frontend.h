@@ -46,9 +46,6 @@ struct ParsedKernel {
   std::vector<runtime::Presence> presences; ///< Of each argument; empty for the dialect's text.
 };
 
-/// Reads a file, refusing one past the limit on source size. Fails with a diagnostic.
-mlir::FailureOr<Source> readSource(mlir::MLIRContext &context, llvm::StringRef path);
-
 /// Translates one kernel of `source`, loading the dialects that it needs. Errors go to the
 /// context's diagnostic handler; see diagnostics.h.
 mlir::FailureOr<ParsedKernel> parseKernel(mlir::MLIRContext &context, const Source &source,

@@ -2,11 +2,18 @@
 
 #include "compiler/jit/cache_folder.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 #include <link.h>
 
 // The encoder finds these by their argument's namespace.
+namespace raddle {
+
+static void fields(auto &io, Assembly &x) { io(x.cubin, x.log); }
+
+} // namespace raddle
+
 namespace raddle::frontend {
 
 static void fields(auto &io, Source &x) { io(x.path, x.text); }
@@ -40,11 +47,25 @@ std::string compilerIdentity() {
   return notes;
 }
 
+/// Turns `.file 1 "/src/gemm.tile"` into `.file 1 "gemm.tile"`.
+std::string withoutSourceFolders(llvm::StringRef ptx) {
+  std::string result;
+  for (llvm::StringRef line : llvm::split(ptx, '\n')) {
+    if (line.starts_with("\t.file\t") && line.contains('/')) {
+      result += line.take_front(line.find('"') + 1);
+      line = line.rsplit('/').second;
+    }
+    result.append(line) += '\n';
+  }
+  return result;
+}
+
 } // namespace
 
 CodeCache::CodeCache(const Recipe &recipe)
-    : recipe(recipe), store(recipe.ignoreCache ? CacheStore() : CacheStore(cacheFolder("code"))),
-      assemblies(store) {
+    : recipe(recipe), store(recipe.ignoreCache ? CacheStore() : CacheStore(cacheFolder("code"))) {
+  if (std::string chosen = folderNamedBy("RADDLE_PTXAS_CACHE_DIR"); !chosen.empty())
+    sharedAssemblies.emplace(chosen + "/cubins");
   if (store.path().empty())
     return;
   // Paths count, since remarks and line information quote them.
@@ -84,6 +105,19 @@ std::string CodeCache::keep(const Outline &outline, const VariantKey &key, const
                          "a writable folder\n",
                          store.path(), error.message());
   return "";
+}
+
+llvm::Expected<Assembly> CodeCache::assemble(AssemblyJob job) const {
+  const CacheStore &assemblies = sharedAssemblies ? *sharedAssemblies : store;
+  if (sharedAssemblies) // Checkouts in different folders then give ptxas the same text.
+    job.ptx = withoutSourceFolders(job.ptx);
+  std::string name = digest({identifyPtxas(job.ptxas), llvm::join(job.options, " "), job.ptx});
+  if (std::optional<Assembly> kept = assemblies.find<Assembly>(name))
+    return std::move(*kept);
+  llvm::Expected<Assembly> assembly = runPtxas(job);
+  if (assembly)
+    std::ignore = assemblies.keep(name, *assembly);
+  return assembly;
 }
 
 } // namespace raddle::jit

@@ -1,7 +1,8 @@
 // Keeps what the compiler made on disk, so that a later process needs neither MLIR nor ptxas.
 #pragma once
 
-#include "compiler/jit/assembly_cache.h"
+#include "compiler/driver/ptxas.h"
+#include "compiler/jit/cache_store.h"
 #include "compiler/jit/recipe.h"
 
 #include <optional>
@@ -21,17 +22,16 @@ public:
   /// Returns a warning if it can't, since a cache is never worth a failure.
   std::string keep(const Outline &outline, const VariantKey &key, const Code &code) const;
 
-  /// Runs ptxas, unless any recipe has given it the same job before.
-  llvm::Expected<Assembly> assemble(AssemblyJob job) const {
-    return assemblies.assemble(std::move(job));
-  }
+  /// Runs ptxas, unless any recipe or build of the compiler has given it the same job before.
+  llvm::Expected<Assembly> assemble(AssemblyJob job) const;
 
 private:
   std::string codeName(const Outline &outline, const VariantKey &key) const;
 
   const Recipe &recipe;
   CacheStore store;
-  AssemblyCache assemblies;
+  /// The store in `RADDLE_PTXAS_CACHE_DIR`. If that is set, it holds the results of ptxas.
+  std::optional<CacheStore> sharedAssemblies;
   std::string outlineName;
 };
 

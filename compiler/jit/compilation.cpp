@@ -2,6 +2,7 @@
 
 #include "compiler/frontend/diagnostics.h"
 #include "compiler/frontend/signature.h"
+#include "compiler/frontend/syntax/source.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/jit/compiler_thread.h"
 #include "runtime/arguments.h"
@@ -56,11 +57,11 @@ BuiltVariant::BuiltVariant(Code code, bool fromCache)
 
 frontend::Source readSource(const std::string &path) {
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  frontend::DiagnosticCollector diagnostics(context);
-  mlir::FailureOr<frontend::Source> source = frontend::readSource(context, path);
-  if (failed(source))
-    throw Error(RADDLE_IO_ERROR, diagnostics.errors());
-  return std::move(*source);
+  try {
+    return {path, frontend::readFile(path, mlir::UnknownLoc::get(&context))};
+  } catch (const frontend::SourceError &error) {
+    throw Error(RADDLE_IO_ERROR, "error: " + error.message);
+  }
 }
 
 struct Compilation::Parsed {
@@ -68,7 +69,6 @@ struct Compilation::Parsed {
     mlir::DialectRegistry registry;
     registerBackend(registry);
     context.appendDialectRegistry(registry);
-    context.printOpOnDiagnostic(false);
 
     frontend::DiagnosticCollector collector(context);
     collector.addSource(recipe.source.path, recipe.source.text);

@@ -20,17 +20,6 @@ T load(const std::byte *address) {
   return value;
 }
 
-double halfToDouble(uint16_t bits) {
-  // APFloat is too slow to call for each of a hundred million elements.
-  static const std::vector<float> table = [] {
-    std::vector<float> values(1 << 16);
-    for (size_t i = 0; i < values.size(); ++i)
-      values[i] = llvm::APFloat(llvm::APFloat::IEEEhalf(), llvm::APInt(16, i)).convertToFloat();
-    return values;
-  }();
-  return table[bits];
-}
-
 } // namespace
 
 double loadElement(ElementType type, const std::byte *data, size_t index) {
@@ -49,7 +38,7 @@ double loadElement(ElementType type, const std::byte *data, size_t index) {
   case ElementType::I64:
     return static_cast<double>(load<int64_t>(address));
   case ElementType::F16:
-    return halfToDouble(load<uint16_t>(address));
+    return static_cast<float>(load<_Float16>(address));
   case ElementType::BF16:
     return std::bit_cast<float>(uint32_t{load<uint16_t>(address)} << 16);
   default:

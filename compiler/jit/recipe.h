@@ -51,8 +51,6 @@ struct Outline {
 struct VariantKey {
   std::string target;
   std::vector<runtime::TensorClass> tensors;
-
-  bool operator==(const VariantKey &) const = default;
 };
 
 /// A variant, and what the compiler and ptxas said of it.

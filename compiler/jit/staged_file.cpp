@@ -3,23 +3,16 @@
 #include "llvm/Support/Error.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/FormatVariadic.h"
-#include "llvm/Support/Path.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <filesystem>
 #include <random>
 
 namespace raddle::jit {
-namespace {
 
 namespace fs = llvm::sys::fs;
-
-std::string sibling(llvm::StringRef path, llvm::StringRef name) {
-  return (path.drop_back(llvm::sys::path::filename(path).size()) + name).str();
-}
-
-} // namespace
 
 // Not LLVM's TempFile, which always has a name and installs signal handlers in the host program.
 StagedFile::StagedFile(std::string path)
@@ -35,7 +28,8 @@ StagedFile::~StagedFile() {
 
 std::error_code StagedFile::write(llvm::StringRef bytes) {
   constexpr int flags = O_WRONLY | O_CLOEXEC, mode = 0666;
-  descriptor = open(sibling(destination, ".").c_str(), flags | O_TMPFILE, mode);
+  std::string folder = std::filesystem::path(destination).replace_filename(".");
+  descriptor = open(folder.c_str(), flags | O_TMPFILE, mode);
   if (descriptor < 0) {
     descriptor = open(temporaryName.c_str(), flags | O_CREAT | O_EXCL, mode);
     if (descriptor < 0)

@@ -92,8 +92,7 @@ TuningStore::TuningStore(const Compilation &compilation) {
   for (const frontend::Parameter &parameter : compilation.parameters())
     if (parameter.candidates.empty() || recipe.configuration.parameters.contains(parameter.name))
       parts.push_back("-D " + parameter.name + "=" + parameter.value);
-  for (const auto &[knob, value] : recipe.configuration.schedule)
-    parts.push_back("-S " + knob + "=" + value);
+  llvm::append_range(parts, flagsOf({.schedule = recipe.configuration.schedule}));
   if (std::string root = cacheFolder("tuning"); !root.empty())
     folder = root + "/" + digest(parts);
 }
