@@ -1,5 +1,2 @@
-foreach(part IN ITEMS raddle raddle-opt)
-  if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${part}/CMakeLists.txt")
-    add_subdirectory(${part})
-  endif()
-endforeach()
+add_subdirectory(raddle)
+add_subdirectory(raddle-opt)

@@ -211,7 +211,7 @@ raddle_status raddle_kernel_tune(raddle_kernel *kernel, raddle_device *device,
                   error.what() + (". The winner was " + describe(tuning.record.winner)));
     }
     if (table)
-      *table = new raddle_bytes{tuning.table()};
+      *table = new raddle_bytes{tuning.table};
   });
 }
 

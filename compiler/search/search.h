@@ -20,17 +20,9 @@ std::optional<explain::Alternative> findAlternative(const Compilation &current,
                                                     const explain::Explanation &explanation);
 
 // tuner.cpp
-struct Trial {
-  Configuration configuration; ///< Beyond the caller's own; empty for the default.
-  double seconds = 0;
-  std::string rejection; ///< Why it has no time.
-};
-
 struct Tuning {
   TuningRecord record;
-  std::vector<Trial> trials; ///< The fastest first, the rejected last.
-
-  std::string table() const;
+  std::string table; ///< A line for each candidate: the fastest first, the rejected last.
 };
 
 /// Only reads the arguments: the candidates write to copies.

@@ -4,6 +4,7 @@
 #include "compiler/search/workbench.h"
 #include "runtime/arguments.h"
 
+#include "llvm/ADT/StringExtras.h"
 #include "llvm/ADT/StringSet.h"
 #include "llvm/Support/ThreadPool.h"
 
@@ -59,14 +60,23 @@ std::string firstLine(llvm::StringRef message) {
 }
 
 struct Candidate {
-  Trial trial;
+  Configuration configuration;       ///< Beyond the caller's own; empty for the default.
   std::unique_ptr<JitKernel> kernel; ///< Null once rejected.
-  std::string schedule;              ///< Its code in the sched dialect.
-  std::optional<double> cycles;      ///< As the model predicts.
+  std::string rejection;
+  std::string schedule;         ///< Its code in the sched dialect.
+  std::optional<double> cycles; ///< As the model predicts.
+  double seconds = 0;           ///< As measured.
 
   void reject(std::string why) {
-    trial.rejection = std::move(why);
+    rejection = std::move(why);
     kernel.reset();
+  }
+
+  std::string tableRow() const {
+    std::string flags = describe(configuration);
+    return rejection.empty()
+               ? llvm::formatv("{0,10:f1} us  {1}\n", seconds * 1e6, flags).str()
+               : llvm::formatv("{0,13}  {1}: {2}\n", "rejected", flags, rejection).str();
   }
 };
 
@@ -75,13 +85,13 @@ public:
   Search(JitKernel &kernel, VariantKey key, const raddle_tune_options &options)
       : kernel(kernel), key(std::move(key)), options(options) {
     for (Configuration &configuration : listCandidates(kernel.untuned()))
-      candidates.push_back({{std::move(configuration)}});
+      candidates.push_back({std::move(configuration)});
   }
 
   /// Scheduling is cheap and prunes most candidates; only those left are assembled.
   void compile(const Workload &workload) {
     inParallel(0, 25, [&](Candidate &candidate) {
-      candidate.kernel = reconfigure(kernel, candidate.trial.configuration);
+      candidate.kernel = reconfigure(kernel, candidate.configuration);
       BackendResult scheduled = candidate.kernel->untuned().schedule(key, workload);
       candidate.schedule = std::move(scheduled.text);
       candidate.cycles = scheduled.cycles;
@@ -89,10 +99,9 @@ public:
     llvm::StringSet<> seen;
     std::erase_if(candidates, [&](const Candidate &candidate) {
       // Pins often change neither the code nor the reason that there is none.
-      const Trial &trial = candidate.trial;
-      std::string outcome = candidate.kernel
-                                ? candidate.schedule
-                                : describe({trial.configuration.parameters}) + trial.rejection;
+      std::string outcome =
+          candidate.kernel ? candidate.schedule
+                           : describe({candidate.configuration.parameters}) + candidate.rejection;
       return !seen.insert(outcome).second;
     });
     pruneByModel();
@@ -102,12 +111,13 @@ public:
     });
   }
 
-  std::vector<Trial> measure(Workbench &workbench) {
+  /// The candidates, the fastest first and the rejected last.
+  llvm::ArrayRef<Candidate> measure(Workbench &workbench) {
     // The default sets the results to match, unless the caller's pins leave it too large.
     auto first = llvm::find_if(candidates, [](const Candidate &each) { return !!each.kernel; });
     if (first == candidates.end()) {
       kernel.untuned().variant(key); // Throws the default's diagnostic in full.
-      throw Error(RADDLE_COMPILE_ERROR, candidates.front().trial.rejection);
+      throw Error(RADDLE_COMPILE_ERROR, candidates.front().rejection);
     }
     Workbench::Results expected = workbench.run(*first->kernel);
     for (auto [index, candidate] : llvm::enumerate(candidates)) {
@@ -119,15 +129,14 @@ public:
     std::span best = std::span(candidates).first(std::min(finalists, candidates.size()));
     for (Candidate &candidate : best)
       if (candidate.kernel)
-        candidate.trial.seconds = workbench.time(*candidate.kernel, carefulSamples);
+        candidate.seconds = workbench.time(*candidate.kernel, carefulSamples);
     rank(best);
     report(95, 100, candidates.size());
     if (!candidates.front().kernel)
       throw Error(RADDLE_KERNEL_FAULT, kernel.signature.name +
                                            ": its results differ from run to run, so no candidate "
                                            "can be checked; look for a race with the simulator");
-    auto trials = llvm::map_range(candidates, [](const Candidate &each) { return each.trial; });
-    return {trials.begin(), trials.end()};
+    return candidates;
   }
 
 private:
@@ -146,21 +155,21 @@ private:
                          const Workbench::Results &expected) {
     try {
       if (workbench.agree(workbench.run(*candidate.kernel), expected))
-        candidate.trial.seconds = workbench.time(*candidate.kernel, quickSamples);
+        candidate.seconds = workbench.time(*candidate.kernel, quickSamples);
       else
         candidate.reject("its results differ from the first candidate's");
     } catch (const Error &error) {
       // After a fault on a GPU the context is lost, and every later candidate would fail too.
       if (error.status == RADDLE_DEVICE_ERROR)
         throw Error(error.status,
-                    "with " + describe(candidate.trial.configuration) + ": " + error.what());
+                    "with " + describe(candidate.configuration) + ": " + error.what());
       candidate.reject(firstLine(error.what()));
     }
   }
 
   static void rank(std::span<Candidate> some) {
     std::ranges::sort(some, {}, [](const Candidate &candidate) {
-      return std::pair(!candidate.kernel, candidate.trial.seconds);
+      return std::pair(!candidate.kernel, candidate.seconds);
     });
   }
 
@@ -197,17 +206,6 @@ private:
 
 } // namespace
 
-std::string Tuning::table() const {
-  std::string text;
-  for (const Trial &trial : trials) {
-    std::string flags = describe(trial.configuration);
-    text += trial.rejection.empty()
-                ? llvm::formatv("{0,10:f1} us  {1}\n", trial.seconds * 1e6, flags).str()
-                : llvm::formatv("{0,13}  {1}: {2}\n", "rejected", flags, trial.rejection).str();
-  }
-  return text;
-}
-
 Tuning tune(JitKernel &kernel, const std::shared_ptr<runtime::Device> &device,
             std::span<const raddle_value> values, const raddle_tune_options &options) {
   if (device->info.kind == RADDLE_DEVICE_INTERPRETER)
@@ -225,8 +223,9 @@ Tuning tune(JitKernel &kernel, const std::shared_ptr<runtime::Device> &device,
   Card card = cardOf(info);
   search.compile(workloadOf(bindings, card, options.max_sms));
   Workbench workbench(device, values, bindings, options.max_sms);
-  std::vector<Trial> trials = search.measure(workbench);
-  return {{SizeClass::of(info, bindings), trials.front().configuration}, trials};
+  llvm::ArrayRef<Candidate> ranked = search.measure(workbench);
+  return {{SizeClass::of(info, bindings), ranked.front().configuration},
+          llvm::join(llvm::map_to_vector(ranked, std::mem_fn(&Candidate::tableRow)), "")};
 }
 
 } // namespace raddle::jit

@@ -1,9 +1,9 @@
 #include "tools/raddle/files.h"
 
+#include "compiler/jit/cache_folder.h"
 #include "tools/raddle/flags.h"
 
 #include "llvm/Support/FileSystem.h"
-#include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Signals.h"
 #include "llvm/Support/raw_ostream.h"
 
@@ -92,10 +92,9 @@ bool isSameFile(const std::string &first, const std::string &second) {
 void protectForeignFile(const std::string &path, bool (*isOurs)(std::string_view contents)) {
   if (!fs::exists(path) || fs::is_directory(path)) // Writing refuses a folder.
     return;
-  if (fs::is_regular_file(path))
-    if (auto file = llvm::MemoryBuffer::getFile(path))
-      if (llvm::StringRef contents = (*file)->getBuffer(); contents.empty() || isOurs(contents))
-        return;
+  if (auto contents = jit::readIfPresent(path);
+      contents && (contents->empty() || isOurs(*contents)))
+    return;
   throw UsageError("this would overwrite '" + path +
                    "', which Raddle didn't make; move it away, or choose another name with -o");
 }

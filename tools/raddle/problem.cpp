@@ -81,11 +81,11 @@ Value randomScalar(ElementType type, std::mt19937_64 &random) {
 
 Problem::Problem(const Kernel &kernel)
     : infos(kernel.arguments()), values(infos.size()), dimensions(givenDimensions(kernel)) {
-  std::vector<std::string> names(infos.size());
-  llvm::transform(infos, names.begin(), [](const auto &info) { return info.name; });
-
-  for (const raddle_argument_info &info : infos)
+  std::vector<std::string> names;
+  for (const raddle_argument_info &info : infos) {
+    names.emplace_back(info.name);
     leftOut.push_back(info.presence == RADDLE_ABSENT);
+  }
 
   Arguments known(infos.size());
   for (const auto &[name, text] : pairsOf(flags::inputs)) {

@@ -11,13 +11,10 @@ using namespace sched;
 namespace {
 
 /// Replaces the model's figures by those of the code, as far as that has been generated.
-void takeFromCode(const BackendResult &result, size_t cta, Launch &launch) {
-  auto steps = llvm::to_vector(llvm::make_filter_range(result.variant.steps, [](const auto &step) {
-    return std::holds_alternative<runtime::LaunchStep>(step);
-  }));
-  if (cta >= steps.size())
+void takeFromCode(const BackendResult &result, size_t position, Launch &launch) {
+  if (position >= result.variant.steps.size())
     return;
-  const auto &step = std::get<runtime::LaunchStep>(steps[cta]);
+  const auto &step = std::get<runtime::LaunchStep>(result.variant.steps[position]);
   launch.footprint.sharedBytes = step.sharedBytes;
   auto entry = result.report.entries.find(step.entry);
   launch.isAssembled = entry != result.report.entries.end();

@@ -14,9 +14,7 @@ using llvm::json::Object;
 using llvm::json::Value;
 
 /// A path need not be UTF-8.
-std::string text(std::string_view bytes) {
-  return llvm::json::isUTF8(bytes) ? std::string(bytes) : llvm::json::fixUTF8(bytes);
-}
+std::string text(std::string_view bytes) { return llvm::json::fixUTF8(bytes); }
 
 Object at(const Place &place, Object object) {
   object["file"] = place.line > 0 ? Value(text(place.file)) : nullptr;

@@ -22,6 +22,13 @@ std::string assignments(const Pairs &pairs) {
   return text;
 }
 
+std::string_view fullNameOf(Unit unit) {
+  constexpr std::string_view names[] = {"the tensor cores", "the special-function unit",
+                                        "the issue slots",  "shared memory",
+                                        "the L2 cache",     "the card's memory"};
+  return names[static_cast<size_t>(unit)];
+}
+
 Table regionTable(std::string title, const std::vector<Region> &regions, const char *unit) {
   Table table{std::move(title), "lrrrl", {{"", "at", unit, "stages", "each holds"}}};
   for (const Region &region : regions)
@@ -51,13 +58,6 @@ std::string duration(double seconds) {
                          : fmt::format("{:.1f} us", seconds * 1e6);
 }
 
-std::string_view describe(Unit unit) {
-  constexpr std::string_view names[] = {"the tensor cores", "the special-function unit",
-                                        "the issue slots",  "shared memory",
-                                        "the L2 cache",     "the card's memory"};
-  return names[static_cast<size_t>(unit)];
-}
-
 std::string titleOf(const Explanation &explanation) {
   return fmt::format("{}({}) on the {}, {}, with {}", explanation.kernel,
                      assignments(explanation.dimensions), explanation.card.name,
@@ -73,10 +73,10 @@ std::string parametersOf(const Explanation &explanation) {
 std::string verdictOf(const Pace &pace) {
   if (pace.seconds == 0)
     return "latency: these sizes leave nothing to do";
+  Unit busiest = pace.busy.busiest();
   return fmt::format("{}: {}{} {} busy {} of the time", pace.limiterName(),
-                     pace.limiter() ? "" : "no unit is half used; ", describe(pace.busy.busiest()),
-                     pace.busy.busiest() == Unit::Tensor || pace.busy.busiest() == Unit::Alu ? "are"
-                                                                                             : "is",
+                     pace.limiter() ? "" : "no unit is half used; ", fullNameOf(busiest),
+                     busiest == Unit::Tensor || busiest == Unit::Alu ? "are" : "is",
                      percent(pace.busy.most()));
 }
 
@@ -175,10 +175,11 @@ Table actorTable(const Launch &launch) {
   constexpr double leastShown = 0.03;
   Table table{"How the warps spend their time", "ll", {{"", ""}}};
   for (const ActorTime &actor : launch.actors) {
-    std::vector<std::pair<Activity, double>> units(actor.shares.begin(), actor.shares.end());
-    std::ranges::sort(units, {}, [](auto &entry) { return std::pair(-entry.second, entry.first); });
+    std::vector<std::pair<Activity, double>> shares(actor.shares.begin(), actor.shares.end());
+    std::ranges::sort(shares, {},
+                      [](auto &entry) { return std::pair(-entry.second, entry.first); });
     std::vector<std::string> parts;
-    for (auto [activity, share] : units)
+    for (auto [activity, share] : shares)
       if (share >= leastShown)
         parts.push_back(fmt::format("{} {}", percent(share), nameOf(activity)));
     table.rows.push_back(

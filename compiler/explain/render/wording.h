@@ -9,8 +9,6 @@ std::string percent(double share);
 /// To three digits, with a decimal prefix: "4.29 GB".
 std::string scaled(double value, std::string_view unit);
 std::string duration(double seconds);
-/// Such as "the tensor cores".
-std::string_view describe(Unit unit);
 
 /// The kernel, its sizes and the card.
 std::string titleOf(const Explanation &explanation);
