@@ -35,6 +35,43 @@ void writeBf16(std::byte *data, int64_t index, float value) {
   write<uint16_t>(data, index, std::bit_cast<uint32_t>(value) >> 16);
 }
 
+/// Calls `use` with the member of `Elements` for the storage's type, and with the functions that
+/// read and write one element of that type.
+std::optional<Race> withAccessors(const Storage &storage, auto use) {
+  ElementType type = storage.tensor.type;
+  auto integers = &Elements::integers;
+  auto reals = &Elements::reals;
+  switch (type) {
+  case ElementType::Bool:
+    return use(integers, [](auto... at) { return read<uint8_t>(at...) != 0; }, write<uint8_t>);
+  case ElementType::I8:
+    return use(
+        integers, [](auto... at) { return llvm::SignExtend64<8>(read<uint8_t>(at...)); },
+        write<uint8_t>);
+  case ElementType::U8:
+    return use(integers, read<uint8_t>, write<uint8_t>);
+  case ElementType::I32:
+    return use(integers, read<int32_t>, write<int32_t>);
+  case ElementType::I64:
+    return use(integers, read<int64_t>, write<int64_t>);
+  case ElementType::F16:
+    return use(reals, read<_Float16>, write<_Float16>);
+  case ElementType::BF16:
+    return use(reals, readBf16, writeBf16);
+  case ElementType::E4M3:
+  case ElementType::E5M2:
+  case ElementType::E2M1:
+  case ElementType::E8M0:
+    return use(reals, std::bind_front(runtime::loadNarrow, type),
+               std::bind_front(runtime::storeNarrow, type));
+  case ElementType::F32:
+  case ElementType::TF32:
+    break;
+  }
+  return use(
+      reals, [&](auto... at) { return roundTo(storage.type, read<float>(at...)); }, write<float>);
+}
+
 } // namespace
 
 std::optional<Race> Storage::touch(int64_t position, ItemNumber item, Touch how) {
@@ -145,9 +182,9 @@ std::optional<Race> View::visitPicked(const Box &box, ItemNumber item, Touch how
 }
 
 std::optional<Race> View::load(const Box &box, ItemNumber item, Elements &result) const {
-  ElementType type = storage->tensor.type;
-  auto fill = [&](auto &out, auto decode) {
-    out.assign(computeProduct(box.shape), type == ElementType::E8M0 ? 1 : 0);
+  return withAccessors(*storage, [&](auto member, auto decode, auto) {
+    auto &out = result.*member;
+    out.assign(computeProduct(box.shape), storage->tensor.type == ElementType::E8M0 ? 1 : 0);
     result.outside.assign(out.size(), true);
     std::optional<Race> race = visit(box, item, Touch::Read, [&](int64_t position, int64_t index) {
       out[position] = decode(storage->tensor.data, index);
@@ -156,65 +193,15 @@ std::optional<Race> View::load(const Box &box, ItemNumber item, Elements &result
     if (!llvm::is_contained(result.outside, true))
       result.outside.clear();
     return race;
-  };
-  switch (type) {
-  case ElementType::Bool:
-    return fill(result.integers, [](auto... at) { return read<uint8_t>(at...) != 0; });
-  case ElementType::I8:
-    return fill(result.integers,
-                [](auto... at) { return llvm::SignExtend64<8>(read<uint8_t>(at...)); });
-  case ElementType::U8:
-    return fill(result.integers, read<uint8_t>);
-  case ElementType::I32:
-    return fill(result.integers, read<int32_t>);
-  case ElementType::I64:
-    return fill(result.integers, read<int64_t>);
-  case ElementType::F16:
-    return fill(result.reals, read<_Float16>);
-  case ElementType::BF16:
-    return fill(result.reals, readBf16);
-  case ElementType::E4M3:
-  case ElementType::E5M2:
-  case ElementType::E2M1:
-  case ElementType::E8M0:
-    return fill(result.reals, std::bind_front(runtime::loadNarrow, type));
-  case ElementType::F32:
-  case ElementType::TF32:
-    break;
-  }
-  return fill(result.reals, [&](auto... at) { return roundTo(storage->type, read<float>(at...)); });
+  });
 }
 
 std::optional<Race> View::store(const Box &box, ItemNumber item, const Elements &value) const {
-  ElementType type = storage->tensor.type;
-  auto drain = [&](const auto &in, auto encode) {
+  return withAccessors(*storage, [&](auto member, auto, auto encode) {
     return visit(box, item, Touch::Write, [&](int64_t position, int64_t index) {
-      encode(storage->tensor.data, index, in[position]);
+      encode(storage->tensor.data, index, (value.*member)[position]);
     });
-  };
-  switch (type) {
-  case ElementType::Bool:
-  case ElementType::I8:
-  case ElementType::U8:
-    return drain(value.integers, write<uint8_t>);
-  case ElementType::I32:
-    return drain(value.integers, write<int32_t>);
-  case ElementType::I64:
-    return drain(value.integers, write<int64_t>);
-  case ElementType::F16:
-    return drain(value.reals, write<_Float16>);
-  case ElementType::BF16:
-    return drain(value.reals, writeBf16);
-  case ElementType::E4M3:
-  case ElementType::E5M2:
-  case ElementType::E2M1:
-  case ElementType::E8M0:
-    return drain(value.reals, std::bind_front(runtime::storeNarrow, type));
-  case ElementType::F32:
-  case ElementType::TF32:
-    break;
-  }
-  return drain(value.reals, write<float>);
+  });
 }
 
 std::optional<Race> View::add(const Box &box, ItemNumber item, const Elements &value) const {
