@@ -78,6 +78,14 @@ inline void check(raddle_status status) {
     throw Error(status, raddle_last_error());
 }
 
+/// Calls a C function whose last parameter receives its result.
+template <typename Result, typename Function, typename... Inputs>
+Result call(Function function, Inputs... inputs) {
+  Result result{};
+  check(function(inputs..., &result));
+  return result;
+}
+
 /// Arguments in their C form. An empty list is null, which picks the row-major variant.
 struct Values {
   std::vector<raddle_value> values;
@@ -96,15 +104,19 @@ inline std::string take(raddle_bytes *bytes) {
   return {raddle_bytes_data(bytes), raddle_bytes_size(bytes)};
 }
 
+template <typename Function, typename... Inputs>
+std::string callForBytes(Function function, Inputs... inputs) {
+  return take(call<raddle_bytes *>(function, inputs...));
+}
+
 } // namespace detail
 
 /// A GPU, or on request the simulator or the interpreter. Copies share the device.
 class Device {
 public:
   explicit Device(raddle_device_kind kind = RADDLE_DEVICE_AUTO, int32_t ordinal = 0) {
-    raddle_device *device = nullptr;
-    detail::check(raddle_device_open(kind, ordinal, &device));
-    handle.reset(device, raddle_device_close);
+    handle.reset(detail::call<raddle_device *>(raddle_device_open, kind, ordinal),
+                 raddle_device_close);
   }
 
   raddle_device *get() const { return handle.get(); }
@@ -123,9 +135,7 @@ private:
 class Buffer {
 public:
   Buffer(const Device &device, size_t bytes) : memory(nullptr, Free{device}), length(bytes) {
-    void *address = nullptr;
-    detail::check(raddle_device_allocate(device.get(), bytes, &address));
-    memory.reset(address);
+    memory.reset(detail::call<void *>(raddle_device_allocate, device.get(), bytes));
   }
   template <typename T>
   Buffer(const Device &device, const std::vector<T> &values)
@@ -217,14 +227,11 @@ public:
   explicit Kernel(raddle_kernel *kernel) : handle(kernel, raddle_kernel_destroy) {}
 
   static Kernel load(std::string_view artifact) {
-    raddle_kernel *kernel = nullptr;
-    detail::check(raddle_kernel_load(artifact.data(), artifact.size(), &kernel));
-    return Kernel(kernel);
+    return Kernel(
+        detail::call<raddle_kernel *>(raddle_kernel_load, artifact.data(), artifact.size()));
   }
   static Kernel loadFile(const std::filesystem::path &path) {
-    raddle_kernel *kernel = nullptr;
-    detail::check(raddle_kernel_load_file(path.c_str(), &kernel));
-    return Kernel(kernel);
+    return Kernel(detail::call<raddle_kernel *>(raddle_kernel_load_file, path.c_str()));
   }
 
   raddle_kernel *get() const { return handle.get(); }
@@ -258,17 +265,11 @@ public:
     detail::check(raddle_kernel_argument_shape(get(), index, dimensions.data(), shape));
     return {shape, shape + raddle_kernel_argument(get(), index)->rank};
   }
-  std::string describe() const {
-    raddle_bytes *text = nullptr;
-    detail::check(raddle_kernel_describe(get(), &text));
-    return detail::take(text);
-  }
+  std::string describe() const { return detail::callForBytes(raddle_kernel_describe, get()); }
 
   size_t workspaceSize(const Arguments &arguments) const {
-    size_t bytes = 0;
-    detail::check(raddle_kernel_workspace_size(get(), detail::Values(arguments).data(),
-                                               arguments.size(), &bytes));
-    return bytes;
+    return detail::call<size_t>(raddle_kernel_workspace_size, get(),
+                                detail::Values(arguments).data(), arguments.size());
   }
   void prepare(const Device &device, const Arguments &arguments = {}) const {
     detail::check(raddle_kernel_prepare(get(), device.get(), detail::Values(arguments).data(),
@@ -287,11 +288,9 @@ public:
       if (set.size() != sets.front().size())
         throw Error(RADDLE_INVALID_ARGUMENT, "the sets of arguments differ in length");
     raddle_launch_options plain = options.get();
-    double seconds = 0;
-    detail::check(raddle_kernel_time(get(), device.get(), detail::Values(sets).data(),
-                                     sets.empty() ? 0 : sets.front().size(), sets.size(), &plain,
-                                     &seconds));
-    return seconds;
+    return detail::call<double>(raddle_kernel_time, get(), device.get(),
+                                detail::Values(sets).data(), sets.empty() ? 0 : sets.front().size(),
+                                sets.size(), &plain);
   }
 
   // These need raddle::jit, and a kernel compiled from source.
@@ -303,22 +302,16 @@ public:
     return paths;
   }
   std::string emit(raddle_format format, const Arguments &arguments = {}) const {
-    raddle_bytes *code = nullptr;
-    detail::check(raddle_kernel_emit(get(), format, detail::Values(arguments).data(),
-                                     arguments.size(), &code));
-    return detail::take(code);
+    return detail::callForBytes(raddle_kernel_emit, get(), format, detail::Values(arguments).data(),
+                                arguments.size());
   }
   raddle_report report(const Arguments &arguments = {}) const {
-    const raddle_report *report = nullptr;
-    detail::check(
-        raddle_kernel_report(get(), detail::Values(arguments).data(), arguments.size(), &report));
-    return *report;
+    return *detail::call<const raddle_report *>(raddle_kernel_report, get(),
+                                                detail::Values(arguments).data(), arguments.size());
   }
   double countFlops(const Arguments &arguments) const {
-    double flops = 0;
-    detail::check(raddle_kernel_count_flops(get(), detail::Values(arguments).data(),
-                                            arguments.size(), &flops));
-    return flops;
+    return detail::call<double>(raddle_kernel_count_flops, get(), detail::Values(arguments).data(),
+                                arguments.size());
   }
   Explanation explain(const Arguments &arguments = {}, const ExplainOptions &options = {}) const {
     raddle_explain_options plain = {sizeof plain, options.device ? options.device->get() : nullptr,
@@ -331,26 +324,20 @@ public:
   std::string trace(const Device &device, const Arguments &arguments,
                     const LaunchOptions &options = {}) const {
     raddle_launch_options plain = options.get();
-    raddle_bytes *events = nullptr;
-    detail::check(raddle_kernel_trace(get(), device.get(), detail::Values(arguments).data(),
-                                      arguments.size(), &plain, &events));
-    return detail::take(events);
+    return detail::callForBytes(raddle_kernel_trace, get(), device.get(),
+                                detail::Values(arguments).data(), arguments.size(), &plain);
   }
   /// Returns the table of candidates. The workspace and the seed in `options` aren't used.
   std::string tune(const Device &device, const Arguments &arguments,
                    const LaunchOptions &options = {}) const {
     raddle_tune_options plain = {sizeof plain, options.stream, options.maxSms, options.progress,
                                  options.progressContext};
-    raddle_bytes *table = nullptr;
-    detail::check(raddle_kernel_tune(get(), device.get(), detail::Values(arguments).data(),
-                                     arguments.size(), &plain, &table));
-    return detail::take(table);
+    return detail::callForBytes(raddle_kernel_tune, get(), device.get(),
+                                detail::Values(arguments).data(), arguments.size(), &plain);
   }
   std::string tunedSettings(const Device &device, const Arguments &arguments) const {
-    raddle_bytes *flags = nullptr;
-    detail::check(raddle_kernel_tuned_settings(
-        get(), device.get(), detail::Values(arguments).data(), arguments.size(), &flags));
-    return detail::take(flags);
+    return detail::callForBytes(raddle_kernel_tuned_settings, get(), device.get(),
+                                detail::Values(arguments).data(), arguments.size());
   }
 
 private:
@@ -380,9 +367,7 @@ Kernel compile(const CompileOptions &options, Compile compile) {
       schedule.data(), schedule.size(),        options.targets.c_str(), options.debugBarriers,
       options.lazy,    options.ignoreTuning,   options.ignoreCache,     imports.data(),
       imports.size()};
-  raddle_kernel *kernel = nullptr;
-  check(compile(&plain, &kernel));
-  return Kernel(kernel);
+  return Kernel(call<raddle_kernel *>(compile, &plain));
 }
 
 } // namespace detail

@@ -19,12 +19,12 @@ namespace nb = nanobind;
 void check(raddle_status status);
 
 /// Makes a library call that may take long, letting other Python threads run meanwhile.
-template <typename Call>
-void checkUnlocked(const Call &call) {
+template <typename Function, typename... Arguments>
+void checkUnlocked(const Function &function, Arguments... arguments) {
   raddle_status status = RADDLE_OK;
   {
     nb::gil_scoped_release unlocked;
-    status = call();
+    status = function(arguments...);
   }
   check(status);
 }

@@ -17,8 +17,6 @@ std::vector<raddle_setting> toSettings(const Settings &settings) {
   return result;
 }
 
-const char *orNull(const std::string &text) { return text.empty() ? nullptr : text.c_str(); }
-
 /// The C API takes a null list for aligned row-major tensors.
 const raddle_value *orNull(const std::vector<raddle_value> &values) {
   return values.empty() ? nullptr : values.data();
@@ -32,12 +30,12 @@ Kernel compile(const nb::bytes &source, bool isPath, const std::string &name,
   std::vector<raddle_setting> scheduleList = toSettings(schedule);
   raddle_compile_options options{};
   options.size = sizeof options;
-  options.kernel = orNull(name);
+  options.kernel = name.c_str();
   options.parameters = parameterList.data();
   options.parameter_count = parameterList.size();
   options.schedule = scheduleList.data();
   options.schedule_count = scheduleList.size();
-  options.targets = orNull(targets);
+  options.targets = targets.c_str();
   options.debug_barriers = debugBarriers;
   options.lazy = lazy;
   options.ignore_tuning = ignoreTuning;
@@ -95,9 +93,7 @@ nb::list optionalArguments(const Kernel &kernel) {
 size_t workspaceSize(const Kernel &kernel, const nb::list &arguments) {
   std::vector<raddle_value> values = toValues(arguments);
   size_t bytes = 0;
-  checkUnlocked([&] {
-    return raddle_kernel_workspace_size(kernel.get(), values.data(), values.size(), &bytes);
-  });
+  checkUnlocked(raddle_kernel_workspace_size, kernel.get(), values.data(), values.size(), &bytes);
   return bytes;
 }
 
@@ -111,26 +107,21 @@ void launch(const Kernel &kernel, const Device &device, const nb::list &argument
   options.workspace_bytes = workspaceBytes;
   options.max_sms = maxSms;
   options.seed = seed;
-  checkUnlocked([&] {
-    return raddle_kernel_launch(kernel.get(), device.handle.get(), values.data(), values.size(),
-                                &options);
-  });
+  checkUnlocked(raddle_kernel_launch, kernel.get(), device.handle.get(), values.data(),
+                values.size(), &options);
 }
 
 void prepare(const Kernel &kernel, const Device &device, const nb::list &arguments) {
   std::vector<raddle_value> values = toValues(arguments);
-  checkUnlocked([&] {
-    return raddle_kernel_prepare(kernel.get(), device.handle.get(), orNull(values), values.size());
-  });
+  checkUnlocked(raddle_kernel_prepare, kernel.get(), device.handle.get(), orNull(values),
+                values.size());
 }
 
 nb::bytes emit(const Kernel &kernel, int format, const nb::list &arguments) {
   std::vector<raddle_value> values = toValues(arguments);
   raddle_bytes *code = nullptr;
-  checkUnlocked([&] {
-    return raddle_kernel_emit(kernel.get(), static_cast<raddle_format>(format), orNull(values),
-                              values.size(), &code);
-  });
+  checkUnlocked(raddle_kernel_emit, kernel.get(), static_cast<raddle_format>(format),
+                orNull(values), values.size(), &code);
   return consume(code);
 }
 
@@ -142,18 +133,15 @@ nb::bytes tune(const Kernel &kernel, const Device &device, const nb::list &argum
   options.stream = reinterpret_cast<void *>(stream);
   options.max_sms = maxSms;
   raddle_bytes *table = nullptr;
-  checkUnlocked([&] {
-    return raddle_kernel_tune(kernel.get(), device.handle.get(), values.data(), values.size(),
-                              &options, &table);
-  });
+  checkUnlocked(raddle_kernel_tune, kernel.get(), device.handle.get(), values.data(), values.size(),
+                &options, &table);
   return consume(table);
 }
 
 nb::tuple report(const Kernel &kernel, const nb::list &arguments) {
   std::vector<raddle_value> values = toValues(arguments);
   const raddle_report *found = nullptr;
-  checkUnlocked(
-      [&] { return raddle_kernel_report(kernel.get(), orNull(values), values.size(), &found); });
+  checkUnlocked(raddle_kernel_report, kernel.get(), orNull(values), values.size(), &found);
   return nb::make_tuple(found->registers, found->spilled_bytes, found->shared_bytes,
                         decode(found->assembler_notes), decode(found->remarks), found->from_cache);
 }

@@ -12,8 +12,7 @@ struct Buffer {
 
 Device openDevice(int kind, int32_t ordinal) {
   raddle_device *device = nullptr;
-  checkUnlocked(
-      [&] { return raddle_device_open(static_cast<raddle_device_kind>(kind), ordinal, &device); });
+  checkUnlocked(raddle_device_open, static_cast<raddle_device_kind>(kind), ordinal, &device);
   return {{device, raddle_device_close}};
 }
 
@@ -24,9 +23,7 @@ Buffer allocate(const Device &device, size_t bytes) {
 }
 
 void synchronize(const Device &device, uintptr_t stream) {
-  checkUnlocked([&] {
-    return raddle_device_synchronize(device.handle.get(), reinterpret_cast<void *>(stream));
-  });
+  checkUnlocked(raddle_device_synchronize, device.handle.get(), reinterpret_cast<void *>(stream));
 }
 
 void bindDevice(nb::module_ &module) {
