@@ -1,5 +1,6 @@
 #include "compiler/interpreter/compute.h"
 
+#include "compiler/analysis/host_expr.h"
 #include "runtime/narrow_floats.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -49,13 +50,6 @@ float roundToOdd(int64_t value) {
   uint64_t kept = magnitude >> dropped;
   auto real = std::ldexp(static_cast<float>(kept | (kept << dropped != magnitude)), dropped);
   return value < 0 ? -real : real;
-}
-
-runtime::ElementType narrowFloatOf(Type type) {
-  using enum runtime::ElementType;
-  if (tile::isFp8(type))
-    return isa<Float8E4M3FNType>(type) ? E4M3 : E5M2;
-  return isa<Float4E2M1FNType>(type) ? E2M1 : E8M0;
 }
 
 /// Applies `function` to the elements of one or two operands, and rounds what it gives.
@@ -327,7 +321,7 @@ float roundTo(Type type, float value) {
   if (type.isF16())
     return static_cast<_Float16>(value);
   if (tile::isNarrow(type))
-    return decodeNarrow(narrowFloatOf(type), encodeNarrow(narrowFloatOf(type), value));
+    return decodeNarrow(toElementType(type), encodeNarrow(toElementType(type), value));
   return type.isF32() ? value : dropLowBits(value, type.isBF16() ? 16 : 13);
 }
 
