@@ -42,7 +42,7 @@ std::vector<frontend::Source> readImports(const raddle_compile_options &options)
     }
     std::string name =
         path && *path ? path : llvm::formatv("<import {0}>", sources.size() + 1).str();
-    // The line break tells empty text from a file.
+    // A source with no text stands for a file, so the line break keeps the text from being empty.
     sources.push_back({name, std::string(text, strnlen(text, frontend::maxSourceBytes)) + "\n"});
   }
   return sources;

@@ -1,7 +1,6 @@
 #include "compiler/api/explainer.h"
 
 #include "compiler/explain/collect/survey.h"
-#include "compiler/explain/explanation.h"
 #include "compiler/frontend/syntax/source.h"
 #include "compiler/search/search.h"
 #include "runtime/arguments.h"
@@ -18,7 +17,7 @@ using runtime::Error;
 constexpr int64_t largestAssumedSize = 4096;
 constexpr double assumedFloat = 0.125;
 
-/// Makes up the arguments that are missing, and says what matters of that.
+/// Invents the missing arguments, and lists the invented sizes and integers in `assumptions`.
 Bindings complete(const runtime::Signature &signature, std::span<const raddle_value> given,
                   int64_t assumedSize, std::vector<std::string> &assumptions) {
   std::vector<raddle_value> values(given.begin(), given.end());
@@ -51,7 +50,7 @@ Bindings complete(const runtime::Signature &signature, std::span<const raddle_va
   return bindAll(signature, values);
 }
 
-/// Takes the largest size for all that are missing with which the kernel's requirements hold.
+/// Gives every missing dimension one size: the largest power of two that meets the requirements.
 Bindings complete(const runtime::Signature &signature, std::span<const raddle_value> given,
                   std::vector<std::string> &assumptions) {
   for (int64_t size = largestAssumedSize; size > 0; size /= 2) {
@@ -64,7 +63,7 @@ Bindings complete(const runtime::Signature &signature, std::span<const raddle_va
   return complete(signature, given, largestAssumedSize, assumptions);
 }
 
-/// A caller of explain keeps its integers in host memory.
+/// Lets the model read integer tensors, which a caller of explain must keep in host memory.
 void addIntegerData(const Bindings &bindings, Workload &workload) {
   for (auto &[position, tensor] : workload.tensors)
     if (const auto &given = std::get<runtime::Tensor>(bindings.arguments[position]);

@@ -146,7 +146,7 @@ Attempt bestAttempt(ModuleOp source, const PassContext &context, const BackendOp
   return best;
 }
 
-/// Nothing where the model had to guess.
+/// Empty if the model had to guess, as it does for a trip count that is read from memory.
 std::optional<double> predictCycles(ModuleOp schedule, const PassContext &context,
                                     const Workload &workload) {
   double cycles = 0;
@@ -160,7 +160,7 @@ std::optional<double> predictCycles(ModuleOp schedule, const PassContext &contex
   return cycles;
 }
 
-/// Does what the options ask of the attempt that is kept.
+/// Predicts, inspects and instruments the best attempt, as the options ask.
 void finish(Attempt &best, const PassContext &context, const BackendOptions &options) {
   if (options.workload)
     best.result->cycles = predictCycles(*best.module, context, *options.workload);

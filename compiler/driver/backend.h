@@ -38,11 +38,11 @@ struct BackendOptions {
   bool debugBarriers = false;
   /// A launch to predict the cycles of, at `CodeLevel::Sched`.
   std::optional<Workload> workload;
-  /// Is shown the schedule that is kept.
+  /// Called with the schedule that is kept.
   std::function<void(const Schedule &)> inspect;
   /// Changes the IR of that schedule, whose code is then generated anew.
   std::function<void(const Schedule &)> instrument;
-  /// A cache may stand in for ptxas.
+  /// Runs ptxas. The JIT replaces this with a function that looks in its cache first.
   std::function<llvm::Expected<Assembly>(AssemblyJob)> assemble = runPtxas;
 };
 

@@ -21,7 +21,7 @@ using namespace llvm;
 namespace raddle {
 namespace {
 
-/// An empty one counts as unset.
+/// The value of an environment variable, or "" if it is unset.
 std::string variable(StringRef name) { return sys::Process::GetEnv(name).value_or(""); }
 
 /// ptxas writes the tables of sections and of segments last.

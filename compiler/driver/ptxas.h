@@ -15,7 +15,7 @@ struct EntryReport {
   int barriers = 0;
 };
 
-/// Of all entry points together, with the most registers that any has.
+/// For all entry points: the most registers that any has, and the sum of their spills.
 struct AssemblyReport {
   int registers = 0;
   int spilledBytes = 0;
@@ -23,7 +23,7 @@ struct AssemblyReport {
   std::vector<std::string> notes; ///< Its C75xx lines, each a lost optimization.
 };
 
-/// All that shapes a cubin.
+/// Every input that the cubin depends on.
 struct AssemblyJob {
   AssemblyJob(std::string ptxas, std::string ptx, const std::string &target);
 

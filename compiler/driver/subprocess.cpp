@@ -29,7 +29,7 @@ Expected<pid_t> spawn(ArrayRef<std::string> command, ArrayRef<const MemoryFile *
   for (const MemoryFile *file : inherited) // A copy onto itself clears close-on-exec.
     posix_spawn_file_actions_adddup2(&files, file->number(), file->number());
 
-  // The program may have children of its own to wait for.
+  // If the host ignores SIGCHLD, the program would inherit that and couldn't wait for its children.
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   scope_exit destroyAttributes([&] { posix_spawnattr_destroy(&attributes); });

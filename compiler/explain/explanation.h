@@ -50,7 +50,7 @@ struct Loop {
   Place place;
   bool isWorkItem = false; ///< The kernel has no loop but that over its work items.
   double iterations = 0;   ///< In a CTA, on average.
-  PerUnit cycles;          ///< That an iteration asks of one SM.
+  PerUnit cycles;          ///< The cycles of each of an SM's units that one iteration needs.
   std::optional<double> period;
 };
 
@@ -63,7 +63,7 @@ struct Transfer {
   double bytes = 0;
   double memoryBytes = 0;
   double straddle = 1; ///< The cache lines that a row touches, over those that it would fill.
-  /// Of the CTA's time, what threads spend on copies that TMA could not do.
+  /// The share of the CTA's time that threads spend on copies that TMA could not do.
   double copyingShare = 0;
 };
 
@@ -78,7 +78,7 @@ struct BankConflict {
   Place place;
   std::string access;
   int64_t ways = 0;
-  double share = 0; ///< Of an SM's time, the passes beyond the least.
+  double share = 0; ///< The share of an SM's time that the conflicts add.
 };
 
 /// A stretch of the CTA that has the most to do, in cycles from its start.
@@ -126,7 +126,7 @@ struct Launch : Pace {
   int64_t spilledBytes = 0;
   Occupancy occupancy;
   int64_t ctas = 0, clusterSize = 1, resident = 0;
-  std::optional<int64_t> units; ///< Unless only the device counts them.
+  std::optional<int64_t> units; ///< Work units; empty if only the GPU can count them.
   bool isPersistent = false;
   double idleShare = 0;
 
@@ -140,7 +140,7 @@ struct Launch : Pace {
   std::optional<double> waves() const {
     return units ? std::optional(static_cast<double>(*units) / resident) : std::nullopt;
   }
-  /// In an SM that has all the CTAs that it will get.
+  /// The most warps that one SM holds at once.
   int64_t residentWarps(int64_t multiprocessors) const;
   /// How many of a CTA's warps wait for nothing, on average.
   double workingWarps() const;
@@ -189,12 +189,13 @@ struct Explanation {
 
 /// Other parameters or knobs, with which the model predicts less time.
 struct Alternative {
-  std::string change; ///< As flags, and as pins to remove.
-  std::string flags;  ///< All that it takes.
+  std::string change; ///< In words: the flags to add, and the pins to remove.
+  std::string flags;  ///< The whole configuration.
   double seconds = 0;
 };
 
-/// Slow paths come first, then the alternative, then waste. The last is what the limiter suggests.
+/// The changes most likely to help, in order: slow paths, the alternative, waste, and general
+/// advice for the busiest unit.
 std::vector<Advice> advise(const Explanation &explanation,
                            const std::optional<Alternative> &alternative);
 

@@ -51,7 +51,7 @@ public:
 
   int64_t extent(size_t axis) const { return axes[axis].extent; }
 
-  /// What `tile.subview` gives. `outside` tells for each axis whether its start or its end is.
+  /// What `tile.subview` gives. `outside` marks each axis with a bound read outside a view.
   View window(llvm::ArrayRef<int64_t> starts, llvm::ArrayRef<bool> outside,
               llvm::ArrayRef<int64_t> ends, llvm::ArrayRef<int64_t> kept) const;
 
@@ -60,7 +60,7 @@ public:
     llvm::ArrayRef<int64_t> offsets;
     llvm::ArrayRef<int64_t> axes;
     llvm::ArrayRef<int64_t> shape;
-    /// If there are any, what stands for the positions along the tile's axis `along`.
+    /// For a gather or a scatter, the indices along the tile's axis `along`.
     const Elements *indices = nullptr;
     size_t along = 0;
     bool isOutside = false; ///< An offset comes from outside a view.

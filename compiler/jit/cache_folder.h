@@ -10,14 +10,14 @@
 
 namespace raddle::jit {
 
-/// The folder in an environment variable, as an absolute path. Empty where the variable is.
+/// The folder in an environment variable, as an absolute path. Empty if it is unset or empty.
 std::string folderNamedBy(const char *variable);
 
 /// A folder in `$RADDLE_CACHE_DIR`, or else in the user's cache. Empty where there is neither.
 std::string cacheFolder(llvm::StringRef name);
 
 constexpr size_t digestLength = 32;
-/// A file name that stands for the list.
+/// A hash of the parts in hexadecimal, for use as a file name.
 std::string digest(llvm::ArrayRef<std::string> parts);
 
 /// Nothing unless the path names a regular file that can be read.

@@ -28,7 +28,7 @@ uint64_t readMaxBytes() {
   return uint64_t{mib} << 20;
 }
 
-/// An entry, or what a writer that was killed left of one.
+/// Whether the file is an entry, or the temporary file of a writer that was killed.
 bool isOurs(llvm::StringRef path) {
   llvm::StringRef stem = llvm::sys::path::stem(path);
   return stem.size() == digestLength && llvm::all_of(stem, llvm::isHexDigit);

@@ -19,7 +19,7 @@ public:
   std::optional<Code> findCode(const Outline &outline, const VariantKey &key) const;
 
   void keep(const Outline &outline) const;
-  /// Returns a warning if it can't, since a cache is never worth a failure.
+  /// Returns a warning if the entry can't be written, which doesn't fail the compilation.
   std::string keep(const Outline &outline, const VariantKey &key, const Code &code) const;
 
   /// Runs ptxas, unless any recipe or build of the compiler has given it the same job before.

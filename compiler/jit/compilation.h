@@ -32,7 +32,7 @@ public:
   /// The kernel with the optional tensors at these positions set to None; itself if they all are.
   /// The methods that take a key or bindings go to the one that those ask for.
   Compilation &without(llvm::ArrayRef<uint32_t> absent);
-  /// Likewise for a launch, whose requirements it checks where they aren't this signature's.
+  /// `without` the tensors that a launch leaves out. Checks the launch against its requirements.
   Compilation &forLaunch(const runtime::Bindings &bindings);
 
   /// Builds the variant the first time that it is asked for, unless the disk cache has it.
@@ -76,7 +76,7 @@ private:
   Outline outline;
 
   std::mutex parsedMutex;
-  std::unique_ptr<Parsed> parsed; ///< Null for as long as the cache has had every answer.
+  std::unique_ptr<Parsed> parsed; ///< Null until a job needs the IR.
 
   /// Held while a variant is sought or built. A launch of one that exists never waits for it.
   std::mutex buildingMutex;

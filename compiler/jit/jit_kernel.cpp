@@ -12,7 +12,7 @@ std::shared_ptr<const Variant> codeOf(const std::shared_ptr<const BuiltVariant> 
   return {built, &built->variant};
 }
 
-/// Those of the cards present, so that a kernel runs on any of them.
+/// The targets of the cards in this machine, or the default target if there is none.
 std::vector<std::string> presentTargets() {
   std::vector<std::string> targets;
   for (int32_t ordinal = 0, count = raddle_gpu_count(); ordinal < count; ++ordinal) {
@@ -29,8 +29,9 @@ std::vector<std::string> presentTargets() {
   return targets;
 }
 
-/// Each set of optional tensors that an artifact has code without. Bindings allow only their own,
-/// which `signature` then records.
+/// An artifact has code for each of these sets of absent tensors. Without bindings, they are all
+/// the subsets of the optional tensors. With bindings there is one, which is recorded in
+/// `signature`.
 std::vector<std::vector<uint32_t>> choosePresences(runtime::Signature &signature,
                                                    const runtime::Bindings *bindings) {
   using enum runtime::Presence;

@@ -6,7 +6,7 @@
 
 namespace raddle::jit {
 
-/// The launches that one tuning stands for.
+/// The launches that one tuning record applies to.
 struct SizeClass {
   std::string card;
   std::string target;

@@ -40,7 +40,8 @@ public:
     return trials;
   }
 
-  /// Infinite for what can't be compiled, or only with a flaw that the model doesn't see.
+  /// Seconds. Infinite if it doesn't compile, or if ptxas spills or serializes the MMAs, which the
+  /// model doesn't see.
   double predict(const Configuration &configuration, CodeLevel level) const {
     Recipe recipe = current.recipe();
     recipe.configuration = configuration;

@@ -13,8 +13,8 @@ Card cardOf(const runtime::DeviceInfo &device);
 Workload workloadOf(const runtime::Bindings &bindings, const Card &card, int64_t maxSms);
 
 // alternatives.cpp
-/// Makes the one change that gains most, a few times over. Nothing unless the gain is beyond the
-/// model's error and ptxas takes the result without a spill.
+/// A greedy search that changes one parameter or knob at each step. Empty unless the predicted gain
+/// is beyond the model's error and ptxas assembles the result without a spill.
 std::optional<explain::Alternative> findAlternative(const Compilation &current,
                                                     const VariantKey &key, const Workload &workload,
                                                     const explain::Explanation &explanation);

@@ -18,7 +18,8 @@ constexpr size_t maxCandidates = 4096;
 constexpr int quickSamples = 3;
 constexpr int carefulSamples = 15;
 constexpr size_t finalists = 4;
-/// How many times the best prediction a candidate may take. The model's errors are well inside it.
+/// A candidate is dropped if its predicted time is more than this many times the best one's. The
+/// model's errors are much smaller.
 constexpr double pruningMargin = 2;
 
 /// The knobs whose best value depends on the sizes, which the compiler doesn't know.
@@ -98,7 +99,7 @@ public:
     });
     llvm::StringSet<> seen;
     std::erase_if(candidates, [&](const Candidate &candidate) {
-      // Pins often change neither the code nor the reason that there is none.
+      // Different pins often give the same code or the same error. One of each is kept.
       std::string outcome =
           candidate.kernel ? candidate.schedule
                            : describe({candidate.configuration.parameters}) + candidate.rejection;
@@ -113,7 +114,7 @@ public:
 
   /// The candidates, the fastest first and the rejected last.
   llvm::ArrayRef<Candidate> measure(Workbench &workbench) {
-    // The default sets the results to match, unless the caller's pins leave it too large.
+    // The first candidate that compiled gives the expected results. That is usually the default.
     auto first = llvm::find_if(candidates, [](const Candidate &each) { return !!each.kernel; });
     if (first == candidates.end()) {
       kernel.untuned().variant(key); // Throws the default's diagnostic in full.

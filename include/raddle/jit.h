@@ -111,7 +111,7 @@ RADDLE_API raddle_status raddle_kernel_explain(raddle_kernel *kernel, const radd
                                                raddle_bytes **html);
 
 /** Launches the kernel once, with probes, and waits for it. `events` gets the timelines of its
- *  first blocks in Chrome's trace format. It allocates a workspace of its own. */
+ *  first CTAs in Chrome's trace format. It allocates a workspace of its own. */
 RADDLE_API raddle_status raddle_kernel_trace(raddle_kernel *kernel, raddle_device *device,
                                              const raddle_value *arguments, size_t count,
                                              const raddle_launch_options *options,

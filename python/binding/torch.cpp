@@ -19,8 +19,8 @@ const DLPackExchangeAPI *exchangeApiOf(nb::handle type) {
 
 /// Freed and fake storage has the address 0, so the address of a view of it is just its offset.
 bool hasMemory(nb::handle object, const DLTensor &tensor) {
-  constexpr uintptr_t pastAnyOffset = uintptr_t{1}
-                                      << 40; // Skips the Python call for real addresses.
+  // No offset is this large, so most real addresses need no call into Python.
+  constexpr uintptr_t pastAnyOffset = uintptr_t{1} << 40;
   uintptr_t address = addressOf(tensor);
   return address >= pastAnyOffset || address == 0 ||
          address != nb::cast<uintptr_t>(object.attr("storage_offset")()) * tensor.dtype.bits / 8;

@@ -32,8 +32,8 @@ void writeFile(const std::string &path, std::string bytes);
 /// Whether both paths lead to one regular file, or would once it is written.
 bool isSameFile(const std::string &first, const std::string &second);
 
-/// For a path that the user didn't name: refuses to replace a file, unless it is empty or `isOurs`
-/// accepts its contents.
+/// For an output that the user didn't name: refuses to replace a file, unless it is empty or
+/// `isOurs` accepts its contents.
 void protectForeignFile(const std::string &path, bool (*isOurs)(std::string_view contents));
 
 } // namespace raddle::cli

@@ -20,7 +20,7 @@ struct Problem {
   std::vector<bool> leftOut; ///< For each argument, whether it is an optional tensor set to None.
   std::string sizes;         ///< Such as "M=512 N=256".
 
-  /// What a launch must at least read and write.
+  /// The fewest bytes that a launch reads and writes.
   size_t traffic() const;
 
 private:

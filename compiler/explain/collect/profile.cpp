@@ -61,7 +61,7 @@ std::string accessOf(Operation *op) {
       .Default([](Operation *other) { return "to " + describe(other, Activity::GlobalMemory); });
 }
 
-/// The item that `matches`, which is `blank` added at the end if there was none.
+/// Finds the item that `matches`, or else appends `blank`.
 template <typename Item, typename Predicate>
 Item &entryOf(std::vector<Item> &items, Item blank, Predicate matches) {
   auto found = llvm::find_if(items, matches);
@@ -114,8 +114,8 @@ private:
     return work;
   }
 
-  /// Scheduling copies a loop for each role, and splits it. The heaviest copy of each stands for
-  /// it.
+  /// Scheduling copies and splits a source loop. This keeps, for each role or warp range, the copy
+  /// that does the most work.
   std::map<Place, llvm::MapVector<Operation *, LoopWork>> innermostLoops() {
     std::map<Place, llvm::MapVector<Operation *, LoopWork>> inner, overItems;
     DenseSet<Operation *> outer;
@@ -150,7 +150,7 @@ private:
       AnyLoop consumers = copies.back().second.loop;
       loop.isWorkItem = isa<WorkLoopOp>(consumers);
       Stretch stretch = typicalStretch(simulated.iterationEnds.lookup(consumers));
-      // A loop of a few iterations ends before it settles.
+      // A loop of one or two iterations never reaches a steady state.
       if (stretch.iterations > 0 && (loop.isWorkItem || tripsEachTime(copies.back().second) > 2))
         loop.period = (stretch.end - stretch.begin) / stretch.iterations;
       loops.emplace_back(loop, loop.period ? stretch : Stretch{});
@@ -226,7 +226,7 @@ private:
   const Estimate &estimate;
   const SimResult &simulated;
   Launch &launch;
-  DenseMap<Operation *, double> shareOf; ///< Of the time of each actor that runs the op.
+  DenseMap<Operation *, double> shareOf; ///< An op's share of its actors' time.
 };
 
 } // namespace

@@ -1,6 +1,4 @@
 // The changes that are most likely to make a kernel faster.
-#include "compiler/explain/explanation.h"
-
 #include "compiler/explain/render/wording.h"
 
 #include <fmt/format.h>

@@ -15,7 +15,7 @@ namespace raddle::explain {
 namespace {
 
 constexpr double pageWidth = 1100, characterWidth = 6.4;
-constexpr size_t hues = 6; ///< That the style has for actors and buffers.
+constexpr size_t hues = 6; ///< The colours that style.h has for actors and buffers.
 
 class Svg {
 public:

@@ -106,7 +106,7 @@ std::string detailsOf(const Explanation &explanation, const Launch &launch) {
                         render(bankConflictTable(explanation, launch)));
 }
 
-/// What is said of each place. What belongs to no line is said of the first.
+/// The remarks on each line of source. Those with no line go on the first.
 std::map<Place, std::string> remarksOf(const Explanation &explanation) {
   std::map<Place, std::string> remarks;
   auto add = [&](const Place &place, std::string_view topic, std::string_view text) {

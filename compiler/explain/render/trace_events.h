@@ -17,7 +17,7 @@ struct TraceKey {
   };
 
   std::vector<Site> sites; ///< The mark of site i says i + 1.
-  /// The actors of each parallel block. Logs are in the order of those, of CTAs, and of actors.
+  /// The actors of each parallel block. Logs are ordered by block, then by CTA, then by actor.
   std::vector<std::vector<std::string>> actors;
 
   size_t logCount() const;

@@ -49,7 +49,7 @@ Type typeOf(const Item &operand) {
 
 Type elementOf(const Item &operand) { return getElementTypeOrSelf(typeOf(operand)); }
 
-/// Of two types that can't meet, the one to suggest a cast to.
+/// The type to suggest a cast to, where two operands have no common type.
 Type widerFloat(Type left, Type right) {
   if (!left.isFloat() || !right.isFloat())
     return left.isFloat() ? left : right;

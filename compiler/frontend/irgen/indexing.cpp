@@ -31,12 +31,11 @@ int64_t countIndices(const ast::Expr &subscript, int64_t rank, bool needsAll) {
 
 bool givesView(View view, const ast::Expr &subscript) {
   int64_t rank = view.getType().getRank();
+  auto isPartial = [](const ast::Expr &index) {
+    return index.kind == Kind::Range && !isWholeAxis(index);
+  };
   return countIndices(subscript, rank, /*needsAll=*/false) < rank ||
-         llvm::any_of(
-             indicesOf(subscript),
-             [](const ast::Expr &index) {
-               return index.kind == Kind::Range && !isWholeAxis(index);
-             });
+         llvm::any_of(indicesOf(subscript), isPartial);
 }
 
 void checkGiven(const Item &tensor, const ast::Expr &expr) {

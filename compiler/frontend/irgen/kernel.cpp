@@ -159,7 +159,8 @@ bool Generator::declareRequirement(const ast::Expr &condition, const ast::Kernel
   Value holds = at(condition.location).condition(test);
   if (test.knownTruth() == true)
     return true;
-  // Where it is false for these optional tensors, another launch may give others.
+  // A false condition on an optional tensor is left to the launch, since another choice of tensors
+  // may meet it.
   if (!test.knownTruth() || llvm::any_of(source.arguments, [&](const ast::Argument &argument) {
         return argument.isOptional && condition.mentions(argument.name.text);
       })) {

@@ -79,7 +79,7 @@ const Binding *Generator::findCaptured(StringRef name) {
   return findBinding(name) ? nullptr : findLatest(frame.captured, name);
 }
 
-/// A reader might expect its value at the `fn` or at the call, so neither is offered.
+/// A captured `var` is refused, since a reader might expect its value at the `fn` or at the call.
 void Generator::refuseCapturedVariable(const ast::Expr &name) {
   if (const Binding *binding = findCaptured(name.token); binding && binding->isVariable)
     throw SourceError{name.location,

@@ -60,7 +60,7 @@ Item conform(Arithmetic arithmetic, const Item &value, const std::optional<Item>
   return value;
 }
 
-/// Text that gives the value again. `expr` gave it.
+/// The value as it would be written after -D. `expr` is its source.
 std::string settingOf(const Item &value, const ast::Expr &expr) {
   return value.isFunction() ? expr.text() : value.spelling();
 }

@@ -1,4 +1,4 @@
-// What every stage of the front end shares: source text, its limits, and faults in it.
+// What every part of the front end shares: source text, its limits, and faults in it.
 #pragma once
 
 #include "mlir/IR/Location.h"

@@ -50,21 +50,19 @@ LogicalResult verifySize(tile::KernelOp kernel) {
 
 LogicalResult verifyCodeSize(tile::KernelOp kernel) {
   int64_t elements = 0;
-  WalkResult walked =
-      kernel.walk(
-          [&](Operation *op) -> WalkResult {
-            int64_t largest = leastElements;
-            for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
-              if (auto tile = dyn_cast<RankedTensorType>(type))
-                largest = std::max(largest, tile.getNumElements());
-            elements += isa<arith::ConstantOp>(op) ? 0 : largest;
-            if (elements <= maxElements)
-              return WalkResult::advance();
-            return op->emitError()
-                   << "by here the kernel's operations work on more than " << maxElements
-                   << " elements, which is the limit; use smaller tiles, or a run-time loop";
-          });
-  return failure(walked.wasInterrupted());
+  auto count = [&](Operation *op) -> WalkResult {
+    int64_t largest = leastElements;
+    for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
+      if (auto tile = dyn_cast<RankedTensorType>(type))
+        largest = std::max(largest, tile.getNumElements());
+    elements += isa<arith::ConstantOp>(op) ? 0 : largest;
+    if (elements <= maxElements)
+      return WalkResult::advance();
+    return op->emitError()
+           << "by here the kernel's operations work on more than " << maxElements
+           << " elements, which is the limit; use smaller tiles, or a run-time loop";
+  };
+  return failure(kernel.walk(count).wasInterrupted());
 }
 
 } // namespace raddle::frontend
