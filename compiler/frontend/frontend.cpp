@@ -35,16 +35,16 @@ size_t chooseKernel(ArrayRef<StringRef> names, StringRef wanted, Location file) 
 ParsedKernel translateLanguage(MLIRContext &context, StringRef path, std::string text,
                                const Options &options) {
   Program program(context, path, std::move(text), options);
+  const std::vector<ast::Kernel> &kernels = program.main().file.kernels;
   llvm::SetVector<StringRef> names;
-  for (const ast::Kernel &kernel : program.kernels())
+  for (const ast::Kernel &kernel : kernels)
     if (!names.insert(kernel.name.text))
       fail(kernel.name.location, "kernel '{0}' is defined twice", kernel.name.text);
   const ast::Kernel &kernel =
-      program
-          .kernels()[chooseKernel(names.getArrayRef(), options.kernel, wholeFile(context, path))];
+      kernels[chooseKernel(names.getArrayRef(), options.kernel, wholeFile(context, path))];
 
   ParsedKernel parsed{ModuleOp::create(kernel.name.location)};
-  Generator(parsed, program.definitions).generate(kernel, options.parameters);
+  Generator(parsed, program).generate(kernel, options.parameters);
   parsed.imports = std::move(program.imports);
   return parsed;
 }

@@ -102,8 +102,10 @@ Item Generator::inlineCall(const Closure &closure, const ast::Expr &call) {
          "time",
          maxInlineDepth);
 
-  Frame caller = std::exchange(
-      frame, {.captured = closure.captured, .calls = frame.calls + 1, .block = builder.getBlock()});
+  Frame caller = std::exchange(frame, {.module = closure.module,
+                                       .captured = closure.captured,
+                                       .calls = frame.calls + 1,
+                                       .block = builder.getBlock()});
   try {
     for (auto [parameter, argument] : llvm::zip(function.parameters, arguments))
       bindOnce(parameter.name, argument ? *argument : evaluate(*parameter.value));

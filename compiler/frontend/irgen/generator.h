@@ -15,9 +15,9 @@ class Generator {
 public:
   using Overrides = std::map<std::string, std::string>;
 
-  Generator(ParsedKernel &parsed, const Definitions &definitions)
+  Generator(ParsedKernel &parsed, const Program &program)
       : parsed(parsed), builder(mlir::OpBuilder::atBlockEnd(parsed.module->getBody())),
-        definitions(definitions) {}
+        program(program), frame{.module = &program.main()} {}
 
   /// Adds the kernel, its parameters and its presences to `parsed`. Throws SourceError.
   void generate(const ast::Kernel &source, const Overrides &overrides);
@@ -25,7 +25,8 @@ public:
 private:
   /// The state of the kernel's body, or of one inlined call.
   struct Frame {
-    std::vector<Binding> bindings; ///< Later ones hide earlier ones.
+    const Module *module = nullptr; ///< The file that the code stands in.
+    std::vector<Binding> bindings;  ///< Later ones hide earlier ones.
     llvm::ArrayRef<Binding> captured;
     int calls = 0;                ///< How many calls deep this is.
     mlir::Block *block = nullptr; ///< Where the call began, and the only place it can return from.
@@ -68,7 +69,8 @@ private:
 
   // names.cpp
   void declareGlobals();
-  void declareConstants(const ast::Statement &statement);
+  Item valueOf(const Definition &definition, llvm::StringRef name, mlir::Location use);
+  const Definition *findDefinition(llvm::StringRef name, mlir::Location use) const;
   void declareFunction(const ast::Function &function);
   void bindOnce(const ast::Name &name, Item item);
   /// Looks only in the current frame.
@@ -134,9 +136,9 @@ private:
 
   ParsedKernel &parsed;
   mlir::OpBuilder builder;
-  const Definitions &definitions;
-  /// The values of `definitions`. A constant's is empty while it is being evaluated.
-  llvm::StringMap<std::optional<Item>> globals;
+  const Program &program;
+  /// The values of the files' definitions. A constant's is empty while it is being evaluated.
+  llvm::DenseMap<std::pair<const Module *, llvm::StringRef>, std::optional<Item>> globals;
   std::deque<Closure> closures;
   tile::KernelOp kernel;
   Arithmetic::Roundings roundings;

@@ -45,6 +45,7 @@ struct None {};
 
 struct Builtin;
 struct Closure;
+struct Module;
 
 using View = mlir::TypedValue<tile::ViewType>;
 
@@ -92,6 +93,7 @@ struct Binding {
 /// A `fn`, with the names that were in scope where it stands.
 struct Closure {
   const ast::Function *function;
+  const Module *module;
   std::vector<Binding> captured; ///< Empty at the top of a file.
 };
 

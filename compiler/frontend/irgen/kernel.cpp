@@ -69,14 +69,11 @@ void Generator::declareDimensions(const ast::Expr &extent, const ast::Kernel &so
          "a shape holds parameters and dimensions, but '{0}' is an argument; give the dimension "
          "a name of its own, which the body can use too",
          extent.token);
-  if (const auto *found = definitions.find(extent.token);
-      found != definitions.end() && found->second.isAdded && !findBinding(extent.token))
-    throw SourceError{found->second.location,
-                      llvm::formatv("'{0}' is a dimension of the kernel; rename it here, or import "
-                                    "this file in the kernel's own",
-                                    extent.token),
-                      {{extent.location, "the dimension is here"}}};
-  if (lookUp(extent.token, extent.location))
+  // Only a constant that the kernel's file reaches stands for its value.
+  const Definition *definition = findDefinition(extent.token, extent.location);
+  bool isHidden = definition && (definition->function || definition->module->isAdded);
+  if (isHidden ? findBinding(extent.token) != nullptr
+               : lookUp(extent.token, extent.location).has_value())
     return;
   kernel.addDimension(extent.token);
   checkCount(kernel.getDimensions().size(), "dimensions", extent.location);

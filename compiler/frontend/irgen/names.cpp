@@ -23,42 +23,53 @@ bool isCompileTime(const Item &item) {
 
 void Generator::declareGlobals() {
   auto types = namedTypes(builder.getContext());
-  for (const auto &[name, definition] : definitions) {
-    // A name that the caller adds must not change what the kernel's own text means.
-    if (llvm::is_contained(llvm::make_first_range(types), name) || name == "tiles" ||
-        (definition.isAdded && (findBuiltin(name) || name == "inf")))
-      fail(definition.location, "'{0}' belongs to the language; give the {1} another name", name,
-           definition.function ? "function" : "constant");
-    if (definition.function)
-      globals[name] = Item{&closures.emplace_back(definition.function), definition.location};
+  for (const auto &[name, all] : program.definitions) {
+    if (llvm::is_contained(llvm::make_first_range(types), name) || name == "tiles")
+      fail(all[0].location, "'{0}' belongs to the language; give the {1} another name", name,
+           all[0].function ? "function" : "constant");
+    for (const Definition &definition : all)
+      valueOf(definition, name, definition.location);
   }
-  for (const auto &[name, definition] : definitions)
-    if (!globals.contains(name))
-      declareConstants(*definition.constant);
+}
+
+/// A file that the code doesn't import can't hide a name of the language.
+const Definition *Generator::findDefinition(StringRef name, Location use) const {
+  return program.find(name, *frame.module, !findBuiltin(name) && name != "inf", use);
 }
 
 /// Constants stand in any order, so this also runs in the middle of another one's value.
-void Generator::declareConstants(const ast::Statement &statement) {
+Item Generator::valueOf(const Definition &definition, StringRef name, Location use) {
+  const Module *module = definition.module;
+  if (auto known = globals.find({module, name}); known != globals.end()) {
+    if (!known->second)
+      fail(use, "the constant '{0}' is defined in terms of itself", name);
+    return {known->second->held, use};
+  }
+  if (definition.function)
+    return *(globals[{module, name}] = {&closures.emplace_back(definition.function, module), use});
+
+  const ast::Statement &statement = *definition.constant;
   OpBuilder::InsertionGuard guard(builder);
   while (builder.getBlock() != kernel.getBody())
     builder.setInsertionPoint(builder.getBlock()->getParentOp());
-  Frame user = std::exchange(frame, {});
+  Frame user = std::exchange(frame, {.module = module});
   for (const ast::Expr &target : statement.targets)
-    globals[target.token] = std::nullopt;
+    globals[{module, target.token}] = std::nullopt;
   for (auto [target, item] : llvm::zip(statement.targets, evaluateFor(statement))) {
     if (!isCompileTime(item))
       fail(item.location,
            "a constant is a compile-time number, bool, type or function, but this is {0}; return "
            "it from a function instead",
            item.describe());
-    globals[target.token] = item;
+    globals[{module, target.token}] = item;
   }
   frame = std::move(user);
+  return valueOf(definition, name, use);
 }
 
 void Generator::declareFunction(const ast::Function &function) {
   // It is bound first, so that it can call itself.
-  Closure &closure = closures.emplace_back(&function);
+  Closure &closure = closures.emplace_back(&function, frame.module);
   frame.bindings.push_back({function.name.text, {&closure, function.name.location}});
   llvm::append_range(closure.captured, frame.captured);
   llvm::append_range(closure.captured, frame.bindings);
@@ -93,13 +104,8 @@ std::optional<Item> Generator::lookUp(StringRef name, Location location) {
   const Binding *own = findBinding(name);
   if (const Binding *binding = own ? own : findCaptured(name))
     return Item{binding->item.held, location};
-  if (const auto *found = definitions.find(name); found != definitions.end()) {
-    if (!globals.contains(name))
-      declareConstants(*found->second.constant);
-    if (!globals[name])
-      fail(location, "the constant '{0}' is defined in terms of itself", name);
-    return Item{globals[name]->held, location};
-  }
+  if (const Definition *definition = findDefinition(name, location))
+    return valueOf(*definition, name, location);
   if (name == "true" || name == "false")
     return Item{at(location).boolean(name == "true"), location};
   if (name == "inf")
@@ -126,7 +132,7 @@ void Generator::failUnknown(StringRef name, Location location) {
   for (ArrayRef<Binding> bindings : {ArrayRef(frame.bindings), frame.captured})
     for (const Binding &binding : llvm::reverse(bindings))
       known.push_back(binding.name);
-  llvm::append_range(known, llvm::make_first_range(definitions));
+  llvm::append_range(known, llvm::make_first_range(program.definitions));
   for (const Builtin &builtin : builtins())
     known.push_back(builtin.name);
   llvm::append_range(known, llvm::make_first_range(namedTypes(builder.getContext())));

@@ -117,6 +117,7 @@ std::pair<Item, ast::Expr> Generator::evaluateOverride(const ast::Parameter &par
   StringRef normalized = builder.getStringAttr(normalizeText(text));
   try {
     ast::Expr expr = parseExpression(normalized, builder.getStringAttr(name));
+    llvm::SaveAndRestore scope(frame.module, &program.caller());
     Item value = evaluate(expr);
     // The text is in no file, so a later error can't point into it.
     if (auto *literal = std::get_if<Literal>(&value.held); literal && literal->rounding)

@@ -132,7 +132,7 @@ void Generator::assignVariable(const Expr &target, const Item &item) {
   refuseCapturedVariable(target);
   Binding *own = findBinding(target.token);
   const Binding *binding = own ? own : findCaptured(target.token);
-  if (!binding && definitions.contains(target.token))
+  if (!binding && findDefinition(target.token, target.location))
     fail(target.location, "'{0}' can't change; only a 'var' can", target.token);
   if (!binding)
     fail(target.location, "'{0}' is not declared; write 'let {0} = ...' or 'var {0} = ...'",
