@@ -52,14 +52,15 @@ kernel shift<f = same>(x: f32[N], out y: f32[N], bias: f32[N] = None, out copy: 
 """
 
 PARTS = """
-kernel parts<kind, PAGE = 16, causal = true>(
+kernel parts<kind, PAGE = 16, causal = true, twice = false>(
     q: f16[Sq, 64], k: f16[Pages, PAGE, 1, 64], v: f16[Pages, PAGE, 1, 64],
     flat_k: f16[Tk, 1, 64], flat_v: f16[Tk, 1, 64], pages: i32[Slots], out o: f32[Sq, 64],
     out lse: f32[Sq], Sk: i32, blocks: i32[Listed] = None, sink: f32[1] = None) {
   parallel i in tiles(Sq, 64) {
     let keys = kind == paged ? paged(k, v, 0, pages, Sk) : packed(flat_k, flat_v, 0, 5, Sk)
     let near = band(i, Sq, Sk, 64, causal, window = 100)
-    let mask = blocks == None ? near : only_blocks(near, blocks, Listed)
+    let listed = blocks == None ? near : only_blocks(near, blocks, Listed)
+    let mask = twice ? only_blocks(listed, pages, Slots) : listed
     let sums = attend(q[i, :], keys, mask, soft_capped(0.25, 3.0), alibi(0.01, i, Sk - Sq))
     let own = sink == None ? None : sink[0]
     o[i, :], lse[i] = softmax_mean(sums, own), log_sum_exp(sums, own)
@@ -118,7 +119,7 @@ def test_optional_tensors_of_torch() -> None:
     for call in kernel, kernel.as_torch_op("test_language::shift"):
         call(x, y, x, None)
         assert y.equal(2 * x)
-        call(x, y, None, None)
+        call(x, y)
         assert y.equal(x)
 
 
@@ -142,12 +143,13 @@ def test_an_error_quotes_imported_text() -> None:
 
 @everywhere
 @pytest.mark.parametrize(
-    ("kind", "page", "causal", "blocks", "sink"),
+    ("kind", "page", "causal", "blocks", "sink", "twice"),
     [
-        ("paged", 16, True, None, 1.5),
-        ("paged", 48, False, None, None),
-        ("paged", 128, True, [3, -1, 1], 200.0),
-        ("packed", 16, True, [3, 0], None),
+        ("paged", 16, True, None, 1.5, False),
+        ("paged", 48, False, None, None, False),
+        ("paged", 128, True, [3, -1, 1], 200.0, False),
+        ("packed", 16, True, [3, 0], None, False),
+        ("packed", 48, True, [3, 0], None, True),
     ],
 )
 def test_the_parts_of_attention_combine(
@@ -158,6 +160,7 @@ def test_the_parts_of_attention_combine(
     causal: bool,
     blocks: list[int] | None,
     sink: float | None,
+    twice: bool,
 ) -> None:
     random = np.random.default_rng(0)
     queries, length, slots = 90, 250, -(-250 // page)
@@ -168,19 +171,20 @@ def test_the_parts_of_attention_combine(
     caches = np.full((2, slots + 2, page, 1, 64), np.nan, np.float16)
     flat = np.full((2, length + 20, 1, 64), np.nan, np.float16)
     j = np.arange(length)
-    caches[:, pages[j // page], j % page, 0] = flat[:, 5 : 5 + length, 0] = k, v
+    stored = np.where(j[:, None] > length - queries - 100, [k, v], np.nan)  # Before every window.
+    caches[:, pages[j // page], j % page, 0] = flat[:, 5 : 5 + length, 0] = stored
     o, lse = np.zeros((queries, 64), np.float32), np.zeros(queries, np.float32)
 
     library = KERNELS / "lib/attention.tile"
-    kernel = raddle.compile(
-        PARTS, imports=library, target=target, lazy=True, kind=kind, PAGE=page, causal=causal
-    )
+    settings = {"kind": kind, "PAGE": page, "causal": causal, "twice": twice}
+    kernel = raddle.compile(PARTS, imports=library, target=target, lazy=True, **settings)
     listed = None if blocks is None else np.array(blocks, np.int32)
     sinks = None if sink is None else np.array([sink], np.float32)
     kernel(q, *caches, *flat, pages, o, lse, length, listed, sinks, on=on)
 
     behind = np.arange(queries)[:, None] + length - queries - j
     visible = (behind < 100) & ((behind >= 0) | (not causal)) & np.isin(j // 64, blocks or j)
+    visible &= np.isin(j // 64, pages) | (not twice)
     scores = 3 * np.tanh(q.astype(float) @ k.T * 0.25 / 3) - 0.01 * abs(behind)
     expected = softmax(np.where(visible, scores, -np.inf), v, -np.inf if sink is None else sink)
     np.testing.assert_allclose(o, expected[0], atol=3e-3)

@@ -175,7 +175,9 @@ class Kernel:
                 )
             else:
                 kind = "Tensor" if argument.access == "in" else f"Tensor(a{index}!)"
-            return f"{kind}{'?' * (argument.name in self.optional)} {argument.name}"
+            # A schema allows defaults only at its end.
+            default = "=None" * all(later.name in self.optional for later in self.arguments[index:])
+            return f"{kind}{'?' * (argument.name in self.optional)} {argument.name}{default}"
 
         def run(*arguments: Any) -> None:
             self(*arguments)
