@@ -42,8 +42,7 @@ bool isControlledByWrites(mlir::Operation *op);
 /// of the two writing. Atomic adds need no order among themselves.
 bool needsOrdering(sched::GlobalAccess access);
 
-/// Whether `op` touches memory that other threads of its block of code may too, so that it must
-/// stay between the same two barriers.
+/// Whether `op` shares memory with other threads, and so must not move across a barrier.
 bool isOrderedByBarriers(mlir::Operation *op);
 
 /// The wait for an MMA's result, or null.

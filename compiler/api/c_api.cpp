@@ -78,6 +78,13 @@ JitKernel &unwrap(raddle_kernel *handle) {
 
 std::string emit(JitKernel &kernel, raddle_format format, const Bindings *bindings) {
   Compilation &compilation = bindings ? kernel.untuned().forLaunch(*bindings) : kernel.untuned();
+  // Only an artifact or a launch checks a requirement that these optional tensors can never meet.
+  if (format != RADDLE_FORMAT_ARTIFACT && format != RADDLE_FORMAT_ARTIFACT_NO_FALLBACK)
+    for (const runtime::Requirement &requirement : compilation.signature().requirements)
+      if (requirement.condition == runtime::Expr::constant(0))
+        throw Error(RADDLE_COMPILE_ERROR,
+                    requirement.location + ": error: the kernel requires " + requirement.text +
+                        ", which is false for these tensors; leave one out, as with -D NAME=None");
   // Looking for the default targets starts the driver.
   auto key = [&] { return keyFor(kernel.targets().front(), bindings); };
   switch (format) {

@@ -11,9 +11,13 @@ using namespace mlir;
 namespace raddle {
 namespace {
 
+constexpr StringLiteral formAttribute = "sched.form";
+constexpr bool changesForm = true;
+
 /// Equal schedules are then equal IR, whichever pins led to them.
 LogicalResult dropPins(tile::KernelOp kernel, const PassContext &) {
   setPins(kernel, {});
+  kernel->removeAttr(formAttribute);
   kernel->removeAttr(leanProducerFallback);
   kernel->removeAttr(noOverlapFallback);
   return success();
@@ -66,7 +70,7 @@ ArrayRef<KernelPass> pipeline() {
       {"guard-indices", "Send an index that was read outside a view outside too", guardIndices},
       {"simplify", "Fold, and share common subexpressions", simplify},
       {"nest-ranges", "Put all the work in the innermost of dependent ranges", nestRanges},
-      {"resolve-views", "Address every access from its tensor argument", resolveViews},
+      {"resolve-views", "Address every access from its tensor argument", resolveViews, changesForm},
       {"stack-gathers", "Turn gathers of a few thick slices into loads", stackGathers},
       {"form-masks", "Rewrite index comparisons as half-planes", formMasks},
       {"bound-loads", "Turn masks on loaded operands into bounds", boundLoads},
@@ -78,21 +82,23 @@ ArrayRef<KernelPass> pipeline() {
       {"hoist-invariants", "Move invariant code out of loops", hoistInvariants},
       {"promote-sums", "Add up short accumulators in f32", promoteSums},
       {"split-accumulators", "Halve sums that can't be held beside their terms", splitAccumulators},
-      {"choose-consumers", "Decide how many warpgroups compute", chooseConsumers},
-      {"select-mmas", "Turn dots into MMAs and place their operands", selectMmas},
-      {"form-channels", "Send loaded operands straight to shared memory", formChannels},
-      {"use-tensor-memory", "Keep sums in TMEM, where MMAs accumulate there", useTensorMemory},
-      {"plan-tensor-memory", "Choose its stages and columns", planTensorMemory},
+      {"choose-consumers", "Decide how many warpgroups compute", chooseConsumers, changesForm},
+      {"select-mmas", "Turn dots into MMAs and place their operands", selectMmas, changesForm},
+      {"form-channels", "Send loaded operands straight to shared memory", formChannels,
+       changesForm},
+      {"use-tensor-memory", "Keep sums in TMEM, where MMAs accumulate there", useTensorMemory,
+       changesForm},
+      {"plan-tensor-memory", "Choose TMEM's stages and columns", planTensorMemory, changesForm},
       {"pair-blocks", "Let two CTAs share each MMA", pairBlocks},
-      {"assign-layouts", "Give every register tile a layout", assignLayouts},
+      {"assign-layouts", "Give every register tile a layout", assignLayouts, changesForm},
       {"permute-depth", "Renumber a product's depth to suit its left operand", permuteDepth},
       {"load-ahead", "Start a loop's small loads an iteration early", loadAhead},
       {"defer-sums", "Join running sums across threads after their loop", deferSums},
-      {"lower-movement", "Rearrange tiles by the cheapest means", lowerMovement},
-      {"plan-shared-memory", "Choose stages, staging and offsets", planSharedMemory},
+      {"lower-movement", "Rearrange tiles by the cheapest means", lowerMovement, changesForm},
+      {"plan-shared-memory", "Choose stages, staging and offsets", planSharedMemory, changesForm},
       {"synchronize", "Order the memory accesses of a replica's threads", synchronize},
-      {"map-work", "Map work items to CTAs and clusters", mapWork},
-      {"specialize-warps", "Give each end of the channels a role", specializeWarps},
+      {"map-work", "Map work items to CTAs and clusters", mapWork, changesForm},
+      {"specialize-warps", "Give each end of the channels a role", specializeWarps, changesForm},
       {"pipeline-loops", "Overlap each iteration with the next", pipelineLoops},
       {"issue-ahead", "Start the next product before waiting for the consumers", issueAhead},
       {"split-masked-loops", "Drop masks where tiles are wholly visible", splitMaskedLoops},
@@ -106,8 +112,19 @@ ArrayRef<KernelPass> pipeline() {
 
 LogicalResult runPass(const KernelPass &pass, tile::KernelOp kernel) {
   FailureOr<PassContext> context = contextOf(kernel);
-  if (failed(context) || failed(pass.run(kernel, *context)))
+  if (failed(context))
     return failure();
+  StringRef needed;
+  for (const KernelPass &earlier : ArrayRef(pipeline().begin(), &pass))
+    needed = earlier.changesForm ? earlier.name : needed;
+  auto form = kernel->getAttrOfType<StringAttr>(formAttribute);
+  if ((form ? form.getValue() : "") != needed)
+    return emitError(kernel.getLoc()) << "'" << pass.name << "' takes the IR that --through="
+                                      << (needed.empty() ? "split-blocks" : needed) << " leaves";
+  if (failed(pass.run(kernel, *context)))
+    return failure();
+  if (pass.changesForm)
+    kernel->setAttr(formAttribute, StringAttr::get(kernel.getContext(), pass.name));
   if (failed(verify(kernel)))
     return emitError(kernel.getLoc())
            << "internal error: the pass '" << pass.name << "' left invalid IR";

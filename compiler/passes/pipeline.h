@@ -11,6 +11,9 @@ struct KernelPass {
   llvm::StringRef name;
   llvm::StringRef summary;
   mlir::LogicalResult (*run)(tile::KernelOp, const PassContext &);
+  /// Whether later passes rely on the form that it leaves. The kernel's `sched.form` names the last
+  /// such pass that ran, and a pass refuses any other than the one before it.
+  bool changesForm = false;
 };
 
 /// What runs on each kernel after `split-blocks`.

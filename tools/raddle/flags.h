@@ -34,6 +34,8 @@ extern cl::opt<std::string> file, expression, kernel, output, function, depfile,
 extern cl::opt<std::string> html, trace;
 extern cl::list<std::string> parameters, imports, schedule, targets, dimensions, inputs, outputs;
 extern cl::opt<bool> remarks, verbose, debugBarriers, ignoreTuning, ignoreCache, noFallback, check;
+/// The file that MLIR is told to write a reproducer to, if any.
+inline std::string reproducer;
 extern cl::opt<bool> json;
 extern cl::opt<Output> emit;
 extern cl::opt<raddle_device_kind> device;

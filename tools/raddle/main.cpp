@@ -44,6 +44,9 @@ int main(int argc, char **argv) {
   std::vector<const char *> own{argv[0]}, forMlir{argv[0]};
   for (const char *argument : llvm::ArrayRef(argv + 1, argv + argc))
     (llvm::StringRef(argument).starts_with("--mlir-") ? forMlir : own).push_back(argument);
+  for (llvm::StringRef flag : forMlir)
+    if (flag.consume_front("--mlir-pass-pipeline-crash-reproducer="))
+      flags::reproducer = flag;
   if (!llvm::cl::ParseCommandLineOptions(static_cast<int>(own.size()), own.data(),
                                          "Raddle, a compiler of tile kernels\n", &llvm::errs()))
     return usageStatus;

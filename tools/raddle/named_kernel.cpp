@@ -32,8 +32,14 @@ Kernel openKernel() {
                          .ignoreCache = flags::ignoreCache};
   for (const std::string &path : flags::imports)
     options.imports.push_back({path});
-  if (!isArtifact(flags::file))
-    return compileFile(flags::file.getValue(), options);
+  for (const auto &input : pairsOf(flags::inputs))
+    if (flags::explain && input.second == "None") // It may have no arguments to leave one out of.
+      options.parameters.insert(input);
+  if (!isArtifact(flags::file)) {
+    Kernel kernel = compileFile(flags::file.getValue(), options);
+    protectInputs(kernel, flags::reproducer);
+    return kernel;
+  }
   if (flags::compile || flags::tune || flags::explain || !flags::trace.empty() ||
       !options.kernel.empty() || !options.parameters.empty() || !options.schedule.empty() ||
       !options.imports.empty() || !options.targets.empty() || options.debugBarriers ||

@@ -117,10 +117,13 @@ void Problem::requireSizes(const Kernel &kernel) {
   for (auto [i, info] : llvm::enumerate(infos))
     for (const char *extent : llvm::ArrayRef(info.shape, leftOut[i] ? 0 : info.rank))
       llvm::SplitString(extent, needed, " ()[],+-*/%?:<>=!&|");
-  for (auto [name, size] : llvm::zip(kernel.dimensions(), dimensions))
-    if (size >= 0 || llvm::is_contained(needed, name))
+  for (auto [name, size] : llvm::zip(kernel.dimensions(), dimensions)) {
+    if (llvm::is_contained(needed, name))
       (size < 0 ? missing : found)
           .push_back(name + "=" + (size < 0 ? "SIZE" : std::to_string(size)));
+    else if (size > 0)
+      throw UsageError("only a tensor that is left out has the dimension " + name + ", so it is 0");
+  }
   if (!missing.empty())
     throw UsageError(fmt::format("some sizes of {} aren't known; add --dim {}", kernel.signature(),
                                  fmt::join(missing, " --dim ")));
@@ -129,9 +132,7 @@ void Problem::requireSizes(const Kernel &kernel) {
 
 Problem Problem::outline(const Kernel &kernel) {
   Problem problem(kernel);
-  auto inputs = pairsOf(flags::inputs);
-  if (llvm::all_of(problem.dimensions, [](int64_t size) { return size < 0; }) &&
-      !llvm::is_contained(llvm::make_second_range(inputs), "None"))
+  if (llvm::all_of(problem.dimensions, [](int64_t size) { return size < 0; }))
     return problem;
   problem.requireSizes(kernel);
   for (auto [i, info] : llvm::enumerate(problem.infos))

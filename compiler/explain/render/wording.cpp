@@ -164,7 +164,7 @@ Table occupancyTable(const Explanation &explanation, const Launch &launch) {
 
 Table roleTable(const Launch &launch) {
   Table table{
-      "Roles", "lrrrr", {{"", "teams", "warpgroups each", "registers", "of those in tiles"}}};
+      "Roles", "lrrrr", {{"", "replicas", "warpgroups each", "registers", "of those in tiles"}}};
   for (const Role &role : launch.roles)
     table.rows.push_back({role.name, std::to_string(role.replicas), std::to_string(role.warpgroups),
                           std::to_string(role.registers), std::to_string(role.tileRegisters)});

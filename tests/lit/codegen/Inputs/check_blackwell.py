@@ -15,5 +15,5 @@ for place in map(Path, places):
         report = subprocess.check_output(command, text=True, stderr=subprocess.STDOUT)
         assert " 0 bytes spilled" in report, f"{kernel}: {report}"
         sass = subprocess.check_output(["nvdisasm", "--print-code", cubin], text=True)
-        has_dot = re.search(r"\bdot(_scaled)?\(", kernel.read_text()) is not None
+        has_dot = b"tile.dot" in subprocess.check_output([*command[:3], "--emit", "tile"])
         assert has_dot == (re.search(r"UTC[HQO]MMA", sass) is not None), kernel
