@@ -1,8 +1,9 @@
-// An inequality is written as a linear form that must not exceed 0. Its terms are replaced by their
-// own bounds, such as an index by its loop's count less 1, until what is left has a known range.
-#include "compiler/analysis/bounds.h"
-
+// Proves that an access stays inside its view. An inequality is written as a linear form that must
+// not exceed 0. Its terms are replaced by their own bounds, such as an index by its loop's count
+// less 1, until what is left has a known range.
 #include "compiler/analysis/linear_form.h"
+#include "compiler/analysis/ranges.h"
+#include "dialects/tile/ops.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 

@@ -1,6 +1,7 @@
 #include "compiler/analysis/dependences.h"
 
 #include "compiler/analysis/linear_form.h"
+#include "compiler/analysis/queries.h"
 #include "compiler/analysis/slice.h"
 
 using namespace mlir;
@@ -121,6 +122,17 @@ bool isOrderedByBarriers(Operation *op) {
 Operation *awaitOf(Value pending) {
   auto found = llvm::find_if(pending.getUsers(), llvm::IsaPred<AwaitOp>);
   return found == pending.user_end() ? nullptr : *found;
+}
+
+SmallVector<WaitOp> waitsForConsumers(AnyLoop loop) {
+  return llvm::filter_to_vector(loop.getBody()->getOps<WaitOp>(), [](WaitOp wait) {
+    return wait.getChannelOp().getFiller() == RoleKind::Consumer;
+  });
+}
+
+bool loadsForItself(AnyLoop loop) {
+  return llvm::any_of(collect<AcquireOp>(loop),
+                      [](AcquireOp acquire) { return roleKindOf(acquire) != RoleKind::Consumer; });
 }
 
 DependenceGraph::DependenceGraph(ArrayRef<Operation *> ops) {

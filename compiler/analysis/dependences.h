@@ -48,6 +48,12 @@ bool isOrderedByBarriers(mlir::Operation *op);
 /// The wait for an MMA's result, or null.
 mlir::Operation *awaitOf(mlir::Value pending);
 
+/// The waits of a loop's body for what the consumers themselves commit there.
+llvm::SmallVector<sched::WaitOp> waitsForConsumers(sched::AnyLoop loop);
+
+/// Whether the consumers run the loads of `loop` too, for want of a producer.
+bool loadsForItself(sched::AnyLoop loop);
+
 /// The order that consecutive ops without regions must keep: that of values, of conflicting
 /// accesses, of barriers, and of each channel's protocol.
 class DependenceGraph {

@@ -2,8 +2,6 @@
 
 #include "dialects/sched/ops.h"
 
-#include "dialects/tile/ops.h"
-
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;

@@ -1,7 +1,7 @@
-// What is known of integer values without running the kernel.
+// What is known of values without running the kernel.
 #pragma once
 
-#include "mlir/IR/Value.h"
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Interfaces/InferIntRangeInterface.h"
 
 namespace raddle {
@@ -25,10 +25,22 @@ private:
   llvm::DenseMap<mlir::Value, mlir::ConstantIntRanges> known;
 };
 
+/// Whether `start` is at least 0 in every launch, as `B - i` is for `i in B`.
+bool startsInside(mlir::Value start, Ranges &ranges);
+
+/// Whether `start + length` is at most the view's extent along `axis` in every launch. Unlike
+/// `Ranges`, it relates the two: `starts[b + 1]` is inside `i32[B + 1]` for `b in B`.
+bool endsInside(mlir::Value start, int64_t length, mlir::Value view, int64_t axis, Ranges &ranges);
+
 /// Whether a float scalar is above zero in every launch that meets the kernel's requirements.
 bool isPositive(mlir::Value scalar);
 
 /// Whether the kernel requires an integer scalar to equal zero.
 bool isRequiredZero(mlir::Value scalar);
+
+/// Whether `relax-divisions` lets the quotient come from a reciprocal, and be off in its last bits.
+inline bool isRelaxed(mlir::arith::DivFOp division) {
+  return bitEnumContainsAll(division.getFastmath(), mlir::arith::FastMathFlags::arcp);
+}
 
 } // namespace raddle

@@ -1,7 +1,6 @@
 #include "compiler/lowering/lower.h"
 
-#include "compiler/lowering/mma/tcgen05.h"
-#include "compiler/lowering/mma/wgmma.h"
+#include "compiler/lowering/mma/tensor_cores.h"
 
 namespace raddle {
 
@@ -9,9 +8,9 @@ mlir::FailureOr<LoweredKernel> lowerKernel(tile::KernelOp kernel, const Target &
                                            const LoweringOptions &options) {
   switch (target.mma.instruction) {
   case MmaInstruction::Wgmma:
-    return wgmma::WgmmaLowering(kernel, target, options).run();
+    return wgmma::lowerKernel(kernel, target, options);
   case MmaInstruction::Tcgen05:
-    return tcgen05::Tcgen05Lowering(kernel, target, options).run();
+    return tcgen05::lowerKernel(kernel, target, options);
   }
   llvm_unreachable("an MMA instruction without a lowering");
 }

@@ -1,7 +1,6 @@
 #include "compiler/model/actors.h"
 
 #include "compiler/analysis/dependences.h"
-
 #include "compiler/model/resources.h"
 
 #include "llvm/ADT/SetVector.h"

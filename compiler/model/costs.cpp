@@ -2,7 +2,6 @@
 #include "compiler/model/costs.h"
 
 #include "compiler/analysis/dependences.h"
-
 #include "compiler/model/resources.h"
 
 #include <bit>

@@ -1,7 +1,7 @@
 #include "compiler/model/resources.h"
 
 #include "compiler/analysis/access.h"
-#include "compiler/analysis/divisions.h"
+#include "compiler/analysis/ranges.h"
 #include "dialects/sched/ops.h"
 
 #include "llvm/ADT/SetVector.h"

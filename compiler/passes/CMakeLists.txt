@@ -5,7 +5,7 @@ raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
           loops/alternate_warpgroups.cpp loops/issue_ahead.cpp loops/list_scheduler.cpp
           loops/load_ahead.cpp loops/loop_rotation.cpp loops/pipeline_loops.cpp
           loops/split_masked_loops.cpp memory/buffered_loads.cpp memory/buffers.cpp
-          memory/form_channels.cpp memory/plan_shared_memory.cpp memory/shared_operands.cpp
+          memory/form_channels.cpp memory/plan_shared_memory.cpp
           memory/synchronize.cpp memory/tma_stores.cpp mma/choose_consumers.cpp mma/mma_tiling.cpp
           mma/promote_sums.cpp mma/select_mmas.cpp mma/split_accumulators.cpp mma/tile_slicer.cpp
           mma/widen_scaled_dots.cpp prepare/bound_loads.cpp prepare/fold_scales.cpp

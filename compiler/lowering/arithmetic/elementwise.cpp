@@ -1,5 +1,4 @@
 // Arithmetic and comparisons, on scalars and on each value of a tile alike.
-#include "compiler/analysis/divisions.h"
 #include "compiler/lowering/core/op_lowerings.h"
 
 #include "llvm/ADT/TypeSwitch.h"

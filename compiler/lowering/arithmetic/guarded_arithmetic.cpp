@@ -1,7 +1,6 @@
 // Arithmetic between a tile and a few repeated values, in a short form that is right only while
 // those values are of ordinary size. A warp votes on them, and in the rare case first brings the
 // tile into range, in place, so that the short form follows either way.
-#include "compiler/analysis/divisions.h"
 #include "compiler/lowering/core/op_lowerings.h"
 
 #include "llvm/ADT/MapVector.h"

@@ -1,7 +1,5 @@
 // Goes through a role's ops, and lowers control flow.
-#include "compiler/analysis/queries.h"
 #include "compiler/lowering/core/op_lowerings.h"
-#include "compiler/lowering/core/probes.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "llvm/ADT/TypeSwitch.h"

@@ -89,6 +89,10 @@ void lower(Lowering &lowering, sched::TmaStoreOp op);
 /// Waits until at most `pending` of this warp's groups of TMA stores still read shared memory.
 void awaitTmaStores(Lowering &lowering, int64_t pending);
 
+// probes.cpp
+/// False unless `op` is of the trace dialect.
+bool lowerProbe(Lowering &lowering, Operation *op);
+
 // channels.cpp
 /// The offset of the barrier on which a commit or a release arrives.
 Int signalledBarrier(Lowering &lowering, Operation *op);

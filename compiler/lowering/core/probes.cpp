@@ -1,9 +1,9 @@
+// Lowers the trace dialect.
 // A log is one register: the byte offset of its next mark. Logs start at multiples of their size,
 // so an offset that is such a multiple means a full log, and zero serves a thread that keeps none.
 // Stores are predicated, since a branch among MMAs in flight makes ptxas serialize them.
-#include "compiler/lowering/core/probes.h"
-
 #include "compiler/lowering/copy/memory_access.h"
+#include "compiler/lowering/core/op_lowerings.h"
 #include "dialects/trace/ops.h"
 
 #include "llvm/ADT/TypeSwitch.h"

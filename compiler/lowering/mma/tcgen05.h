@@ -5,21 +5,6 @@
 
 namespace raddle::tcgen05 {
 
-/// A place in TMEM is its address: the lane in the upper half, and the column below.
-class Tcgen05Lowering : public lowering::Lowering {
-public:
-  using Lowering::Lowering;
-
-private:
-  bool lowerTargetOp(mlir::Operation *op) override;
-  void startCta() override;
-  void finishRole() override;
-  bool lowerSignal(mlir::Operation *op);
-
-  int64_t allocatedColumns = 0;
-  lowering::Int tmemBase;
-};
-
 /// ".cta_group::1", or 2 in a pair of CTAs. Every instruction of a kernel names the same.
 std::string ctaGroup(const lowering::Lowering &lowering);
 

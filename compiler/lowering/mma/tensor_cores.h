@@ -19,3 +19,11 @@ Registers paddedWithZeros(Lowering &lowering, Value operand, int64_t depthStep);
 std::string operandList(ArrayRef<int64_t> numbers);
 
 } // namespace raddle::lowering
+
+// The lowering for each MMA instruction.
+namespace raddle::wgmma {
+decltype(raddle::lowerKernel) lowerKernel;
+}
+namespace raddle::tcgen05 {
+decltype(raddle::lowerKernel) lowerKernel;
+}

@@ -1,5 +1,4 @@
-#include "compiler/lowering/mma/wgmma.h"
-
+// Hopper's warpgroup MMAs.
 #include "compiler/lowering/core/op_lowerings.h"
 #include "compiler/lowering/mma/tensor_cores.h"
 #include "compiler/passes/mma/mma_tiling.h"
@@ -140,42 +139,58 @@ private:
   int64_t lhsOperand = 0, rhsOperand = 0;
 };
 
+/// Lowers each MMA to one commit group, and each wait to a count of the groups issued since.
+class WgmmaLowering : public Lowering {
+public:
+  using Lowering::Lowering;
+
+private:
+  bool lowerTargetOp(Operation *op) override {
+    if (auto mma = dyn_cast<MmaOp>(op))
+      lowerMma(mma);
+    else if (auto await = dyn_cast<AwaitOp>(op))
+      lowerAwait(await);
+    return isa<MmaOp, AwaitOp>(op);
+  }
+
+  void lowerMma(MmaOp op) {
+    GroupWriter group(*this, op);
+    group.write();
+    Registers operands = op.getAcc() ? get(op.getAcc()) : Registers();
+    unsigned tied = operands.size();
+    operands.append(group.inputs);
+    SmallVector<Type> results(layoutOf(op).valueCount(), emit.getF32Type());
+    set(op, Registers(emit.ptx(group.text, results, operands, Effects::Memory, tied)));
+    group.lhsRegisters.append(operandsInFlight.lookup(op.getAcc()));
+    operandsInFlight[op] = group.lhsRegisters;
+  }
+
+  void finishMmas(MutableArrayRef<Value> accumulators) override {
+    SmallVector<Type> types(accumulators.size(), emit.getF32Type());
+    llvm::copy(
+        emit.ptx(waitText(0), types, ValueRange(accumulators), Effects::Memory, types.size()),
+        accumulators.begin());
+  }
+
+  void lowerAwait(AwaitOp op) {
+    // The wait passes the results through, so that nothing reads them sooner, and names the
+    // operands, so that nothing reuses their registers sooner.
+    Registers operands = op->use_empty() ? Registers() : get(op.getPending());
+    SmallVector<Type> results(operands.size(), emit.getF32Type());
+    operands.append(operandsInFlight.lookup(op.getPending()));
+    std::string text = waitText(issuedSince(op.getPending(), op));
+    set(op, Registers(emit.ptx(text, results, operands, Effects::Memory, results.size())));
+  }
+
+  /// The operand registers that each pending MMA still reads.
+  DenseMap<Value, Registers> operandsInFlight;
+};
+
 } // namespace
 
-bool WgmmaLowering::lowerTargetOp(Operation *op) {
-  if (auto mma = dyn_cast<MmaOp>(op))
-    lowerMma(mma);
-  else if (auto await = dyn_cast<AwaitOp>(op))
-    lowerAwait(await);
-  return isa<MmaOp, AwaitOp>(op);
-}
-
-void WgmmaLowering::lowerMma(MmaOp op) {
-  GroupWriter group(*this, op);
-  group.write();
-  Registers operands = op.getAcc() ? get(op.getAcc()) : Registers();
-  unsigned tied = operands.size();
-  operands.append(group.inputs);
-  SmallVector<Type> results(layoutOf(op).valueCount(), emit.getF32Type());
-  set(op, Registers(emit.ptx(group.text, results, operands, Effects::Memory, tied)));
-  group.lhsRegisters.append(operandsInFlight.lookup(op.getAcc()));
-  operandsInFlight[op] = group.lhsRegisters;
-}
-
-void WgmmaLowering::finishMmas(MutableArrayRef<Value> accumulators) {
-  SmallVector<Type> types(accumulators.size(), emit.getF32Type());
-  llvm::copy(emit.ptx(waitText(0), types, ValueRange(accumulators), Effects::Memory, types.size()),
-             accumulators.begin());
-}
-
-void WgmmaLowering::lowerAwait(AwaitOp op) {
-  // The wait passes the results through, so that nothing reads them sooner, and names the operands,
-  // so that nothing reuses their registers sooner.
-  Registers operands = op->use_empty() ? Registers() : get(op.getPending());
-  SmallVector<Type> results(operands.size(), emit.getF32Type());
-  operands.append(operandsInFlight.lookup(op.getPending()));
-  std::string text = waitText(issuedSince(op.getPending(), op));
-  set(op, Registers(emit.ptx(text, results, operands, Effects::Memory, results.size())));
+FailureOr<LoweredKernel> lowerKernel(tile::KernelOp kernel, const Target &target,
+                                     const LoweringOptions &options) {
+  return WgmmaLowering(kernel, target, options).run();
 }
 
 } // namespace raddle::wgmma

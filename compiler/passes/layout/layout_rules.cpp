@@ -3,7 +3,6 @@
 #include "compiler/passes/mma/mma_tiling.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 

@@ -10,7 +10,6 @@
 //     %b = sched.convert %a            →     %scratch = sched.alloc
 //                                            sched.write %a, %scratch
 //                                            %b = sched.read %scratch
-#include "compiler/analysis/queries.h"
 #include "compiler/passes/layout/movement.h"
 #include "compiler/passes/passes.h"
 

@@ -5,9 +5,9 @@
 //       mma; mma                 →       pingpong_wait; mma; mma; pingpong_arrive
 //       await; ...                       await; ...
 //     }                                }
+#include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/model/resources.h"
-#include "compiler/passes/memory/shared_operands.h"
 #include "compiler/passes/passes.h"
 
 using namespace mlir;

@@ -8,7 +8,7 @@
 //                                           }
 //                                           wait p; mma(p, v[last])
 #include "compiler/analysis/queries.h"
-#include "compiler/passes/loops/loop_rotation.h"
+#include "compiler/passes/loops/reordering.h"
 #include "compiler/passes/passes.h"
 
 using namespace mlir;

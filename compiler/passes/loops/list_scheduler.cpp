@@ -1,9 +1,9 @@
-#include "compiler/passes/loops/list_scheduler.h"
-
+// Orders straight-line code so that arithmetic runs while MMAs do.
 #include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/model/resources.h"
 #include "compiler/passes/layout/layout_rules.h"
+#include "compiler/passes/loops/reordering.h"
 
 #include "llvm/ADT/SetVector.h"
 

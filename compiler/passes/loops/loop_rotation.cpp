@@ -1,5 +1,5 @@
-#include "compiler/passes/loops/loop_rotation.h"
-
+// Rebuilds a loop so that part of each iteration runs during the next.
+#include "compiler/passes/loops/reordering.h"
 #include "compiler/passes/scalar_builder.h"
 
 #include "mlir/IR/IRMapping.h"

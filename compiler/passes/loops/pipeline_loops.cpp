@@ -11,11 +11,8 @@
 #include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/model/resources.h"
-#include "compiler/passes/loops/list_scheduler.h"
-#include "compiler/passes/loops/loop_rotation.h"
-#include "compiler/passes/memory/shared_operands.h"
+#include "compiler/passes/loops/reordering.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/work/register_budget.h"
 
 using namespace mlir;
 

@@ -7,7 +7,6 @@
 //     }                                          f(where(mask(-128 j + b), x, y)) }
 #include "compiler/analysis/linear_form.h"
 #include "compiler/analysis/queries.h"
-#include "compiler/analysis/ranges.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
 

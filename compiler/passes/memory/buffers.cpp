@@ -71,4 +71,19 @@ void readThrough(ChannelOp channel, ArrayRef<SmemStoreOp> stores) {
   ReleaseOp::create(builder, location, channel, full, pending.getArrayRef());
 }
 
+ChannelOp storeThroughChannel(SmemStoreOp store, StringRef name, RoleKind reader) {
+  ImplicitLocOpBuilder builder(store.getLoc(), store->getParentOfType<RoleOp>());
+  Type type = store.getBuffer().getType();
+  auto channel = ChannelOp::create(builder, name, RoleKind::Consumer, reader, type);
+  builder.setInsertionPoint(store);
+  Value free = AcquireOp::create(builder, channel);
+  SmemStoreOp::create(builder, store.getValue(),
+                      SlotBufferOp::create(builder, type, channel, free, 0), store.getZeroed());
+  CommitOp::create(builder, channel, free);
+  Operation *alloc = store.getBuffer().getDefiningOp();
+  readThrough(channel, store);
+  alloc->erase();
+  return channel;
+}
+
 } // namespace raddle

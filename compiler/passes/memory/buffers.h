@@ -17,8 +17,12 @@ bool fillsPart(sched::CopyOp copy);
 /// Changes the type of a buffer, with its views and its channel's declaration.
 void retype(mlir::Value storage, sched::BufferType type);
 
-/// Lets the MMAs that read what `stages` wrote read the buffers of one slot of `channel` instead,
-/// between a wait and a release. Erases `stages`, which are in one block.
+/// Lets the MMAs that read what `stores` wrote read the buffers of one slot of `channel` instead,
+/// between a wait and a release. Erases `stores`, which are in one block.
 void readThrough(sched::ChannelOp channel, llvm::ArrayRef<sched::SmemStoreOp> stores);
+
+/// Replaces the buffer of `store` with the slots of a new channel, from the consumers to `reader`.
+sched::ChannelOp storeThroughChannel(sched::SmemStoreOp store, llvm::StringRef name,
+                                     sched::RoleKind reader);
 
 } // namespace raddle

@@ -10,7 +10,7 @@
 #include "compiler/analysis/queries.h"
 #include "compiler/model/resources.h"
 #include "compiler/passes/memory/buffered_loads.h"
-#include "compiler/passes/memory/shared_operands.h"
+#include "compiler/passes/memory/buffers.h"
 #include "compiler/passes/memory/tma_stores.h"
 #include "compiler/passes/passes.h"
 
@@ -55,6 +55,26 @@ bool isStreamed(ChannelOp channel) {
   return llvm::any_of(channel->getUsers(), [](Operation *user) {
     return isa<AcquireOp>(user) && user->getParentOfType<scf::ForOp>();
   });
+}
+
+/// Whether `store` is in a loop, and feeds one product that no later iteration needs. That product
+/// can wait until the slowest warpgroup has made its part.
+bool feedsOnlyStores(SmemStoreOp store) {
+  auto loop = dyn_cast<scf::ForOp>(store->getParentOp());
+  SmallVector<Operation *> readers = usersOfMemory(store.getBuffer());
+  llvm::erase(readers, store.getOperation());
+  if (!loop || !llvm::hasSingleElement(readers) || !isa<MmaOp>(readers.front()))
+    return false;
+  llvm::SetVector<Operation *> dependents(readers.begin(), readers.end());
+  for (size_t next = 0; next < dependents.size(); ++next) {
+    // Delaying a release would hold the other operand's slot for longer.
+    Operation *op = dependents[next];
+    if (op->getParentOp() != loop || isa<scf::YieldOp, scf::ForOp, ReleaseOp>(op) ||
+        writesSharedMemory(op))
+      return false;
+    dependents.insert_range(op->getUsers());
+  }
+  return true;
 }
 
 class SharedMemoryPlanner {
@@ -152,7 +172,8 @@ private:
     return success();
   }
 
-  /// Such a channel helps only where pipeline-loops then delays its MMA, which needs a producer.
+  /// Gives a channel to each operand that the warpgroups make for one another, so that no barrier
+  /// keeps them in step. That helps only if pipeline-loops delays its MMA, which needs a producer.
   void planSharedOperands() {
     const Knobs &knobs = context.knobs;
     if (role.getWarpgroups() == 1 || streamed.empty() ||

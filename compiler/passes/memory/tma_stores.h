@@ -2,7 +2,6 @@
 #pragma once
 
 #include "compiler/passes/context.h"
-#include "dialects/sched/ops.h"
 
 namespace raddle {
 

@@ -4,11 +4,9 @@
 //     tile.parallel { ... }     →     sched.role consumer replicas 1 warpgroups 2 {
 //                                       tile.parallel { ... }
 //                                     }
-#include "compiler/analysis/queries.h"
 #include "compiler/model/resources.h"
 #include "compiler/passes/mma/mma_tiling.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/work/register_budget.h"
 
 using namespace mlir;
 

@@ -12,7 +12,6 @@
 #include "compiler/passes/mma/mma_tiling.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
-#include "compiler/passes/work/register_budget.h"
 
 #include <numeric>
 

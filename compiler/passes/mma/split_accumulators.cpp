@@ -10,7 +10,6 @@
 #include "compiler/model/resources.h"
 #include "compiler/passes/mma/tile_slicer.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/work/register_budget.h"
 
 using namespace mlir;
 

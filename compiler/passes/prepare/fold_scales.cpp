@@ -8,10 +8,8 @@
 // A power of two that multiplies the exponential joins its exponent.
 // A relaxed division by a constant becomes a multiplication. On its way into `tanh` or the like, a
 // constant factor joins a scalar factor before it.
-#include "compiler/analysis/divisions.h"
 #include "compiler/analysis/ranges.h"
 #include "compiler/passes/passes.h"
-#include "dialects/sched/ops.h"
 
 #include "mlir/IR/Matchers.h"
 #include "mlir/Transforms/GreedyPatternRewriteDriver.h"

@@ -11,7 +11,6 @@
 #include "compiler/analysis/ranges.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
-#include "dialects/sched/ops.h"
 
 #include "mlir/IR/Matchers.h"
 

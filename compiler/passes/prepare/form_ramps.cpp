@@ -5,7 +5,6 @@
 #include "compiler/analysis/linear_form.h"
 #include "compiler/analysis/ranges.h"
 #include "compiler/passes/passes.h"
-#include "dialects/sched/ops.h"
 
 using namespace mlir;
 

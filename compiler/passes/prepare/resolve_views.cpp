@@ -6,7 +6,6 @@
 //                                 sched.load %w
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
-#include "dialects/sched/ops.h"
 
 #include "mlir/IR/Matchers.h"
 

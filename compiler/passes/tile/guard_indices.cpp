@@ -3,8 +3,8 @@
 // an index with one that lies before any view. Later passes need not know the rule.
 //
 //     cache[slots[t], :] = x     →     cache[where(cols(t) < T, slots[t], -2²⁰), :] = x
-#include "compiler/analysis/bounds.h"
 #include "compiler/analysis/queries.h"
+#include "compiler/analysis/ranges.h"
 #include "compiler/passes/passes.h"
 #include "dialects/tile/element_flow.h"
 

@@ -12,7 +12,6 @@
 #include "compiler/analysis/queries.h"
 #include "compiler/passes/layout/layout_rules.h"
 #include "compiler/passes/memory/buffers.h"
-#include "compiler/passes/memory/shared_operands.h"
 #include "compiler/passes/mma/mma_tiling.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"

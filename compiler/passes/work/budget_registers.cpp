@@ -6,7 +6,6 @@
 #include "compiler/analysis/queries.h"
 #include "compiler/model/resources.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/work/register_budget.h"
 
 using namespace mlir;
 

@@ -3,7 +3,6 @@
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/linear_form.h"
 #include "compiler/analysis/queries.h"
-#include "compiler/analysis/ranges.h"
 #include "compiler/analysis/slice.h"
 #include "compiler/model/resources.h"
 #include "compiler/target/card.h"
