@@ -34,6 +34,17 @@ bool advancesIn(WindowOp window, scf::ForOp loop) {
   return false;
 }
 
+/// All the kernel's accesses to the tensor that `window` lies in.
+SmallVector<GlobalAccess> accessesToTensor(WindowOp window) {
+  SmallVector<GlobalAccess> accesses;
+  for (Operation *other :
+       llvm::make_filter_range(window.getTensor().getUsers(), llvm::IsaPred<WindowOp>))
+    for (Operation *user : other->getUsers())
+      if (auto access = dyn_cast<GlobalAccess>(user))
+        accesses.push_back(access);
+  return accesses;
+}
+
 } // namespace
 
 SmallVector<MemoryAccess, 2> accessesOf(Operation *op) {
@@ -64,16 +75,6 @@ bool writesGlobalMemory(Operation *op) {
 bool writesSharedMemory(Operation *op) {
   return llvm::any_of(accessesOf(op),
                       [](auto access) { return access.writes && access.isShared(); });
-}
-
-SmallVector<GlobalAccess> accessesToTensor(WindowOp window) {
-  SmallVector<GlobalAccess> accesses;
-  for (Operation *other :
-       llvm::make_filter_range(window.getTensor().getUsers(), llvm::IsaPred<WindowOp>))
-    for (Operation *user : other->getUsers())
-      if (auto access = dyn_cast<GlobalAccess>(user))
-        accesses.push_back(access);
-  return accesses;
 }
 
 bool isWritable(WindowOp window) {
@@ -119,6 +120,8 @@ bool isOrderedByBarriers(Operation *op) {
   });
 }
 
+bool takesSlot(Operation *op) { return isa<ChannelUse>(op) && cast<ChannelUse>(op).takesSlot(); }
+
 Operation *awaitOf(Value pending) {
   auto found = llvm::find_if(pending.getUsers(), llvm::IsaPred<AwaitOp>);
   return found == pending.user_end() ? nullptr : *found;
@@ -158,10 +161,9 @@ void DependenceGraph::addChannelEdges(Operation *op) {
     for (Value reader : release.getReaders())
       addEdge(awaitOf(reader), op);
   // Where one role is at both ends of a channel, each end waits for the other's signals.
-  auto use = dyn_cast<ChannelUse>(op);
-  if (!use || !use.takesSlot() || channelOf(op).getFiller() != channelOf(op).getReader())
+  if (!takesSlot(op) || channelOf(op).getFiller() != channelOf(op).getReader())
     return;
-  for (Operation *user : use.getChannel().getUsers())
+  for (Operation *user : channelOf(op)->getUsers())
     if (predecessors.contains(user) && cast<ChannelUse>(user).signals() &&
         user->isBeforeInBlock(op))
       addEdge(user, op);

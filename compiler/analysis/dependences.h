@@ -26,9 +26,6 @@ llvm::SmallVector<MemoryAccess, 2> accessesOf(mlir::Operation *op);
 bool writesGlobalMemory(mlir::Operation *op);
 bool writesSharedMemory(mlir::Operation *op);
 
-/// All the kernel's accesses to the tensor that `window` lies in.
-llvm::SmallVector<sched::GlobalAccess> accessesToTensor(sched::WindowOp window);
-
 /// Whether the parallel block writes the window's tensor.
 bool isWritable(sched::WindowOp window);
 
@@ -44,6 +41,9 @@ bool needsOrdering(sched::GlobalAccess access);
 
 /// Whether `op` shares memory with other threads, and so must not move across a barrier.
 bool isOrderedByBarriers(mlir::Operation *op);
+
+/// Whether `op` moves its end of a channel on to the next slot.
+bool takesSlot(mlir::Operation *op);
 
 /// The wait for an MMA's result, or null.
 mlir::Operation *awaitOf(mlir::Value pending);

@@ -3,7 +3,7 @@
 #include "compiler/analysis/ranges.h"
 #include "dialects/tile/ops.h"
 
-#include "mlir/IR/Matchers.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "llvm/Support/SaveAndRestore.h"
 
 using namespace mlir;
@@ -21,13 +21,6 @@ bool addProduct(int64_t &sum, int64_t lhs, int64_t rhs) {
   int64_t product = 0;
   return !llvm::MulOverflow(lhs, rhs, product) && !llvm::AddOverflow(sum, product, sum) &&
          sum >= -largestFactor && sum <= largestFactor;
-}
-
-std::optional<int64_t> constantOf(Value value) {
-  APInt constant;
-  if (!matchPattern(value, m_ConstantInt(&constant)))
-    return std::nullopt;
-  return constant.getSExtValue();
 }
 
 class Linearizer {
@@ -51,7 +44,7 @@ private:
       std::optional<LinearForm> part = formOf(operand);
       return part && form.add(*part, factor);
     };
-    if (std::optional<int64_t> constant = constantOf(value))
+    if (std::optional<int64_t> constant = getConstantIntValue(value))
       return addProduct(form.constant, *constant, 1) ? std::optional(form) : std::nullopt;
     if (!value.getDefiningOp() || !getElementTypeOrSelf(value).isInteger(64))
       return std::nullopt;
@@ -61,7 +54,7 @@ private:
             .Case([&](arith::AddIOp op) { return add(op.getLhs(), 1) && add(op.getRhs(), 1); })
             .Case([&](arith::SubIOp op) { return add(op.getLhs(), 1) && add(op.getRhs(), -1); })
             .Case([&](arith::MulIOp op) {
-              std::optional<int64_t> factor = constantOf(op.getRhs());
+              std::optional<int64_t> factor = getConstantIntValue(op.getRhs());
               return factor && add(op.getLhs(), *factor);
             })
             .Case([&](tile::BroadcastOp op) { return add(op.getSource(), 1); })
@@ -111,7 +104,7 @@ private:
           return std::min(zeroBitsOf(op.getTrueValue()), zeroBitsOf(op.getFalseValue()));
         })
         .Case([&](tile::DivOp op) {
-          std::optional<int64_t> divisor = constantOf(op.getRhs());
+          std::optional<int64_t> divisor = getConstantIntValue(op.getRhs());
           bool isShift = divisor > 0 && llvm::isPowerOf2_64(*divisor);
           return isShift ? zeroBitsOf(op.getLhs()) - zeroBits(*divisor) : 0;
         })
@@ -123,7 +116,8 @@ private:
     int bits = 0;
     for (Operation *user : term.getUsers()) {
       auto remainder = dyn_cast<tile::ModOp>(user);
-      std::optional<int64_t> modulus = remainder ? constantOf(remainder.getRhs()) : std::nullopt;
+      std::optional<int64_t> modulus =
+          remainder ? getConstantIntValue(remainder.getRhs()) : std::nullopt;
       if (modulus > 0 && remainder.getLhs() == term && isRequiredZero(remainder))
         bits = std::max(bits, zeroBits(*modulus));
     }

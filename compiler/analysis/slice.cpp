@@ -104,4 +104,15 @@ void Slice::clone(Block &block, OpBuilder &builder, IRMapping &mapping) const {
   }
 }
 
+Value recompute(Value value, Region &region, OpBuilder &builder, IRMapping &mapping) {
+  if (!region.isAncestor(value.getParentRegion()) || mapping.contains(value))
+    return mapping.lookupOrDefault(value);
+  Operation *op = value.getDefiningOp();
+  auto follows = [&](Value operand) { return recompute(operand, region, builder, mapping); };
+  if (!op || !isPure(op) || op->getNumRegions() > 0 || !llvm::all_of(op->getOperands(), follows))
+    return nullptr;
+  builder.clone(*op, mapping);
+  return mapping.lookup(value);
+}
+
 } // namespace raddle

@@ -35,4 +35,9 @@ private:
   llvm::SmallVector<mlir::Value> worklist;
 };
 
+/// Computes `value` again at the builder's place, from `mapping` and from values outside `region`.
+/// Null if pure ops can't do that; dead ones may then be left behind.
+mlir::Value recompute(mlir::Value value, mlir::Region &region, mlir::OpBuilder &builder,
+                      mlir::IRMapping &mapping);
+
 } // namespace raddle

@@ -1,5 +1,6 @@
 #include "compiler/lowering/sync/cursors.h"
 
+#include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
 
 #include "llvm/ADT/MapVector.h"
@@ -33,9 +34,6 @@ Cursors::Cursors(Emitter &emit, RoleOp role) {
   // Two sides are in step if each stretch of straight code takes equally many slots of both.
   llvm::MapVector<Side, std::vector<int>> stretches;
   int stretch = 0;
-  auto takesSlot = [](Operation *op) {
-    return isa<ChannelUse>(op) && cast<ChannelUse>(op).takesSlot();
-  };
   role->walk([&](Operation *op, const WalkStage &) {
     if (takesSlot(op))
       stretches[sideOf(op)].push_back(stretch);

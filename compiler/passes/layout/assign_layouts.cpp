@@ -7,6 +7,7 @@
 //     %top = tile.reduce max %s axis 1             →     %top : tensor<128x1xf32, #rows>
 //     sched.mma (tile.cast %s), %v                       (no conversion: the fragments agree)
 #include "compiler/analysis/access.h"
+#include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/passes/layout/layout_rules.h"
 #include "compiler/passes/mma/mma_tiling.h"
@@ -68,7 +69,7 @@ public:
   void solve() {
     for (MmaOp mma : collect<MmaOp>(role)) {
       assign(mma, accumulatorLayout(mma, context.target));
-      assign((*llvm::find_if(mma->getUsers(), llvm::IsaPred<AwaitOp>))->getResult(0), *find(mma));
+      assign(awaitOf(mma)->getResult(0), *find(mma));
     }
     for (AnchorOp anchor : collect<AnchorOp>(role))
       assign(anchor, anchor.getLayout().getValue());

@@ -7,6 +7,7 @@
 //     }                                       wait p; mma(p, v[j - 1])
 //                                           }
 //                                           wait p; mma(p, v[last])
+#include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/passes/loops/reordering.h"
 #include "compiler/passes/passes.h"
@@ -36,7 +37,7 @@ StringRef obstacleTo(AnyLoop loop, const llvm::DenseSet<Operation *> &late) {
                    [&](Value v) { return late.contains(v.getDefiningOp()); }))
     return "the next iteration depends on the end of this one";
   for (Operation &op : *loop.getBody()) {
-    if (!isa<AcquireOp, WaitOp>(op))
+    if (!takesSlot(&op))
       continue;
     ChannelOp channel = channelOf(&op);
     if (channel.getFiller() == RoleKind::Loader && channel.getStages() == 1)
@@ -64,8 +65,9 @@ StringRef obstacleTo(AnyLoop loop, const llvm::DenseSet<Operation *> &late) {
 LogicalResult issueAhead(tile::KernelOp kernel, const PassContext &context) {
   const Knob &knob = context.knobs.overlap;
   llvm::SetVector<AnyLoop> loops;
-  kernel.walk([&](TmemMmaOp mma) {
-    if (auto loop = dyn_cast<AnyLoop>(mma->getParentOp()); loop && findCut(*loop.getBody()))
+  kernel.walk([&](AsyncMma mma) {
+    auto loop = dyn_cast<AnyLoop>(mma->getParentOp());
+    if (loop && roleKindOf(mma) == RoleKind::Issuer && findCut(*loop.getBody()))
       loops.insert(loop);
   });
   // Without such a loop, an issuer runs as far ahead as its channels allow.

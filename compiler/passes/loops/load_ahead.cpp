@@ -9,6 +9,7 @@
 //                                          }
 #include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
+#include "compiler/analysis/slice.h"
 #include "compiler/passes/memory/buffered_loads.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
@@ -19,41 +20,20 @@ namespace raddle {
 using namespace sched;
 namespace {
 
-/// Whether `value` is computed from the loop's index and invariants alone.
-bool followsFromIndex(Value value, scf::ForOp loop) {
-  if (value == loop.getInductionVar() || loop.isDefinedOutsideOfLoop(value))
-    return true;
-  Operation *op = value.getDefiningOp();
-  return op && isPure(op) && op->getNumRegions() == 0 &&
-         llvm::all_of(op->getOperands(), [&](Value v) { return followsFromIndex(v, loop); });
-}
-
-StringRef obstacleTo(LoadOp load, scf::ForOp loop) {
+/// Returns why not, if it can't.
+StringRef startEarly(LoadOp load, scf::ForOp loop) {
   if (isWritable(load.getWindowOp()))
     return "the kernel may write it";
-  if (!followsFromIndex(load.getWindow(), loop))
-    return "its place depends on the iteration before, or on another load";
-  return "";
-}
-
-Value computeAgain(OpBuilder &builder, Value value, scf::ForOp loop, IRMapping &mapping) {
-  if (!mapping.contains(value) && !loop.isDefinedOutsideOfLoop(value)) {
-    for (Value operand : value.getDefiningOp()->getOperands())
-      computeAgain(builder, operand, loop, mapping);
-    builder.clone(*value.getDefiningOp(), mapping);
-  }
-  return mapping.lookupOrDefault(value);
-}
-
-void startEarly(LoadOp load) {
-  auto loop = cast<scf::ForOp>(load->getParentOp());
   IRRewriter rewriter(loop);
   auto loadAt = [&](Value index) {
     IRMapping mapping;
     mapping.map(loop.getInductionVar(), index);
-    return computeAgain(rewriter, load, loop, mapping);
+    Value window = recompute(load.getWindow(), loop.getRegion(), rewriter, mapping);
+    return window ? rewriter.clone(*load, mapping)->getResult(0) : Value();
   };
   Value first = loadAt(loop.getLowerBound());
+  if (!first)
+    return "its place depends on the iteration before, or on another load";
   rewriter.setInsertionPoint(load);
   Value next =
       loadAt(ScalarBuilder(rewriter, load.getLoc()).add(loop.getInductionVar(), loop.getStep()));
@@ -62,6 +42,7 @@ void startEarly(LoadOp load) {
                                            load.replaceAllUsesWith(now.front());
                                            return SmallVector<Value>{next};
                                          });
+  return "";
 }
 
 } // namespace
@@ -79,7 +60,7 @@ LogicalResult loadAhead(tile::KernelOp kernel, const PassContext &context) {
     if (!loop || llvm::none_of(*loop.getBody(), llvm::IsaPred<AsyncMma>) ||
         (getElementTypeOrSelf(load).isInteger() && !load.getType().isInteger(32)))
       continue;
-    StringRef obstacle = knob.isPinnedOff() ? "pinned so" : obstacleTo(load, loop);
+    StringRef obstacle = knob.isPinnedOff() ? "pinned so" : startEarly(load, loop);
     std::string tensor = nameOf(load.getWindowOp());
     if (!obstacle.empty()) {
       remark(load.getLoc(), "load_ahead.missed",
@@ -88,7 +69,6 @@ LogicalResult loadAhead(tile::KernelOp kernel, const PassContext &context) {
     }
     remark(load.getLoc(), "load_ahead.in_registers", "{tensor} is loaded an iteration early",
            tensor);
-    startEarly(load);
     found = true;
   }
   eraseDeadOps(kernel);

@@ -22,19 +22,15 @@ namespace {
 
 using OpSet = llvm::DenseSet<Operation *>;
 
-SmallVector<Operation *> opsBetween(Block::iterator begin, Block::iterator end) {
-  return llvm::map_to_vector(llvm::make_range(begin, end), [](Operation &op) { return &op; });
-}
-
-SmallVector<Operation *> opsOf(Block &block) {
-  return opsBetween(block.begin(), std::prev(block.end()));
+SmallVector<Operation *> opsIn(llvm::iterator_range<Block::iterator> range) {
+  return llvm::to_vector(llvm::make_pointer_range(range));
 }
 
 /// `seeds` with all that depends on them, and the ops that cost nothing and serve only those.
 OpSet latePart(Block &body, ArrayRef<Operation *> seeds) {
   OpSet late(seeds.begin(), seeds.end());
   auto isLate = [&](Operation *op) { return late.contains(op); };
-  SmallVector<Operation *> ops = opsOf(body);
+  SmallVector<Operation *> ops = opsIn(body.without_terminator());
   DependenceGraph graph(ops);
   for (Operation *op : ops)
     if (llvm::any_of(graph.predecessorsOf(op), isLate))
@@ -116,7 +112,7 @@ void signalBeforeDrain(scf::ForOp loop, RotatedLoop rotated, const OpSet &late) 
           return true;
     return false;
   };
-  for (Operation *op : opsBetween(std::next(loop->getIterator()), loop->getBlock()->end())) {
+  for (Operation *op : opsIn({std::next(loop->getIterator()), loop->getBlock()->end()})) {
     if (isPure(op))
       continue;
     if (!isa<ReleaseOp, PingpongArriveOp>(op))
@@ -132,7 +128,7 @@ void signalBeforeDrain(scf::ForOp loop, RotatedLoop rotated, const OpSet &late) 
 void scheduleAroundLoops(Block &block, const Target &target) {
   chainAccumulators(block);
   SmallVector<Operation *> run;
-  for (Operation *op : opsBetween(block.begin(), block.end())) {
+  for (Operation *op : opsIn(block)) {
     if (isa<scf::ForOp, scf::YieldOp>(op))
       listSchedule(std::exchange(run, {}), target);
     else
@@ -270,7 +266,7 @@ private:
   /// the arithmetic that was written before it.
   void scheduleInPlace(Block &body) {
     auto need = [&] { return peakRegisters(*role.getBody(), role.getReplicaThreads()); };
-    SmallVector<Operation *> written = opsOf(body);
+    SmallVector<Operation *> written = opsIn(body.without_terminator());
     int64_t before = need();
     scheduleAroundLoops(body, context.target);
     if (need() <= std::max(budget, before)) {

@@ -43,12 +43,11 @@ Coverage coverageOfInvariant(MaskOp mask, scf::ForOp loop, ScalarBuilder &scalar
 }
 
 Coverage intersection(Coverage a, Coverage b, ScalarBuilder &scalars) {
-  return {a.begin && b.begin ? scalars.max(a.begin, b.begin)
-          : a.begin          ? a.begin
-                             : b.begin,
-          a.end && b.end ? scalars.min(a.end, b.end)
-          : a.end        ? a.end
-                         : b.end};
+  if (b.begin)
+    a.begin = a.begin ? scalars.max(a.begin, b.begin) : b.begin;
+  if (b.end)
+    a.end = a.end ? scalars.min(a.end, b.end) : b.end;
+  return a;
 }
 
 /// The union of two ranges that are open at the same end. For any other two, just one of them.

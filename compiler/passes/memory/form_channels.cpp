@@ -85,7 +85,7 @@ bool padsDepth(Value buffer, int axis) {
 }
 
 /// The buffer that holds the same tile along its other axis.
-Type landingFor(Type type) {
+BufferType landingFor(Type type) {
   auto buffer = cast<BufferType>(type);
   SharedLayout layout = buffer.getLayout();
   layout.contiguousAxis = layout.outerAxis();
@@ -114,11 +114,11 @@ StringRef obstacleTo(WindowOp window, TypedValue<BufferType> buffer, const Share
 std::optional<Carrier> chooseCarrier(Stream stream, const PassContext &context) {
   TypedValue<BufferType> buffer = stream.store.getBuffer();
   SharedLayout layout = buffer.getType().getLayout();
-  bool transposes = layout.elementBytes == 1 &&
-                    contiguousAxis(stream.first(), context.tensors) == layout.outerAxis();
-  if (transposes)
-    layout = cast<BufferType>(landingFor(buffer.getType())).getLayout();
   WindowOp first = stream.first();
+  bool transposes =
+      layout.elementBytes == 1 && contiguousAxis(first, context.tensors) == layout.outerAxis();
+  if (transposes)
+    layout = landingFor(buffer.getType()).getLayout();
   for (WindowOp window : stream.windows) {
     if (StringRef obstacle = obstacleTo(window, buffer, layout, context); !obstacle.empty()) {
       remark(first.getLoc(), "load.by_threads",
@@ -170,7 +170,7 @@ void formChannel(MutableArrayRef<Stream> streams, RoleOp role, RoleKind reader) 
       llvm::map_to_vector(streams, [](Stream s) -> Type { return s.store.getBuffer().getType(); });
   ChannelOp channel;
   if (streams.front().carrier == Carrier::Transposer) {
-    auto landed = llvm::map_to_vector(types, landingFor);
+    auto landed = llvm::to_vector_of<Type>(llvm::map_range(types, landingFor));
     Value landing = ChannelOp::create(top, location, name + ".landing", RoleKind::Loader,
                                       RoleKind::Transposer, landed);
     channel = ChannelOp::create(top, location, name, RoleKind::Transposer, reader, types);

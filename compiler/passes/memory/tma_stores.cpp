@@ -72,7 +72,7 @@ TmaStores::TmaStores(RoleOp role, const PassContext &context) : role(role) {
 
 int64_t TmaStores::leastBytes() const {
   int64_t warps = RoleOp(role).getReplicaThreads() / warpSize;
-  return empty() ? 0 : warps * WarpRows::rows * widestPiece;
+  return warps * WarpRows::rows * widestPiece;
 }
 
 int64_t TmaStores::mostBytes() const {
@@ -80,7 +80,7 @@ int64_t TmaStores::mostBytes() const {
   for (StoreOp store : stores)
     most = std::max(most, tileOf(store.getValue()).getNumElements() *
                               bytesOf(store.getWindowOp().getElementType()));
-  return empty() ? 0 : llvm::alignTo(most, leastBytes());
+  return llvm::alignTo(most, leastBytes());
 }
 
 bool TmaStores::anyInLoop() const {

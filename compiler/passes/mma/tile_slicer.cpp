@@ -1,6 +1,6 @@
 #include "compiler/passes/mma/tile_slicer.h"
 
-#include "compiler/passes/scalar_builder.h"
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 
 using namespace mlir;
 
@@ -17,12 +17,8 @@ RankedTensorType typeOf(Value tile, Part part) {
 Value sliceLoad(OpBuilder builder, LoadOp load, Part part) {
   builder.setInsertionPoint(load);
   RankedTensorType type = typeOf(load, part);
-  WindowOp whole = load.getWindowOp();
-  int64_t axis = whole.getAxes()[part.axis];
-  Value offset = ScalarBuilder(builder, load.getLoc()).add(whole.getOffsets()[axis], part.begin);
-  auto window = cast<WindowOp>(builder.clone(*whole));
-  window.getOffsetsMutable()[axis].set(offset);
-  window.getResult().setType(builder.getType<WindowType>(type));
+  WindowOp window =
+      shiftWindow(builder, load.getLoc(), load.getWindowOp(), part.axis, part.begin, type);
   return LoadOp::create(builder, load.getLoc(), type, window);
 }
 
@@ -34,6 +30,16 @@ Value sliceDot(OpBuilder &builder, tile::DotOp dot, Part part) {
 }
 
 } // namespace
+
+WindowOp shiftWindow(OpBuilder &builder, Location location, WindowOp whole, int64_t axis,
+                     ScalarBuilder::Operand distance, RankedTensorType content) {
+  int64_t tensorAxis = whole.getAxes()[axis];
+  Value offset = ScalarBuilder(builder, location).add(whole.getOffsets()[tensorAxis], distance);
+  auto window = cast<WindowOp>(builder.clone(*whole));
+  window.getOffsetsMutable()[tensorAxis].set(offset);
+  window.getResult().setType(builder.getType<WindowType>(content));
+  return window;
+}
 
 Value sliceOperand(OpBuilder &builder, Value operand, Part part) {
   if (auto load = operand.getDefiningOp<LoadOp>())
@@ -79,10 +85,7 @@ Value slice(OpBuilder &builder, Value tile, Part part) {
 
   auto operands = llvm::map_to_vector(op->getOperands(),
                                       [&](Value operand) { return slice(builder, operand, part); });
-  Operation *copy = builder.clone(*op);
-  copy->setOperands(operands);
-  copy->getResult(0).setType(type);
-  return copy->getResult(0);
+  return clone(builder, op, type, operands)->getResult(0);
 }
 
 } // namespace raddle

@@ -1,6 +1,7 @@
 // Computes a part of a tile from the same part of what the tile is made of.
 #pragma once
 
+#include "compiler/passes/scalar_builder.h"
 #include "dialects/sched/ops.h"
 
 namespace raddle {
@@ -19,5 +20,10 @@ mlir::Value slice(mlir::OpBuilder &builder, mlir::Value tile, Part part);
 
 /// That part of a dot's operand, whose arithmetic stays where it is.
 mlir::Value sliceOperand(mlir::OpBuilder &builder, mlir::Value operand, Part part);
+
+/// A copy of `whole` that starts `distance` further along its tile's `axis`, and holds `content`.
+sched::WindowOp shiftWindow(mlir::OpBuilder &builder, mlir::Location location,
+                            sched::WindowOp whole, int64_t axis, ScalarBuilder::Operand distance,
+                            mlir::RankedTensorType content);
 
 } // namespace raddle

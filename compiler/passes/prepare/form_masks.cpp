@@ -8,6 +8,7 @@
 //
 //     where(a > b || c >= d, -inf, x)     →     where(a <= b && c < d, x, -inf)
 #include "compiler/analysis/linear_form.h"
+#include "compiler/analysis/queries.h"
 #include "compiler/analysis/ranges.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
@@ -208,13 +209,10 @@ void nameVisibleElements(tile::KernelOp kernel) {
 
 LogicalResult formMasks(tile::KernelOp kernel, const PassContext &context) {
   nameVisibleElements(kernel);
-  SmallVector<arith::CmpIOp> comparisons;
-  kernel.walk([&](arith::CmpIOp op) {
-    if (isa<RankedTensorType>(op.getType()) && getElementTypeOrSelf(op.getLhs()).isInteger(64))
-      comparisons.push_back(op);
-  });
   IRRewriter rewriter(kernel);
-  for (arith::CmpIOp op : comparisons) {
+  for (arith::CmpIOp op : collect<arith::CmpIOp>(kernel)) {
+    if (!isa<RankedTensorType>(op.getType()) || !getElementTypeOrSelf(op.getLhs()).isInteger(64))
+      continue;
     rewriter.setInsertionPoint(op);
     if (Value mask = asMask(rewriter, op)) {
       rewriter.replaceOp(op, mask);

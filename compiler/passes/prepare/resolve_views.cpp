@@ -120,26 +120,24 @@ LogicalResult resolveViews(tile::KernelOp kernel, const PassContext &context) {
   IRRewriter rewriter(kernel);
   kernel.walk([&](Operation *op) {
     rewriter.setInsertionPoint(op);
+    auto windowOf = [&](auto access, Value view, Value moved) {
+      return ViewResolver(op).window(view, access.getOffsets(), access.getAxes(), moved.getType());
+    };
     if (auto load = dyn_cast<tile::LoadOp>(op)) {
-      Value window = ViewResolver(op).window(load.getSource(), load.getOffsets(), load.getAxes(),
-                                             load.getType());
-      rewriter.replaceOpWithNewOp<sched::LoadOp>(op, load.getType(), window);
+      rewriter.replaceOpWithNewOp<sched::LoadOp>(op, load.getType(),
+                                                 windowOf(load, load.getSource(), load));
     } else if (auto store = dyn_cast<tile::StoreOp>(op)) {
-      Value window = ViewResolver(op).window(store.getTarget(), store.getOffsets(), store.getAxes(),
-                                             store.getValue().getType());
+      Value window = windowOf(store, store.getTarget(), store.getValue());
       rewriter.replaceOpWithNewOp<sched::StoreOp>(op, store.getValue(), window, store.getAdd());
     } else if (auto gather = dyn_cast<tile::GatherOp>(op)) {
-      RankedTensorType tile = gather.getType();
-      Value window =
-          ViewResolver(op).window(gather.getSource(), gather.getOffsets(), gather.getAxes(), tile);
-      rewriter.replaceOpWithNewOp<sched::GatherOp>(op, tile, window, spreadIndices(gather, tile),
+      Value window = windowOf(gather, gather.getSource(), gather);
+      Value indices = spreadIndices(gather, gather.getType());
+      rewriter.replaceOpWithNewOp<sched::GatherOp>(op, gather.getType(), window, indices,
                                                    gather.getAlong());
     } else if (auto scatter = dyn_cast<tile::ScatterOp>(op)) {
-      RankedTensorType tile = scatter.getValue().getType();
-      Value window = ViewResolver(op).window(scatter.getTarget(), scatter.getOffsets(),
-                                             scatter.getAxes(), tile);
-      rewriter.replaceOpWithNewOp<sched::ScatterOp>(op, scatter.getValue(), window,
-                                                    spreadIndices(scatter, tile),
+      Value window = windowOf(scatter, scatter.getTarget(), scatter.getValue());
+      Value indices = spreadIndices(scatter, scatter.getValue().getType());
+      rewriter.replaceOpWithNewOp<sched::ScatterOp>(op, scatter.getValue(), window, indices,
                                                     scatter.getAlong(), scatter.getAdd());
     }
   });

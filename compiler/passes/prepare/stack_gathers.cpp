@@ -4,9 +4,11 @@
 //     let pages = table[span(j, 2)]                 let first, second = table[j], table[j + 1]
 //     reshape(k[pages, :, :], 2 * PAGE, D)     →    concat(k[first, :, :], k[second, :, :], 0)
 #include "compiler/analysis/access.h"
+#include "compiler/analysis/queries.h"
+#include "compiler/passes/mma/tile_slicer.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/scalar_builder.h"
 
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -67,10 +69,7 @@ private:
           auto operands = llvm::map_to_vector(op->getOperands(), [&](Value v) { return pick(v); });
           if (llvm::is_contained(operands, Value()))
             return {};
-          Operation *copy = builder.clone(*op);
-          copy->setOperands(operands);
-          copy->getResult(0).setType(type.getElementType());
-          return copy->getResult(0);
+          return clone(builder, op, type.getElementType(), operands)->getResult(0);
         });
   }
 
@@ -93,15 +92,11 @@ void stack(GatherOp gather, tile::ReshapeOp matrix) {
   remark(gather.getLoc(), "load.stacked", "the gather becomes {loads} plain loads", shape[0]);
   ImplicitLocOpBuilder builder(gather.getLoc(), gather);
   WindowOp whole = gather.getWindowOp();
-  int64_t axis = whole.getAxes().front();
   RankedTensorType slice = tileOf(gather).clone(shape.drop_front());
   Value stacked;
   for (Value index : indices) {
-    Value offset = ScalarBuilder(builder, gather.getLoc()).add(whole.getOffsets()[axis], index);
-    auto window = cast<WindowOp>(builder.clone(*whole));
-    window.getOffsetsMutable()[axis].set(offset);
+    WindowOp window = shiftWindow(builder, gather.getLoc(), whole, 0, index, slice);
     window.setAxes(whole.getAxes().drop_front());
-    window.getResult().setType(builder.getType<WindowType>(slice));
     Value load = LoadOp::create(builder, slice, window);
     stacked = stacked ? tile::ConcatOp::create(builder, stacked, load, 0) : load;
   }
@@ -111,11 +106,8 @@ void stack(GatherOp gather, tile::ReshapeOp matrix) {
 } // namespace
 
 LogicalResult stackGathers(tile::KernelOp kernel, const PassContext &context) {
-  SmallVector<tile::ReshapeOp> matrices;
-  kernel.walk([&](tile::ReshapeOp reshape) {
-    if (reshape.getSource().getDefiningOp<GatherOp>() &&
-        isOnlyMultiplied(reshape, /*orMasked=*/true))
-      matrices.push_back(reshape);
+  auto matrices = llvm::filter_to_vector(collect<tile::ReshapeOp>(kernel), [](tile::ReshapeOp op) {
+    return op.getSource().getDefiningOp<GatherOp>() && isOnlyMultiplied(op, /*orMasked=*/true);
   });
   for (tile::ReshapeOp matrix : matrices)
     stack(matrix.getSource().getDefiningOp<GatherOp>(), matrix);

@@ -8,6 +8,7 @@
 #include "compiler/passes/passes.h"
 #include "dialects/tile/element_flow.h"
 
+#include "mlir/Dialect/Utils/StructuredOpsUtils.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -208,10 +209,7 @@ private:
       return anyAlong(maskOf(op->getOperand(0)), cast<tile::ReduceOp>(op).getAxis());
     if (tile::rearranges(op)) {
       auto operands = llvm::map_to_vector(op->getOperands(), [&](Value v) { return maskOf(v); });
-      Operation *moved = builder.clone(*op);
-      moved->setOperands(operands);
-      moved->getResult(0).setType(maskTypeOf(result));
-      return moved->getResult(0);
+      return clone(builder, op, maskTypeOf(result), operands)->getResult(0);
     }
     Value mask = uniform(maskTypeOf(result), true);
     if (auto select = dyn_cast<arith::SelectOp>(op))

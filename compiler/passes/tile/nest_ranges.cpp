@@ -8,6 +8,7 @@
 //     }                                      }
 //
 // Only a persistent grid can walk such ranges. Without one, the inner ones become loops.
+#include "compiler/analysis/queries.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
 
@@ -87,7 +88,7 @@ void serialize(tile::ParallelOp level, StringRef reason) {
 LogicalResult nestRanges(tile::KernelOp kernel, const PassContext &context) {
   SmallVector<tile::ParallelOp> innerLevels;
   kernel.walk<WalkOrder::PreOrder>([&](tile::ParallelOp level) {
-    if (isa<tile::ParallelOp>(level->getParentOp()))
+    if (isInnerLevel(level))
       innerLevels.push_back(level);
   });
   if (context.knobs.persistent.isPinnedOff()) {

@@ -11,8 +11,8 @@
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/slice.h"
 #include "compiler/passes/memory/buffers.h"
+#include "compiler/passes/mma/tile_slicer.h"
 #include "compiler/passes/passes.h"
-#include "compiler/passes/scalar_builder.h"
 
 #include <numeric>
 
@@ -43,9 +43,10 @@ StringRef obstacleTo(TmemMmaOp mma, const Target &target) {
     return "an MMA stands outside the work items";
   if (!mma.getScales().empty())
     return "an MMA takes block scales";
-  if (!copyInto(storage))
+  CopyOp copy = copyInto(storage);
+  if (!copy)
     return "a right operand is computed, not loaded";
-  if (fillsPart(copyInto(storage)))
+  if (fillsPart(copy))
     return "a right operand is loaded in parts";
   if (llvm::any_of(usersOfMemory(storage), [&](Operation *user) {
         auto other = cast<TmemMmaOp>(user);
@@ -56,9 +57,8 @@ StringRef obstacleTo(TmemMmaOp mma, const Target &target) {
   if (std::cmp_not_equal(columns, mma.getColumns()) || columns > atom.maxColumns ||
       columns % (2 * atom.columnStep()) != 0 || half.swizzleBytes < SharedLayout::narrowestSwizzle)
     return "a right operand's columns don't halve into whole instructions";
-  if (CopyOp copy = copyInto(storage); copy.getTma() &&
-                                       half.swizzleBytes < target.tma.sharedAlignmentBytes &&
-                                       hasBoundedRows(copy.getWindowOp(), half.contiguousAxis))
+  if (copy.getTma() && half.swizzleBytes < target.tma.sharedAlignmentBytes &&
+      hasBoundedRows(copy.getWindowOp(), half.contiguousAxis))
     return "half a row of a view is too narrow for TMA";
   return "";
 }
@@ -107,15 +107,9 @@ void loadHalf(Value storage, int axis, Value rank) {
   retype(storage, half);
   CopyOp copy = copyInto(storage);
   OpBuilder builder(copy.getSlot().getDefiningOp());
-  ScalarBuilder scalars(builder, copy.getLoc());
-  WindowOp whole = copy.getWindowOp();
-  int64_t tensorAxis = whole.getAxes()[axis];
-  Value offset = scalars.add(whole.getOffsets()[tensorAxis],
-                             scalars.mul(rank, half.getTile().getDimSize(axis)));
-  auto window = cast<WindowOp>(builder.clone(*whole));
-  window.getOffsetsMutable()[tensorAxis].set(offset);
-  window.getResult().setType(builder.getType<WindowType>(half.getTile()));
-  copy.getWindowMutable().assign(window);
+  Value start = ScalarBuilder(builder, copy.getLoc()).mul(rank, half.getTile().getDimSize(axis));
+  copy.getWindowMutable().assign(
+      shiftWindow(builder, copy.getLoc(), copy.getWindowOp(), axis, start, half.getTile()));
 }
 
 } // namespace

@@ -120,13 +120,11 @@ private:
       return false;
     Life read = lives[sum].front(), written = lives[operand].front();
     auto stores = llvm::make_range(written.first->getIterator(), written.last->getIterator());
+    auto isReplicated = [](Operation &op) {
+      return isa<TmemStoreOp>(op) && cast<TmemStoreOp>(op).getReplicated();
+    };
     if (read.last->getBlock() != written.first->getBlock() ||
-        time[written.first] < time[read.last] ||
-        llvm::any_of(
-            stores,
-            [](Operation &op) {
-              return isa<TmemStoreOp>(op) && cast<TmemStoreOp>(op).getReplicated();
-            }))
+        time[written.first] < time[read.last] || llvm::any_of(stores, isReplicated))
       return false;
     remark(operand.getLoc(), "tensor_memory.overwritten", "{channel} overwrites {other}",
            operand.getName(), sum.getName());

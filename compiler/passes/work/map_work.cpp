@@ -9,6 +9,7 @@
 //                                                      ^bb0(%unit): %m, %n = ... %unit ...
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/ranges.h"
+#include "compiler/analysis/slice.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
 #include "compiler/passes/work/work_order.h"
@@ -24,20 +25,6 @@ namespace {
 
 /// One past the most items that a grid can have, so that the launch refuses such a count.
 constexpr int64_t tooManyItems = int64_t{1} << 31;
-
-/// Computes `value` again at the builder's place, outside `level`; null if it varies in there.
-Value computeOutside(Value value, tile::ParallelOp level, OpBuilder &builder, IRMapping &mapping) {
-  if (!level.getRegion().isAncestor(value.getParentRegion()) || mapping.contains(value))
-    return mapping.lookupOrDefault(value);
-  Operation *op = value.getDefiningOp();
-  if (!op || !isPure(op) || op->getNumRegions() > 0 ||
-      !llvm::all_of(op->getOperands(), [&](Value operand) {
-        return computeOutside(operand, level, builder, mapping);
-      }))
-    return nullptr;
-  builder.clone(*op, mapping);
-  return mapping.lookup(value);
-}
 
 class WorkMapper {
 public:
@@ -166,7 +153,7 @@ private:
     if (--fuel < 0)
       return nullptr;
     IRMapping mapping;
-    if (Value same = computeOutside(count, outer, rewriter, mapping))
+    if (Value same = recompute(count, outer.getRegion(), rewriter, mapping))
       return same;
     Operation *op = count.getDefiningOp();
     auto limitOfOperand = [&](unsigned index) {
@@ -253,9 +240,9 @@ private:
       checkCount(inner, levels[1]->getLoc());
       yield->setOperand(
           0, walk(levels.drop_front(), inner, {scalars.get(0), scalars.get(1)}, dealing));
-      return loop.getResult(0);
+    } else {
+      yield->setOperand(0, takeUnits(inner, dealing));
     }
-    yield->setOperand(0, takeUnits(inner, dealing));
     return loop.getResult(0);
   }
 
@@ -265,7 +252,8 @@ private:
     return {cta, ctasPerItem == 1 ? ctas : scalars.ceilDiv(ctas, ctasPerItem)};
   }
 
-  /// Each returns the position of the current item, and leaves the insertion point in the loop.
+  /// This and `loopOverPairs` return the current item's position, and leave the builder in the
+  /// loop.
   Value enterLoop(Value begin, Value end, Value step) {
     auto loop = WorkLoopOp::create(rewriter, work.getLoc(), begin, end, step);
     rewriter.setInsertionPointToStart(loop.getBody());

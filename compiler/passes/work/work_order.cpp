@@ -17,14 +17,12 @@ namespace {
 
 /// Whether `index` moves an address, rather than only the number of times that it is read.
 bool moves(Value address, Value index) {
-  SmallVector<Value> worklist{address};
-  llvm::DenseSet<Value> seen;
-  while (!worklist.empty()) {
-    Value value = worklist.pop_back_val();
-    if (Operation *op = value.getDefiningOp(); seen.insert(value).second && op)
-      llvm::append_range(worklist, op->getOperands());
-  }
-  return seen.contains(index);
+  llvm::SetVector<Value> sources;
+  sources.insert(address);
+  for (size_t next = 0; next < sources.size(); ++next)
+    if (Operation *op = sources[next].getDefiningOp())
+      sources.insert_range(op->getOperands());
+  return sources.contains(index);
 }
 
 /// +1 if `value` never falls as `index` grows, −1 if it never rises, 0 if it stays; else nothing.
