@@ -117,6 +117,19 @@ int64_t copiedBytes(CopyOp copy) {
          layout.swizzleBytes;
 }
 
+int64_t vectorLength(CopyOp copy, TensorClasses tensors) {
+  SharedLayout buffer = copy.getBufferType().getLayout();
+  if (contiguousAxis(copy.getWindowOp(), tensors) != buffer.contiguousAxis)
+    return 1;
+  return vectorLength(copy.getWindowOp(), tensors, SharedLayout::chunkBytes / buffer.elementBytes);
+}
+
+SharedLayout pieceOf(TmaStoreOp store) {
+  int64_t element = bytesOf(store.getWindowOp().getElementType()), width = store.getPieceBytes();
+  return {
+      .shape = {WarpRows::rows, width / element}, .elementBytes = element, .swizzleBytes = width};
+}
+
 int64_t elementsPerByte(WindowOp window) {
   Type element = cast<tile::ViewType>(window.getTensor().getType()).getElementType();
   return isa<Float4E2M1FNType>(element) ? 2 : 1;

@@ -40,8 +40,13 @@ bool isPartOf(sched::WindowOp window, sched::BufferType buffer);
 int64_t copiedRows(sched::WindowOp window, sched::BufferType buffer);
 int64_t copiedBytes(sched::CopyOp copy);
 
-/// Why TMA can't move the window in slabs of `slabBytes` along `axis` of its tile;
-/// empty if it can.
+/// How many elements each load of a copy by threads moves.
+int64_t vectorLength(sched::CopyOp copy, TensorClasses tensors);
+
+/// The layout in which a warp stages each piece of its rows.
+sched::SharedLayout pieceOf(sched::TmaStoreOp store);
+
+/// Why TMA can't move the window in slabs of `slabBytes` along its `axis`; empty if it can.
 llvm::StringRef tmaObstacle(sched::WindowOp window, int axis, int64_t slabBytes,
                             TensorClasses tensors, const Target &target);
 

@@ -131,13 +131,7 @@ BankUse of(ReadOp read) {
   return use;
 }
 
-BankUse of(TmaStoreOp store) {
-  RankedTensorType tile = store.getValue().getType();
-  SharedLayout piece{.elementBytes = bytesOf(tile.getElementType()),
-                     .swizzleBytes = static_cast<int64_t>(store.getPieceBytes())};
-  piece.shape = {WarpRows::rows, piece.slabWidth()};
-  return ofMatrices(tile, piece);
-}
+BankUse of(TmaStoreOp store) { return ofMatrices(store.getValue().getType(), pieceOf(store)); }
 
 /// Neighbouring threads store neighbouring chunks.
 BankUse of(CopyOp copy) {

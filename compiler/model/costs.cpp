@@ -117,13 +117,8 @@ private:
 
   /// Each thread waits for one batch of loads before it starts the next, and so for its misses.
   void copyByThreads(CopyOp copy, TensorClasses tensors) {
-    WindowOp window = copy.getWindowOp();
     SharedLayout buffer = copy.getBufferType().getLayout();
-    int64_t length =
-        contiguousAxis(window, tensors) == buffer.contiguousAxis
-            ? vectorLength(window, tensors, SharedLayout::chunkBytes / buffer.elementBytes)
-            : 1;
-    int64_t loadBytes = length * buffer.elementBytes, warps = warpsAt(op);
+    int64_t loadBytes = vectorLength(copy, tensors) * buffer.elementBytes, warps = warpsAt(op);
     int64_t loads = llvm::divideCeilSigned(buffer.bytes(), loadBytes * warps * warpSize);
     int64_t batches =
         llvm::divideCeilSigned(loads, std::min(loadsInFlight, bytesInFlight / loadBytes));

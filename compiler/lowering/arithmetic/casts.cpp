@@ -12,10 +12,6 @@ Int codeOf(Emitter &emit, Value byte) {
   return emit.wrap(emit.make<LLVM::ZExtOp>(emit.getI32Type(), byte));
 }
 
-Value compare(Emitter &emit, LLVM::FCmpPredicate predicate, Value x, float limit) {
-  return emit.make<LLVM::FCmpOp>(predicate, x, emit.f32(limit));
-}
-
 /// The code is the exponent of an f32, except at both ends.
 Value widenScale(Emitter &emit, Value byte) {
   Int code = codeOf(emit, byte);
@@ -29,9 +25,9 @@ Value narrowScale(Emitter &emit, Value x) {
   using enum LLVM::FCmpPredicate;
   Int bits =
       emit.wrap(emit.bitcast(emit.make<LLVM::MinNumOp>(x, emit.f32(0x1p127F)), emit.getI32Type()));
-  Value code = emit.select(compare(emit, ogt, x, 0x1p-127F),
+  Value code = emit.select(emit.compare(ogt, x, 0x1p-127F),
                            (bits + ((1 << f32FractionBits) - 1)) >> f32FractionBits, emit.i32(0));
-  return emit.resize(emit.select(compare(emit, uno, x, 0), emit.i32(0xFF), code), emit.getI8Type());
+  return emit.resize(emit.select(emit.compare(uno, x, 0), emit.i32(0xFF), code), emit.getI8Type());
 }
 
 /// With its bits at the bottom of an f16's exponent, subnormals line up and only the bias differs.
@@ -48,10 +44,10 @@ Value narrowE2m1(Emitter &emit, Value x) {
   using enum LLVM::FCmpPredicate;
   Value magnitude = emit.make<LLVM::FAbsOp>(x);
   Value sign = (emit.wrap(emit.bitcast(x, emit.getI32Type())) >> 28) & 8;
-  Int code = emit.wrap(emit.select(compare(emit, uno, x, 0), emit.i32(0), sign));
+  Int code = emit.wrap(emit.select(emit.compare(uno, x, 0), emit.i32(0), sign));
   for (auto [below, midpoint] :
        llvm::enumerate(std::array{.25F, .75F, 1.25F, 1.75F, 2.5F, 3.5F, 5.F}))
-    code = code + codeOf(emit, compare(emit, below % 2 == 0 ? ugt : uge, magnitude, midpoint));
+    code = code + codeOf(emit, emit.compare(below % 2 == 0 ? ugt : uge, magnitude, midpoint));
   return emit.resize(code, emit.getI8Type());
 }
 

@@ -15,8 +15,7 @@ constexpr float largestFusedExponent = 512;
 constexpr float smallestPlainDivisor = 0x1p-126F;
 
 Value isBelow(Emitter &emit, Value x, float limit) {
-  return emit.make<LLVM::FCmpOp>(LLVM::FCmpPredicate::olt, emit.make<LLVM::FAbsOp>(x),
-                                 emit.f32(limit));
+  return emit.compare(LLVM::FCmpPredicate::olt, emit.make<LLVM::FAbsOp>(x), limit);
 }
 
 bool repeats(Lowering &lowering, Value tile) {
@@ -24,11 +23,6 @@ bool repeats(Lowering &lowering, Value tile) {
   return llvm::SmallDenseSet<Value>(values.begin(), values.end()).size() *
              lowering.target.heuristics.leastRepeats <=
          values.size();
-}
-
-Value inEveryLane(Emitter &emit, Value condition) {
-  return emit.make<NVVM::VoteSyncOp>(emit.getI1Type(), emit.i32(-1), condition,
-                                     NVVM::VoteSyncKind::all);
 }
 
 /// Whether `isOrdinary` holds of every distinct value of `repeated`, in every lane.
@@ -41,7 +35,7 @@ Value allOrdinary(Lowering &lowering, Value repeated, function_ref<Value(Value)>
     if (seen.insert(value).second)
       all = emit.both(
           all, emit.select(inside, isOrdinary(value), emit.constant(emit.getBoolAttr(true))));
-  return inEveryLane(emit, all);
+  return emit.vote(NVVM::VoteSyncKind::all, all);
 }
 
 /// `values`, or unless `isOrdinary` what `adjust` makes of each with its entry of `repeated`.
@@ -74,7 +68,8 @@ void lower(Lowering &lowering, ScaledExpOp op) {
     largest = largest ? emit.make<LLVM::MaxNumOp>(largest, size) : size;
   }
   float limit = largestFusedExponent / std::abs(op.getFactor().convertToFloat());
-  Value fuses = inEveryLane(emit, emit.both(isFinite, isBelow(emit, largest, limit)));
+  Value fuses =
+      emit.vote(NVVM::VoteSyncKind::all, emit.both(isFinite, isBelow(emit, largest, limit)));
 
   // The rare path subtracts first, and leaves the FMA only the factor to apply.
   Registers inputs = lowering.get(op.getInput());
@@ -119,9 +114,8 @@ bool rescaleAccumulator(Lowering &lowering, Operation *op) {
 
   // A running maximum soon stops growing, and its correction is then exactly 1.
   Emitter &emit = lowering.emit;
-  Value allOne = allOrdinary(lowering, factor, [&](Value x) {
-    return emit.make<LLVM::FCmpOp>(LLVM::FCmpPredicate::oeq, x, emit.f32(1));
-  });
+  Value allOne = allOrdinary(lowering, factor,
+                             [&](Value x) { return emit.compare(LLVM::FCmpPredicate::oeq, x, 1); });
   lowering.set(product, Registers(adjustedUnless(
                             emit, allOne, lowering.get(tile), lowering.get(factor),
                             [&](Value x, Value by) { return emit.make<LLVM::FMulOp>(x, by); })));
@@ -147,7 +141,7 @@ bool divideByRepeated(Lowering &lowering, Operation *op) {
         emit.select(isBelow(emit, divisor, smallestPlainDivisor), emit.f32(0x1p24F), scale);
     reciprocals[divisor] = emit.intrinsic("llvm.nvvm.rcp.approx.ftz.f", emit.getF32Type(),
                                           {emit.make<LLVM::FMulOp>(divisor, scales[divisor])});
-    return emit.make<LLVM::FCmpOp>(LLVM::FCmpPredicate::oeq, scales[divisor], emit.f32(1));
+    return emit.compare(LLVM::FCmpPredicate::oeq, scales[divisor], 1);
   });
   SmallVector<Value> dividends = adjustedUnless(
       emit, isPlain, lowering.get(division.getLhs()), divisors,

@@ -21,9 +21,8 @@ Value run(Lowering &lowering, const LaneStep &step, ArrayRef<Value> words) {
   Emitter &emit = lowering.emit;
   auto number = [&](int32_t entry) { return emit.i32(entry).value; };
   if (step.kind == LaneStep::Kind::Shuffle)
-    return emit.make<NVVM::ShflOp>(emit.getI32Type(), emit.i32(-1), words[step.lhs],
-                                   lookUp(lowering, step.table, number), emit.i32(warpSize - 1),
-                                   NVVM::ShflKind::bfly, nullptr);
+    return emit.shuffle(NVVM::ShflKind::bfly, words[step.lhs],
+                        lookUp(lowering, step.table, number));
   // A choice between whole words needs only a predicate.
   auto isWhole = [](int32_t entry) {
     return entry == LaneStep::wholeLhs || entry == LaneStep::wholeRhs;

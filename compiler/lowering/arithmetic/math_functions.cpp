@@ -31,8 +31,7 @@ public:
                                          -1.061405429F}));
     Value gauss = exp2(emit, times(square, -std::numbers::log2e_v<float>));
     Value far = emit.make<LLVM::CopySignOp>(emit.make<LLVM::FMAOp>(tail, gauss, emit.f32(1)), x);
-    return emit.select(emit.make<LLVM::FCmpOp>(LLVM::FCmpPredicate::olt, size, emit.f32(0.25F)),
-                       near, far);
+    return emit.select(emit.compare(LLVM::FCmpPredicate::olt, size, 0.25F), near, far);
   }
 
   /// sin(x + quarters · π/2). The argument is reduced in f64, which keeps large angles accurate.

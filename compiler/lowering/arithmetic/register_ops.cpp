@@ -44,8 +44,7 @@ Value exchange(Emitter &emit, Value value, int64_t distance) {
     Value low = widened(halves[0]);
     return emit.make<LLVM::OrOp>(low, emit.make<LLVM::ShlOp>(widened(halves[1]), emit.i64(32)));
   }
-  return emit.make<NVVM::ShflOp>(value.getType(), emit.i32(-1), value, emit.i32(distance),
-                                 emit.i32(warpSize - 1), NVVM::ShflKind::bfly, nullptr);
+  return emit.shuffle(NVVM::ShflKind::bfly, value, emit.i32(distance));
 }
 
 SmallVector<int64_t> laneDistancesAlong(const RegisterLayout &layout, int axis) {

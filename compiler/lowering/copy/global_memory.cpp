@@ -215,14 +215,13 @@ void copyByThreads(Lowering &lowering, CopyOp copy, Int offset) {
   int inner = layout.contiguousAxis, outer = layout.outerAxis();
   int64_t chunk = SharedLayout::chunkBytes / layout.elementBytes,
           chunksPerRow = layout.shape[inner] / chunk;
-  bool isContiguous = contiguousAxis(window, lowering.options.tensors) == inner;
-  int64_t length = isContiguous ? vectorLength(window, lowering.options.tensors, chunk) : 1;
+  int64_t length = vectorLength(copy, lowering.options.tensors);
 
   // A thread loads several chunks before it stores one, so that their latencies overlap.
   int64_t threads = warpsAt(copy) * warpSize, chunks = layout.shape[outer] * chunksPerRow;
   int64_t batch = std::min(llvm::divideCeilSigned(chunks, threads),
                            length == chunk ? vectorChunksInFlight : elementChunksInFlight);
-  auto copyBatch = [&](Int first, ValueRange) {
+  auto copyBatch = [&](Int first) {
     SmallVector<std::tuple<Int, SmallVector<Value>, Value>> loaded;
     for (int64_t ordinal : llvm::seq(batch)) {
       Int index = first + ordinal * threads;
@@ -244,9 +243,8 @@ void copyByThreads(Lowering &lowering, CopyOp copy, Int offset) {
     for (auto &[within, elements, exists] : loaded)
       store(emit, Space::Shared, lowering.sharedAddress(offset + swizzled(layout, within)),
             elements, exists);
-    return SmallVector<Value>();
   };
-  emit.loop(lowering.role.thread, emit.i32(chunks), emit.i32(batch * threads), {}, copyBatch);
+  emit.forEach(lowering.role.thread, emit.i32(chunks), emit.i32(batch * threads), copyBatch);
 }
 
 } // namespace raddle::lowering

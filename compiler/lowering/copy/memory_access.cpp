@@ -3,7 +3,6 @@
 
 #include "compiler/lowering/core/lowering.h"
 
-#include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/FormatVariadic.h"
 
 namespace raddle::lowering {
@@ -23,16 +22,21 @@ struct Words {
     return llvm::formatv("{0}.u{1}", count > 1 ? ".v" + std::to_string(count) : "", bits);
   }
   std::string list(int64_t first) const {
-    auto names = llvm::map_range(llvm::seq(first, first + count),
-                                 [](int64_t i) { return "$" + std::to_string(i); });
-    return count > 1 ? "{" + llvm::join(names, ", ") + "}" : *names.begin();
+    return count > 1 ? operandList(llvm::to_vector(llvm::seq(first, first + count)))
+                     : "$" + std::to_string(first);
   }
 };
 
 StringRef nameOf(Space space) { return space == Space::Shared ? "shared" : "global"; }
 
-std::string guard(Value predicate, int64_t operand) {
-  return predicate ? "@$" + std::to_string(operand) + " " : "";
+/// As `Emitter::ptx`, for one instruction that runs only where `predicate` holds.
+SmallVector<Value> predicated(Emitter &emit, Value predicate, std::string text, TypeRange results,
+                              SmallVector<Value> inputs, unsigned tied = 0) {
+  if (predicate) {
+    text = "@$" + std::to_string(results.size() + inputs.size() - tied) + " " + text;
+    inputs.push_back(predicate);
+  }
+  return emit.ptx(text, results, inputs, Effects::Memory, tied);
 }
 
 } // namespace
@@ -50,12 +54,10 @@ SmallVector<Value> load(Emitter &emit, Space space, Int address, Type element, i
   SmallVector<Value> inputs(predicate ? words.count : 0, emit.zero(type));
   unsigned tied = inputs.size();
   inputs.push_back(address);
-  if (predicate)
-    inputs.push_back(predicate);
-  std::string text = llvm::formatv("{0}ld.{1}{2} {3}, [${4}];", guard(predicate, words.count + 1),
-                                   nameOf(space), words.suffix(), words.list(0), words.count);
+  std::string text = llvm::formatv("ld.{0}{1} {2}, [${3}];", nameOf(space), words.suffix(),
+                                   words.list(0), words.count);
   SmallVector<Value> loaded =
-      emit.ptx(text, SmallVector<Type>(words.count, type), inputs, Effects::Memory, tied);
+      predicated(emit, predicate, text, SmallVector<Type>(words.count, type), inputs, tied);
   for (Value &word : loaded)
     word = emit.resize(word, emit.getIntegerType(words.bits));
   return emit.unpack(loaded, element);
@@ -72,12 +74,9 @@ void store(Emitter &emit, Space space, Int address, ArrayRef<Value> elements, Va
   SmallVector<Value> inputs{address};
   for (Value word : emit.pack(elements))
     inputs.push_back(emit.resize(word, emit.getIntegerType(words.registerBits())));
-  if (predicate)
-    inputs.push_back(predicate);
-  emit.ptx(llvm::formatv("{0}st.{1}{2} [$0], {3};", guard(predicate, words.count + 1),
-                         nameOf(space), words.suffix(), words.list(1))
-               .str(),
-           {}, inputs);
+  std::string text =
+      llvm::formatv("st.{0}{1} [$0], {2};", nameOf(space), words.suffix(), words.list(1));
+  predicated(emit, predicate, text, {}, inputs);
 }
 
 SmallVector<Value> loadElements(Emitter &emit, Int place, Type element, int64_t count,
@@ -130,9 +129,7 @@ void addElement(Emitter &emit, Int place, Value value, Value predicate) {
                      : type.isF16()   ? "noftz.f16"
                                       : "noftz.bf16";
   SmallVector<Value> inputs{place, bits == 16 ? emit.bitcast(value, emit.getI16Type()) : value};
-  if (predicate)
-    inputs.push_back(predicate);
-  emit.ptx(guard(predicate, 2) + "red.global.add." + name + " [$0], $1;", {}, inputs);
+  predicated(emit, predicate, "red.global.add." + name + " [$0], $1;", {}, inputs);
 }
 
 } // namespace raddle::lowering

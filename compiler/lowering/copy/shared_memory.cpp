@@ -15,16 +15,15 @@ void zeroPadding(Lowering &lowering, BufferType buffer, Int base) {
   Emitter &emit = lowering.emit;
   SharedLayout layout = buffer.getLayout();
   ArrayRef<int64_t> shape = buffer.getTile().getShape();
-  auto zeroElement = [&](Int index, ValueRange) {
+  auto zeroElement = [&](Int index) {
     Int row = index / layout.shape[1], column = index % layout.shape[1];
     Int offset = swizzled(layout, offsetAlong(layout, 0, row) + offsetAlong(layout, 1, column));
     store(emit, Space::Shared, lowering.sharedAddress(base + offset),
           emit.zero(emit.getIntegerType(8 * layout.elementBytes)),
           emit.make<LLVM::OrOp>(row >= shape[0], column >= shape[1]));
-    return SmallVector<Value>();
   };
-  emit.loop(lowering.role.thread, emit.i32(layout.shape[0] * layout.shape[1]),
-            emit.i32(lowering.role.op.getReplicaThreads()), {}, zeroElement);
+  emit.forEach(lowering.role.thread, emit.i32(layout.shape[0] * layout.shape[1]),
+               emit.i32(lowering.role.op.getReplicaThreads()), zeroElement);
 }
 
 /// Visits a warp's blocks of 16 rows by 16 columns. Each lane gets the address of half a row.

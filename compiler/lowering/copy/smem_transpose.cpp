@@ -41,7 +41,7 @@ void transposeInto(Lowering &lowering, SmemTransposeOp op, Int offset) {
   // Buffers are aligned to the swizzle's period, so a step within a slab is an exclusive or.
   Int sourceStart = lowering.sharedAddress(lowering.integer(op.getSource()) + loaded);
   Int targetStart = lowering.sharedAddress(offset + swizzled(to, column * to.swizzleBytes));
-  auto transposeRows = [&](Int row, ValueRange) {
+  auto transposeRows = [&](Int row) {
     emit.keepRolled();
     Int source = sourceStart + row * from.swizzleBytes;
     Int inTarget = row % to.swizzleBytes;
@@ -62,10 +62,9 @@ void transposeInto(Lowering &lowering, SmemTransposeOp op, Int offset) {
         next = loadBlock(start + blockColumns);
       storeMatrices(emit, target + start * to.swizzleBytes, gathered);
     }
-    return SmallVector<Value>();
   };
-  emit.loop(lowering.role.warp * chunk, emit.i32(to.shape[rowAxis]), emit.i32(warpsAt(op) * chunk),
-            {}, transposeRows);
+  emit.forEach(lowering.role.warp * chunk, emit.i32(to.shape[rowAxis]),
+               emit.i32(warpsAt(op) * chunk), transposeRows);
 }
 
 } // namespace raddle::lowering

@@ -80,22 +80,18 @@ void Boxes::cover(Int first, int64_t height, function_ref<void(const Rows &)> st
     if (upper.value)
       rows.inside = emit.both(rows.inside, emit.both(first >= lower, first < upper));
     start(rows);
-    return SmallVector<Value>();
   };
-  if (!upper.value || height == 1) {
-    inOneBox();
-    return;
-  }
+  if (!upper.value || height == 1)
+    return inOneBox();
   auto inParts = [&] {
     int64_t step = height > 2 * SharedLayout::rowsPerAtom ? SharedLayout::rowsPerAtom : 1;
-    return emit.loop(first, first + height, emit.i32(step), {}, [&](Int row, ValueRange) {
+    emit.forEach(first, first + height, emit.i32(step), [&](Int row) {
       emit.keepRolled();
       cover(row, step, start);
-      return SmallVector<Value>();
     });
   };
   auto cuts = [&](Int edge) { return emit.both(edge > first, edge < first + height); };
-  emit.choose(emit.make<LLVM::OrOp>(cuts(lower), cuts(upper)), inParts, inOneBox);
+  emit.when(emit.make<LLVM::OrOp>(cuts(lower), cuts(upper)), inParts, inOneBox);
 }
 
 SmallVector<Value> Boxes::coordinates(const Rows &rows, Int column) {

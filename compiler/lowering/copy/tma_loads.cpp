@@ -49,16 +49,15 @@ void copyByTma(Lowering &lowering, CopyOp op, Int offset, Int barrier) {
     };
     for (int64_t step = 0; step < count; step += height)
       boxes.cover(first + step, height, start);
-    return SmallVector<Value>();
   };
-  auto alone = [&] { return copyRows(emit.i32(0), rows, {}); };
+  auto alone = [&] { copyRows(emit.i32(0), rows, {}); };
   auto together = [&] {
     Int rank = emit.wrap(emit.make<NVVM::ClusterId>(emit.getI32Type()));
-    return copyRows(rank * (rows / parts), rows / parts,
-                    emit.constant(emit.getI16IntegerAttr((1 << parts) - 1)));
+    copyRows(rank * (rows / parts), rows / parts,
+             emit.constant(emit.getI16IntegerAttr((1 << parts) - 1)));
   };
   if (op.getMulticast())
-    emit.choose(lowering.scalar(op.getChannelOp().getMulticast()), together, alone);
+    emit.when(lowering.scalar(op.getChannelOp().getMulticast()), together, alone);
   else
     alone();
 }

@@ -61,9 +61,7 @@ void awaitTmaStores(Lowering &lowering, int64_t pending) {
 void lower(Lowering &lowering, TmaStoreOp op) {
   Emitter &emit = lowering.emit;
   const RegisterLayout &layout = layoutOf(op.getValue());
-  SharedLayout piece{.elementBytes = bytesOf(op.getWindowOp().getElementType()),
-                     .swizzleBytes = static_cast<int64_t>(op.getPieceBytes())};
-  piece.shape = {WarpRows::rows, piece.slabWidth()};
+  SharedLayout piece = pieceOf(op);
   int64_t pieceValues = WarpRows::rows * piece.slabWidth() / warpSize;
   int64_t pieces = layout.valueCount() / pieceValues;
 

@@ -137,22 +137,19 @@ void lower(Lowering &lowering, RescaleOp op) {
     Int place = lowering.sharedAddress(lowering.integer(op.getFactors()) + row * columnBytes);
     Value factor = emit.select(
         exists, load(emit, Space::Shared, place, emit.getF32Type(), 1, exists)[0], emit.f32(1));
-    Value changes = emit.make<NVVM::VoteSyncOp>(
-        emit.getI1Type(), emit.i32(-1),
-        emit.make<LLVM::FCmpOp>(LLVM::FCmpPredicate::une, factor, emit.f32(1)),
-        NVVM::VoteSyncKind::any);
+    Value changes =
+        emit.vote(NVVM::VoteSyncKind::any, emit.compare(LLVM::FCmpPredicate::une, factor, 1));
     Int start = lowering.integer(op.getSum()) + ownLane(lowering.role) * laneStride + band * stride;
-    auto rescalePiece = [&](Int column, ValueRange) {
+    auto rescalePiece = [&](Int column) {
       emit.keepRolled();
       Access access{rowShape, start + column, 0, piece};
       SmallVector<Value> words = loadWords(emit, access);
       for (Value &word : words)
         word = emit.make<LLVM::FMulOp>(word, factor);
       storeWords(emit, access, words);
-      return SmallVector<Value>();
     };
     emit.when(emit.both(lowering.scalar(op.getHoldsSum()), changes), [&] {
-      emit.loop(emit.i32(0), emit.i32(columns), emit.i32(piece), {}, rescalePiece);
+      emit.forEach(emit.i32(0), emit.i32(columns), emit.i32(piece), rescalePiece);
       awaitStores(emit);
     });
   }

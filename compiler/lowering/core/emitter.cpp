@@ -17,7 +17,7 @@ Int binary(Int lhs, Int rhs, Arguments... arguments) {
       emitter.make<Op>(emitter.resize(lhs, type), emitter.resize(rhs, type), arguments...));
 }
 
-Value compare(LLVM::ICmpPredicate predicate, Int lhs, Int rhs) {
+Value compareInts(LLVM::ICmpPredicate predicate, Int lhs, Int rhs) {
   Emitter &emitter = *lhs.emitter;
   Type type = (bitsOf(lhs) > bitsOf(rhs) ? lhs : rhs).value.getType();
   return emitter.make<LLVM::ICmpOp>(predicate, emitter.resize(lhs, type),
@@ -69,13 +69,18 @@ Int operator%(Int lhs, Int rhs) { return binary<LLVM::URemOp>(lhs, rhs); }
 Int operator&(Int lhs, Int rhs) { return binary<LLVM::AndOp>(lhs, rhs); }
 Int operator^(Int lhs, Int rhs) { return binary<LLVM::XOrOp>(lhs, rhs); }
 Int operator>>(Int lhs, Int rhs) { return binary<LLVM::LShrOp>(lhs, rhs); }
-Value operator<(Int lhs, Int rhs) { return compare(LLVM::ICmpPredicate::slt, lhs, rhs); }
-Value operator<=(Int lhs, Int rhs) { return compare(LLVM::ICmpPredicate::sle, lhs, rhs); }
-Value operator>(Int lhs, Int rhs) { return compare(LLVM::ICmpPredicate::sgt, lhs, rhs); }
-Value operator>=(Int lhs, Int rhs) { return compare(LLVM::ICmpPredicate::sge, lhs, rhs); }
-Value operator==(Int lhs, Int rhs) { return compare(LLVM::ICmpPredicate::eq, lhs, rhs); }
+Value operator<(Int lhs, Int rhs) { return compareInts(LLVM::ICmpPredicate::slt, lhs, rhs); }
+Value operator<=(Int lhs, Int rhs) { return compareInts(LLVM::ICmpPredicate::sle, lhs, rhs); }
+Value operator>(Int lhs, Int rhs) { return compareInts(LLVM::ICmpPredicate::sgt, lhs, rhs); }
+Value operator>=(Int lhs, Int rhs) { return compareInts(LLVM::ICmpPredicate::sge, lhs, rhs); }
+Value operator==(Int lhs, Int rhs) { return compareInts(LLVM::ICmpPredicate::eq, lhs, rhs); }
 Int min(Int lhs, Int rhs) { return binary<LLVM::SMinOp>(lhs, rhs); }
 Int max(Int lhs, Int rhs) { return binary<LLVM::SMaxOp>(lhs, rhs); }
+
+std::string operandList(ArrayRef<int64_t> numbers) {
+  auto names = llvm::map_range(numbers, [](int64_t n) { return "$" + std::to_string(n); });
+  return "{" + llvm::join(names, ", ") + "}";
+}
 
 Value Emitter::constant(TypedAttr value) {
   Value &made = constants[value];
@@ -182,6 +187,15 @@ SmallVector<Value> Emitter::unpack(ArrayRef<Value> words, Type element) {
   return elements;
 }
 
+Value Emitter::shuffle(NVVM::ShflKind kind, Value value, Value lane) {
+  constexpr int64_t lastLane = 31;
+  return make<NVVM::ShflOp>(value.getType(), i32(-1), value, lane, i32(lastLane), kind, nullptr);
+}
+
+Value Emitter::vote(NVVM::VoteSyncKind kind, Value condition) {
+  return make<NVVM::VoteSyncOp>(getI1Type(), i32(-1), condition, kind);
+}
+
 Value Emitter::intrinsic(StringRef name, Type result, ValueRange operands) {
   return make<LLVM::CallIntrinsicOp>(result, getStringAttr(name), operands).getResult(0);
 }
@@ -221,11 +235,11 @@ Block *Emitter::addBlock(TypeRange arguments) {
   return block;
 }
 
-void Emitter::when(Value condition, function_ref<void()> body) {
+void Emitter::when(Value condition, function_ref<void()> body, function_ref<void()> otherwise) {
   if (!condition)
     return body();
-  auto nothing = [] { return SmallVector<Value>(); };
-  choose(condition, [&] { return body(), nothing(); }, nothing);
+  SmallVector<Value> none;
+  choose(condition, [&] { return body(), none; }, [&] { return otherwise(), none; });
 }
 
 SmallVector<Value> Emitter::choose(Value condition, Branch ifTrue, Branch ifFalse) {
@@ -263,8 +277,8 @@ SmallVector<Value> Emitter::loop(Int begin, Int end, Int step, ValueRange state,
   auto enterOrLeave = [&](Int position, ValueRange reached) {
     SmallVector<Value> current(reached);
     Block *wayOut = addBlock();
-    make<LLVM::CondBrOp>(compare(below, position, end), head, withIndex(position, current), wayOut,
-                         ValueRange());
+    make<LLVM::CondBrOp>(compareInts(below, position, end), head, withIndex(position, current),
+                         wayOut, ValueRange());
     setInsertionPointToEnd(wayOut);
     if (leave)
       leave(current);
@@ -275,6 +289,11 @@ SmallVector<Value> Emitter::loop(Int begin, Int end, Int step, ValueRange state,
   enterOrLeave(begin, state);
   setInsertionPointToEnd(exit);
   return SmallVector<Value>(exit->getArguments());
+}
+
+void Emitter::forEach(Int begin, Int end, Int step, function_ref<void(Int)> body) {
+  loop(begin, end, step, {},
+       [&](Int index, ValueRange) { return body(index), SmallVector<Value>(); });
 }
 
 } // namespace raddle::lowering

@@ -1,7 +1,7 @@
 // Builds scalar code in the LLVM and NVVM dialects.
 #pragma once
 
-#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/IR/Builders.h"
 
 namespace raddle::lowering {
@@ -47,6 +47,9 @@ inline Int clamp(Int x, int64_t low, int64_t high) {
   return min(max(x, x.like(low)), x.like(high));
 }
 
+/// "{$4, $5}", for inline PTX.
+std::string operandList(ArrayRef<int64_t> numbers);
+
 enum class Effects : uint8_t { None, Memory };
 
 class Emitter : public ImplicitLocOpBuilder {
@@ -70,6 +73,9 @@ public:
   Value resize(Value integer, Type type);
   Value bitcast(Value value, Type type);
 
+  Value compare(LLVM::FCmpPredicate predicate, Value x, float limit) {
+    return make<LLVM::FCmpOp>(predicate, x, f32(limit));
+  }
   /// A null predicate is true.
   Value both(Value lhs, Value rhs);
   Value select(Value condition, Value ifTrue, Value ifFalse);
@@ -88,6 +94,10 @@ public:
     return intrinsic("llvm.nvvm.prmt", getI32Type(), {low, high, selector});
   }
 
+  /// Among all lanes of the warp.
+  Value shuffle(NVVM::ShflKind kind, Value value, Value lane);
+  Value vote(NVVM::VoteSyncKind kind, Value condition);
+
   Value intrinsic(StringRef name, Type result, ValueRange operands);
 
   /// Inline PTX. `$0` is the first result, and the inputs follow the results. The first `tied`
@@ -95,8 +105,8 @@ public:
   SmallVector<Value> ptx(StringRef text, TypeRange results, ValueRange inputs,
                          Effects effects = Effects::Memory, unsigned tied = 0);
 
-  /// Does nothing where `condition` is false.
-  void when(Value condition, function_ref<void()> body);
+  /// A branch without results. A null condition is true.
+  void when(Value condition, function_ref<void()> body, function_ref<void()> otherwise = [] {});
   using Branch = function_ref<SmallVector<Value>()>;
   SmallVector<Value> choose(Value condition, Branch ifTrue, Branch ifFalse);
   using LoopBody = function_ref<SmallVector<Value>(Int index, ValueRange state)>;
@@ -105,6 +115,8 @@ public:
   /// Counts while below `end`. An i32 count is unsigned, so it may pass 2³¹ on its last step.
   SmallVector<Value> loop(Int begin, Int end, Int step, ValueRange state, LoopBody body,
                           LoopExit leave = nullptr);
+  /// A loop without state.
+  void forEach(Int begin, Int end, Int step, function_ref<void(Int index)> body);
   /// Called in a loop's body, keeps ptxas from unrolling it. A role with few registers would spill.
   void keepRolled() { ptx(".pragma \"nounroll\";", {}, {}); }
 

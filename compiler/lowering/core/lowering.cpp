@@ -50,18 +50,15 @@ void Lowering::layOutSharedMemory() {
     annotate(emit, "buffer", channel.getName(), *channel.getOffset(), bytes);
     sharedBytes = std::max<int64_t>(sharedBytes, *channel.getOffset() + bytes);
   }
-  consumerOf(kernel).walk([&](AllocOp alloc) {
-    // Other allocations share their bytes, so no one name fits.
-    for (int64_t replica = 0;
-         alloc.getLasting() &&
-         std::cmp_less(replica, alloc->getParentOfType<RoleOp>().getReplicas());
-         ++replica)
-      annotate(emit, "buffer", "staging", *alloc.getOffset() + replica * *alloc.getReplicaStride(),
-               alloc.getBytes());
-    int64_t lastReplica =
-        (alloc->getParentOfType<RoleOp>().getReplicas() - 1) * *alloc.getReplicaStride();
-    sharedBytes =
-        std::max<int64_t>(sharedBytes, *alloc.getOffset() + lastReplica + alloc.getBytes());
+  RoleOp consumer = consumerOf(kernel);
+  consumer.walk([&](AllocOp alloc) {
+    for (uint64_t replica : llvm::seq(consumer.getReplicas())) {
+      int64_t offset = *alloc.getOffset() + replica * *alloc.getReplicaStride();
+      // Other allocations share their bytes, so no one name fits.
+      if (alloc.getLasting())
+        annotate(emit, "buffer", "staging", offset, alloc.getBytes());
+      sharedBytes = std::max<int64_t>(sharedBytes, offset + alloc.getBytes());
+    }
   });
   sharedBytes = llvm::alignTo(sharedBytes, mbarrierBytes);
   for (ChannelOp channel : kernel.getOps<ChannelOp>()) {
@@ -167,10 +164,7 @@ FailureOr<Expr> Lowering::gridCtas() {
     return emitError(grid.getLoc(),
                      "the ranges of a 'parallel' block must follow from the kernel's "
                      "dimensions and scalar arguments");
-  Expr size = Expr::constant(clusterSize);
-  Expr clusters =
-      Expr::apply(Div, {Expr::apply(Add, {*units, Expr::constant(clusterSize - 1)}), size});
-  Expr ctas = Expr::apply(Mul, {clusters, size});
+  Expr ctas = roundUp(*units, clusterSize);
   if (!grid.getPersistent())
     return ctas;
   // Too many work units make too large a grid, which the runtime refuses.
@@ -186,30 +180,23 @@ FailureOr<LoweredKernel> Lowering::run() {
   layOutSharedMemory();
   Int thread = emit.wrap(emit.make<NVVM::ThreadIdXOp>(emit.getI32Type()));
   // The shuffle shows ptxas that all lanes agree, so that it may use uniform registers.
-  Int warp = emit.wrap(emit.make<NVVM::ShflOp>(emit.getI32Type(), emit.i32(-1), thread / warpSize,
-                                               emit.i32(0), emit.i32(warpSize - 1),
-                                               NVVM::ShflKind::idx, nullptr)) &
-             (warpSize - 1);
+  Int warp =
+      emit.wrap(emit.shuffle(NVVM::ShflKind::idx, thread / warpSize, emit.i32(0))) & (warpSize - 1);
   warpInCta = warp;
   startCta();
-  // The set-up above overlaps the previous kernel's end, and the next kernel's may overlap this
-  // one.
+  // The set-up above overlaps the previous kernel's end. The next kernel's set-up may start now.
   emit.ptx("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;", {}, {});
 
   auto roles = llvm::to_vector(kernel.getOps<RoleOp>());
   int64_t threads = 0;
-  auto lowerRoles = [&](auto &self, ArrayRef<RoleOp> rest) -> SmallVector<Value> {
+  auto lowerRoles = [&](auto &self, ArrayRef<RoleOp> rest) -> void {
     RoleOp op = rest.front();
     int64_t first = std::exchange(threads, threads + op.getTotalWarpgroups() * warpgroupSize);
     annotate(emit, "role", op.getName(), first / warpSize, (threads - first) / warpSize);
-    auto own = [&] {
-      lowerRole(op, thread - first, warp - first / warpSize);
-      return SmallVector<Value>();
-    };
+    auto own = [&] { lowerRole(op, thread - first, warp - first / warpSize); };
     if (rest.size() == 1)
       return own();
-    return emit.choose(warp < threads / warpSize, own,
-                       [&] { return self(self, rest.drop_front()); });
+    emit.when(warp < threads / warpSize, own, [&] { self(self, rest.drop_front()); });
   };
   lowerRoles(lowerRoles, roles);
   emit.make<LLVM::ReturnOp>(ValueRange());

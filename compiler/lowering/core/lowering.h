@@ -13,8 +13,6 @@
 #include "compiler/lowering/lower.h"
 #include "compiler/lowering/sync/cursors.h"
 
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-
 namespace raddle::lowering {
 
 using Registers = SmallVector<Value, 4>;

@@ -3,8 +3,6 @@
 #include "compiler/analysis/host_expr.h"
 #include "dialects/sched/ops.h"
 
-#include "mlir/Dialect/LLVMIR/NVVMDialect.h"
-
 namespace raddle::lowering {
 using runtime::Expr;
 namespace {
@@ -13,14 +11,14 @@ constexpr int64_t tensorMapBytes = 128;
 constexpr int64_t tensorMapAlignment = 64;
 constexpr int64_t scratchAlignment = 256, rowAlignment = 16;
 
+} // namespace
+
 Expr roundUp(const Expr &value, int64_t step) {
   using enum Expr::Op;
   Expr steps =
       Expr::apply(Div, {Expr::apply(Add, {value, Expr::constant(step - 1)}), Expr::constant(step)});
   return Expr::apply(Mul, {steps, Expr::constant(step)});
 }
-
-} // namespace
 
 Parameters::Parameters(Emitter &emitter, LLVM::LLVMFuncOp function, tile::KernelOp kernel)
     : emitter(emitter), function(function) {

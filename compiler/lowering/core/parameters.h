@@ -9,6 +9,9 @@
 
 namespace raddle::lowering {
 
+/// The least multiple of `step` that is at least `value`.
+runtime::Expr roundUp(const runtime::Expr &value, int64_t step);
+
 class Parameters {
 public:
   Parameters(Emitter &emitter, LLVM::LLVMFuncOp function, tile::KernelOp kernel);

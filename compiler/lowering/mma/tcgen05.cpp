@@ -1,6 +1,7 @@
 // Allocates TMEM, and orders its accesses across barriers as the PTX manual demands.
 #include "compiler/lowering/mma/tcgen05.h"
 
+#include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/lowering/core/op_lowerings.h"
 #include "compiler/lowering/mma/tensor_cores.h"
@@ -58,15 +59,15 @@ private:
 
   /// An issuer's commit or release arrives when its MMAs have finished. The role at the channel's
   /// other end needs a tcgen05 fence after its waits and before its signals.
-  bool lowerSignal(Operation *op) {
+  template <typename Op>
+  bool lowerSignal(Op op) {
     ChannelOp channel = channelOf(op);
     RoleKind kind = *roleKindOf(op);
     if (kind == RoleKind::Loader ||
         (channel.getFiller() != RoleKind::Issuer && channel.getReader() != RoleKind::Issuer))
       return false;
-    if (isa<AcquireOp, WaitOp>(op)) {
-      llvm::TypeSwitch<Operation *>(op).Case<AcquireOp, WaitOp>(
-          [&](auto known) { lowering::lower(*this, known); });
+    if (takesSlot(op)) {
+      lowering::lower(*this, op);
       fenceAfterSync(emit);
       return true;
     }
@@ -85,7 +86,8 @@ private:
 
   bool lowerTargetOp(Operation *op) override {
     return llvm::TypeSwitch<Operation *, bool>(op)
-        .Case<AcquireOp, CommitOp, WaitOp, ReleaseOp>([&](auto) { return lowerSignal(op); })
+        .Case<AcquireOp, CommitOp, WaitOp, ReleaseOp>(
+            [&](auto known) { return lowerSignal(known); })
         .Case<TmemLoadOp, TmemStoreOp, TmemMmaOp, RescaleOp>([&](auto known) {
           tcgen05::lower(*this, known);
           return true;

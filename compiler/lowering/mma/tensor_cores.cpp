@@ -2,8 +2,6 @@
 
 #include "compiler/lowering/core/op_lowerings.h"
 
-#include "llvm/ADT/StringExtras.h"
-
 namespace raddle::lowering {
 using namespace sched;
 namespace {
@@ -36,13 +34,6 @@ Registers paddedWithZeros(Lowering &lowering, Value operand, int64_t depthStep) 
     for (auto [value, inside] : llvm::zip(values, lowering.inside(tileOf(operand))))
       value = lowering.emit.select(inside, value, lowering.emit.zero(value.getType()));
   return values;
-}
-
-std::string operandList(ArrayRef<int64_t> numbers) {
-  return "{" +
-         llvm::join(llvm::map_range(numbers, [](int64_t n) { return "$" + std::to_string(n); }),
-                    ", ") +
-         "}";
 }
 
 } // namespace raddle::lowering

@@ -15,9 +15,6 @@ Int descriptorAddress(Lowering &lowering, Value buffer, int axis, Int first);
 /// A left operand's values with zeros in its padding, which must add nothing to the sums.
 Registers paddedWithZeros(Lowering &lowering, Value operand, int64_t depthStep);
 
-/// "{$4, $5}", for inline PTX.
-std::string operandList(ArrayRef<int64_t> numbers);
-
 } // namespace raddle::lowering
 
 // The lowering for each MMA instruction.
