@@ -87,7 +87,7 @@ BankUse of(SmemStoreOp store) {
   SharedLayout buffer = store.getBuffer().getType().getLayout();
   if (movesAsMatrices(tile, buffer))
     return ofMatrices(tile, buffer);
-  return ofRuns(tile, runLength(tile, buffer), /*replicasToo=*/false, Addresses(buffer));
+  return ofRuns(tile, runLength(tile, buffer), /*everyHolder=*/false, Addresses(buffer));
 }
 
 BankUse of(SmemLoadOp load) {
@@ -96,14 +96,14 @@ BankUse of(SmemLoadOp load) {
   if (movesAsMatrices(tile, buffer))
     return ofMatrices(tile, buffer);
   Addresses address(buffer);
-  return ofRuns(tile, runLength(tile, buffer), /*replicasToo=*/true, [&](ArrayRef<int64_t> at) {
+  return ofRuns(tile, runLength(tile, buffer), /*everyHolder=*/true, [&](ArrayRef<int64_t> at) {
     return at.size() == 1 ? address({0, at[0]}) : address(at);
   });
 }
 
 BankUse of(WriteOp write) {
   RankedTensorType tile = write.getValue().getType();
-  return ofRuns(tile, 1, /*replicasToo=*/false, [&](ArrayRef<int64_t> at) {
+  return ofRuns(tile, 1, /*everyHolder=*/false, [&](ArrayRef<int64_t> at) {
     return linearize(at, write.getStrides()) * bytesOf(tile.getElementType());
   });
 }
@@ -153,16 +153,16 @@ BankUse of(SmemTransposeOp transpose) {
   layout::Layout rowAt = layout::Layout::tuple(
       {layout::rightInverse(to.order), {chunkBytes / to.order.size(), to.order.size()}});
   Addresses source(from), target(to);
-  BankUse block = bankUseOf(warpSize, chunkBytes, [&](int64_t lane) {
+  BankUse patch = bankUseOf(warpSize, chunkBytes, [&](int64_t lane) {
     int64_t place = lane % 8 / 2 * 4 + lane / 8 % 2 * 2 + lane % 2;
     return source(from.contiguousAxis, lane / 16 * chunkBytes, rowAt(place));
   });
-  block.add(bankUseOf(warpSize, chunkBytes, [&](int64_t lane) {
+  patch.add(bankUseOf(warpSize, chunkBytes, [&](int64_t lane) {
     int64_t parity = (lane / 8 + lane / 4) % 2;
     return target(to.contiguousAxis, 0, lane / 16 * chunkBytes + lane % 8 * 2 + parity);
   }));
   BankUse use;
-  use.add(block, from.bytes() / (warpSize * chunkBytes));
+  use.add(patch, from.bytes() / (warpSize * chunkBytes));
   return use;
 }
 

@@ -12,7 +12,7 @@ namespace raddle {
 using namespace sched;
 namespace {
 
-/// What a thread of the producer has registers for.
+/// The loads, and their bytes, that a thread of the producer has registers for.
 constexpr int64_t loadsInFlight = 16, bytesInFlight = 64;
 
 int64_t valuesAlong(const RegisterLayout &layout, int axis) {

@@ -1,7 +1,6 @@
 // Counts the ops of a sample of the CTAs, and simulates the heaviest CTA and a typical one. A
 // launch lasts as long as those take in their waves, or as its busiest unit needs. The clock
-// depends on the load, and memory's bytes per cycle on the clock, so the two are found by
-// iteration.
+// depends on the load, and memory's bytes per cycle on the clock, so both are found by iteration.
 #include "compiler/model/estimate.h"
 
 #include "compiler/analysis/queries.h"
@@ -15,7 +14,7 @@ namespace {
 
 /// More CTAs are sampled where tensors decide the work, since one CTA may then have most of it.
 constexpr int64_t sampledCtas = 32, sampledUnevenCtas = 256;
-/// For each actor. A longer CTA is taken to go on as it began.
+/// The most events simulated for each actor. The time of a longer CTA is extrapolated.
 constexpr size_t mostEvents = 12000;
 /// A CTA's cycles depend little on the clock, so few simulations are enough.
 constexpr int simulations = 2, clockSteps = 8;

@@ -16,10 +16,10 @@ namespace {
 /// that, an inner loop still gets a few, until the total reaches `deepest`.
 constexpr int64_t mostSamples = 32, mostNestedSamples = 1024, deepest = 4096;
 constexpr int64_t firstTrips = 16;
-/// Of a loop that works out integers, which takes every trip.
+/// A loop that computes only integers is run in full, if it has at most this many trips.
 constexpr int64_t mostScannedTrips = 512;
 
-/// Only its low bytes are set.
+/// The element's bytes, zero-extended.
 int64_t elementAt(const std::byte *data, int64_t position, int64_t bytes) {
   int64_t element = 0;
   std::memcpy(&element, data + position * bytes, bytes);

@@ -6,11 +6,11 @@ namespace raddle::lowering {
 using namespace sched;
 namespace {
 
-/// As many as the producer's registers hold.
+/// The chunks that a thread loads before it stores any: as many as the producer's registers hold.
 constexpr int64_t vectorChunksInFlight = 4;
 constexpr int64_t elementChunksInFlight = 2;
 
-/// As when a state is loaded before a loop and stored after it.
+/// Whether a window is used both before and after a loop, as that of a carried state is.
 bool isUsedAroundLoop(WindowOp window) {
   if (window->hasOneUse())
     return false;
@@ -49,8 +49,7 @@ public:
 
       auto [lower, upper] = edges(axis);
       if (!isKept) {
-        // A scalar often decides a loop's bounds or a branch, so its check stays in 32 bits if it
-        // can.
+        // A scalar often decides control flow, so its check stays in 32 bits if it can.
         Int index = axes.empty() ? lowering.integer(source) : offset;
         droppedInside = emit.both(droppedInside,
                                   emit.both(lower.value ? index >= lower : Value(), index < upper));

@@ -18,10 +18,10 @@ SmallVector<Value> load(Emitter &emit, Space space, Int address, Type element, i
 
 void store(Emitter &emit, Space space, Int address, ArrayRef<Value> elements, Value predicate);
 
-/// How many elements of a tensor a byte holds, if that is whole. Its addresses count in those.
+/// A place in a tensor counts half bytes for e2m1, and bytes for any other type.
 inline int64_t placesPerByte(Type element) { return isa<Float4E2M1FNType>(element) ? 2 : 1; }
 
-/// As above, but for the elements of a tensor, as the language defines them.
+/// As `load` and `store`, for a tensor's elements: e2m1 is packed, and e8m0 reads as 1 outside.
 SmallVector<Value> loadElements(Emitter &emit, Int place, Type element, int64_t count,
                                 Value predicate);
 void storeElements(Emitter &emit, Int place, Type element, ArrayRef<Value> values, Value predicate);

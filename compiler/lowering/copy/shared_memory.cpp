@@ -26,7 +26,7 @@ void zeroPadding(Lowering &lowering, BufferType buffer, Int base) {
                emit.i32(lowering.role.op.getReplicaThreads()), zeroElement);
 }
 
-/// Visits a warp's blocks of 16 rows by 16 columns. Each lane gets the address of half a row.
+/// Visits a warp's patches of 16 rows by 16 columns. Each lane gets the address of half a row.
 void forEachMatrix(Lowering &lowering, RankedTensorType tile, const SharedLayout &layout, Int base,
                    Access access) {
   constexpr int64_t halfRow = 8;

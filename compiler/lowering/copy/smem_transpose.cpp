@@ -11,13 +11,12 @@ using namespace sched;
 using layout::Layout;
 namespace {
 
-constexpr int64_t chunk = SharedLayout::chunkBytes, blockColumns = 2 * chunk;
+constexpr int64_t chunk = SharedLayout::chunkBytes, patchColumns = 2 * chunk;
 
 /// Takes the bytes of even columns from two words; adding `oddColumns` takes the others.
 constexpr int64_t evenColumns = 0x6420, oddColumns = 0x1111;
 
-/// Eight columns of one parity would be stored in four banks. So the upper four pairs change
-/// places.
+/// Eight columns of one parity would fall in four banks, so the upper four pairs swap parities.
 Int parityOf(Int pair, Int matrix) { return matrix ^ (pair / 4); }
 
 } // namespace
@@ -46,20 +45,20 @@ void transposeInto(Lowering &lowering, SmemTransposeOp op, Int offset) {
     Int source = sourceStart + row * from.swizzleBytes;
     Int inTarget = row % to.swizzleBytes;
     Int target = (targetStart ^ inTarget) + row / to.swizzleBytes * to.slabBytes();
-    auto loadBlock = [&](int64_t start) {
+    auto loadPatch = [&](int64_t start) {
       int64_t inSlab = start % from.swizzleBytes;
       return loadMatrices(emit, (source ^ inSlab) + from.offsets(columnAxis)(start - inSlab),
                           /*transposed=*/true);
     };
     // One load runs ahead, which is what the producer has registers for.
-    SmallVector<Value> next = loadBlock(0);
-    for (int64_t start = 0; start < from.shape[columnAxis]; start += blockColumns) {
+    SmallVector<Value> next = loadPatch(0);
+    for (int64_t start = 0; start < from.shape[columnAxis]; start += patchColumns) {
       SmallVector<Value> gathered;
       for (int pair : {0, 2})
         for (Int selector : selectors)
           gathered.push_back(emit.permuteBytes(next[pair], next[pair + 1], selector));
-      if (start + blockColumns < from.shape[columnAxis])
-        next = loadBlock(start + blockColumns);
+      if (start + patchColumns < from.shape[columnAxis])
+        next = loadPatch(start + patchColumns);
       storeMatrices(emit, target + start * to.swizzleBytes, gathered);
     }
   };

@@ -44,7 +44,7 @@ private:
   SmallVector<Int> origin;
   std::optional<size_t> rowPosition; ///< Among the map's axes. A vector has none.
   Int lower, upper;                  ///< The rows that are inside, where an edge may cut.
-  Value exists;                      ///< Whether any may be; null if so.
+  Value exists;                      ///< Whether any row can be inside; null means true.
 };
 
 } // namespace raddle::lowering

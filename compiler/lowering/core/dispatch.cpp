@@ -25,8 +25,7 @@ int64_t flatCount(Value source) { return registerCount(source) / packingOf(sourc
 
 bool isInteger64(Value source) { return getElementTypeOrSelf(source).isInteger(64); }
 
-/// Faults by a store to address 0. With a `trap` anywhere, ptxas keeps no loop in uniform
-/// registers.
+/// Faults by a store to address 0. Any `trap` stops ptxas using uniform registers in loops.
 void faultUnless(Emitter &emit, Value condition) {
   emit.ptx("@!$0 st.global.u8 [$1], 0;", {}, {condition, emit.i64(0)});
 }
@@ -78,7 +77,7 @@ void Lowering::lowerOp(Operation *op) {
     packNow(reinterpret);
 }
 
-/// Conversions fill the parts of one register only if they are packed in their own block.
+/// ptxas lets conversions write the parts of one register only if the same basic block packs them.
 void Lowering::packNow(Value source) {
   if (packingOf(source) > 1)
     set(source, Registers(emit.unpack(emit.pack(get(source)), registerType(source))));

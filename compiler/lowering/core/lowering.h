@@ -64,9 +64,9 @@ public:
   // Shared memory.
   Int sharedAddress(Int offset) { return sharedBase + offset; }
   Value sharedPointer(Int offset) { return sharedPointerTo(emit, sharedAddress(offset)); }
-  /// Where a channel's "full" barriers start; its "empty" ones follow.
+  /// Where a channel's "full" mbarriers start; its "empty" ones follow.
   int64_t barrierOffset(sched::ChannelOp channel) const { return barrierOffsets.lookup(channel); }
-  /// A barrier that never completes a phase.
+  /// An mbarrier that never completes a phase.
   int64_t idleBarrierOffset() const { return sharedBytes - target.barriers.mbarrierBytes; }
   /// The address, in the cluster's shared memory, of an offset in the CTA of this rank.
   Int clusterAddress(Int offset, Value rank);

@@ -94,7 +94,7 @@ void awaitTmaStores(Lowering &lowering, int64_t pending);
 bool lowerProbe(Lowering &lowering, Operation *op);
 
 // channels.cpp
-/// The offset of the barrier on which a commit or a release arrives.
+/// The offset of the mbarrier on which a commit or a release arrives.
 Int signalledBarrier(Lowering &lowering, Operation *op);
 void initializeBarriers(Lowering &lowering, sched::ChannelOp channel);
 void lower(Lowering &lowering, sched::AcquireOp op);
@@ -115,7 +115,7 @@ void lower(Lowering &lowering, sched::PingpongArriveOp op);
 void lower(Lowering &lowering, sched::OrderOp op);
 /// Lets the role's first warpgroup through its first pingpong barrier.
 void startPingpong(Lowering &lowering);
-/// Waits until the barrier at `offset` has completed the phase of this parity. With `seesPeers`,
+/// Waits until the mbarrier at `offset` has completed the phase of this parity. With `seesPeers`,
 /// what other CTAs wrote before they arrived is then visible too.
 void waitOnBarrier(Lowering &lowering, Int offset, Int parity, const Twine &name, bool seesPeers);
 void syncWarp(Emitter &emit);

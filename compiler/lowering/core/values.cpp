@@ -28,8 +28,7 @@ Type Lowering::registerType(Value source) {
   return storedType(element);
 }
 
-/// The host computes an integer that is the same throughout the launch, and passes it as a
-/// parameter.
+/// An integer that is the same throughout the launch is computed by the host, as a parameter.
 bool Lowering::leaveToHost(Operation *op) {
   auto isKnown = [&](Value operand) {
     return hostExprs.contains(operand) ||

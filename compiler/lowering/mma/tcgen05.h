@@ -13,7 +13,7 @@ inline sched::ChannelOp channelHolding(mlir::Value columns) {
   return sched::channelOf(columns.getDefiningOp());
 }
 
-/// The bands of `columns` that the running part works on: the first, and how many.
+/// The bands of `columns` that this thread's ring works on: the first, and how many.
 std::pair<lowering::Int, int64_t> ownBands(lowering::Lowering &lowering, mlir::Value columns);
 
 // copy/tmem.cpp

@@ -16,10 +16,10 @@ public:
   Cursors() = default;
   Cursors(Emitter &emit, sched::RoleOp role);
 
-  /// The slot that an acquire, a wait or a skip takes. To be asked in the order of the ops.
+  /// The slot that an acquire, a wait or a skip takes. Call it in the order of the ops.
   Slot advance(Emitter &emit, mlir::Operation *op);
 
-  /// All that holds a place.
+  /// The variables of all cursors.
   SmallVector<Value> variables() const;
 
 private:

@@ -1,11 +1,10 @@
 // Lets each thread keep its own part of a running sum, and adds the parts once, after the loop. The
 // partial sums are a tile with one column for each thread along the axis.
 //
-//     for {                                          for {
-//       total = total * decay + rowsum(p)      →       parts = parts * decay + sched.partial_reduce
-//       p
-//     }                                              }
-//                                                    total = rowsum(parts)
+//     for {                                     for {
+//       total = total * decay + rowsum(p)   →     parts = parts * decay + sched.partial_reduce p
+//     }                                         }
+//                                               total = rowsum(parts)
 #include "compiler/analysis/queries.h"
 #include "compiler/passes/passes.h"
 

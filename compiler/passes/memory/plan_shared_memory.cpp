@@ -295,7 +295,7 @@ private:
   const PassContext &context;
   const Heuristics &tuned;
   int64_t barrierBytesPerStage, replicas, replicaBytes = 0, stages = 1, residentStages = 1;
-  int64_t signalBytes = barrierBytesPerStage; ///< Barriers that guard no buffer.
+  int64_t signalBytes = barrierBytesPerStage; ///< Of mbarriers that guard no buffer.
   DenseMap<Operation *, int64_t> offsets;     ///< Of each allocation, in its replica's bytes.
   SmallVector<ChannelOp> streamed;            ///< Refilled in a loop.
   SmallVector<ChannelOp> resident;            ///< Filled once for a work item.

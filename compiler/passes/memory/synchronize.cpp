@@ -1,6 +1,5 @@
 // Puts a barrier wherever one thread of a replica may touch memory that another wrote or still
-// reads. Every write first gets barriers of its own. Those that their neighbours make needless then
-// go.
+// reads. Every write first gets barriers of its own, and the redundant ones are then removed.
 //
 //     sched.write %a, %scratch            sched.sync       if these bytes may still be in use
 //     %b = sched.read %scratch      →     sched.write %a, %scratch

@@ -27,7 +27,7 @@ void cloneSlice(ArrayRef<Operation *> roots, Block &from, OpBuilder &builder, IR
   slice.clone(from, builder, mapping);
 }
 
-/// A channel with one slot can't load ahead, but the cache can.
+/// A channel of one stage can't load ahead, so its next tile is prefetched into L2 instead.
 void prefetchWhileWaiting(RoleOp producer) {
   for (CopyOp copy : collect<CopyOp>(producer)) {
     OpBuilder builder(copy.getSlot().getDefiningOp());
@@ -38,8 +38,7 @@ void prefetchWhileWaiting(RoleOp producer) {
 }
 
 /// Gives each channel's ops to one of `warps`. If there are too few warps, the channels that are
-/// filled once for a work item share one. Behind a loop's channel, they would wait for the loop's
-/// end.
+/// filled once for a work item share one, so that none of them waits for a loop to end.
 SmallVector<SmallVector<Operation *>> dealByChannel(ArrayRef<Operation *> ops, size_t warps) {
   llvm::SetVector<Operation *> channels, looped;
   for (Operation *op : ops) {
