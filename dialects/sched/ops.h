@@ -27,12 +27,14 @@ struct SyncResource : mlir::SideEffects::Resource::Base<SyncResource> {
   llvm::StringRef getName() final { return "synchronization"; }
 };
 
+// NOLINTBEGIN(bugprone-crtp-constructor-accessibility): MLIR's Op derives from a trait, not the op.
 /// The op stalls its threads until other threads, or the tensor cores, have done something.
 template <typename Op>
 class Waits : public mlir::OpTrait::TraitBase<Op, Waits> {};
 /// The op treats each value of a thread by itself, like an elementwise op with extra operands.
 template <typename Op>
 class PerValue : public mlir::OpTrait::TraitBase<Op, PerValue> {};
+// NOLINTEND(bugprone-crtp-constructor-accessibility)
 
 } // namespace raddle::sched
 

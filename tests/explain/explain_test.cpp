@@ -235,8 +235,8 @@ TEST(Advice, NamesTheSlowPathAndItsReason) {
 
 TEST(Explain, ADecisionHasAnIdAndFields) {
   auto decisions = explained(libraryKernel("gemm", "stages=3"), cube)["decisions"].items();
-  auto found =
-      std::ranges::find(decisions, "stages.count", [](Json each) { return each["id"].text(); });
+  auto found = std::ranges::find(decisions, "stages.count",
+                                 [](const Json &each) { return each["id"].text(); });
   ASSERT_NE(found, decisions.end());
   EXPECT_EQ((*found)["fields"]["channel"].text(), "a+b");
   EXPECT_EQ((*found)["fields"]["stages"].number(), 3);

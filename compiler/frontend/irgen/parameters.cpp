@@ -124,13 +124,15 @@ std::pair<Item, ast::Expr> Generator::evaluateOverride(const ast::Parameter &par
       literal->rounding->location = location;
     return {{value.held, location}, std::move(expr)};
   } catch (const SourceError &error) {
-    SourceError refusal{location, llvm::formatv("'{0}' is no value for parameter '{1}': {2}",
-                                                normalized, name, error.message)};
+    std::vector<SourceError::Note> notes;
     if (wantsFunction)
-      refusal.notes.push_back({UnknownLoc::get(builder.getContext()),
-                               "a function of your own goes in a file that is imported beside the "
-                               "kernel's, as with --import FILE"});
-    throw std::move(refusal);
+      notes.push_back({UnknownLoc::get(builder.getContext()),
+                       "a function of your own goes in a file that is imported beside the "
+                       "kernel's, as with --import FILE"});
+    throw SourceError{location,
+                      llvm::formatv("'{0}' is no value for parameter '{1}': {2}", normalized, name,
+                                    error.message),
+                      notes};
   }
 }
 

@@ -58,6 +58,10 @@ struct RuleFor : LayoutRule::ExternalModel<Rule, Op> {
     return Rule::backward(cast<Op>(op), operand, result);
   }
   static void attach(MLIRContext &context) { Op::template attachInterface<Rule>(context); }
+
+private:
+  RuleFor() = default;
+  friend Rule;
 };
 
 struct ReduceRule : RuleFor<ReduceRule, tile::ReduceOp> {
