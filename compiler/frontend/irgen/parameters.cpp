@@ -122,7 +122,7 @@ std::pair<Item, ast::Expr> Generator::evaluateOverride(const ast::Parameter &par
     // The text is in no file, so a later error can't point into it.
     if (auto *literal = std::get_if<Literal>(&value.held); literal && literal->rounding)
       literal->rounding->location = location;
-    return {{value.held, location}, std::move(expr)};
+    return {Item{value.held, location}, std::move(expr)};
   } catch (const SourceError &error) {
     std::vector<SourceError::Note> notes;
     if (wantsFunction)
