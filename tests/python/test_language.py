@@ -211,3 +211,24 @@ def test_the_shipped_kernel_takes_a_score_and_a_mask(on: str, target: str) -> No
         expected = softmax(np.where((i + j + h) % 3 == 0, scores, -np.inf), v[0, :, h], sinks[h])
         np.testing.assert_allclose(o[0, :, h], expected[0], atol=3e-3)
         np.testing.assert_allclose(lse[0, h], expected[1], atol=3e-3)
+
+
+@everywhere
+def test_fp8_keeps_the_keys_behind_a_sink_whatever_the_track(on: str, target: str) -> None:
+    source = """
+    kernel sunk(q: f32[64, 64], k: f32[S, 1, 64], v: f32[S, 1, 64], out o: f32[64, 64]) {
+      parallel i in tiles(64, 64) {
+        fn keys(j) { return e4m3(k[j, 0, :]) }
+        fn values(j, first) { return e4m3(v[j, 0, :]) }
+        o[i, :] = softmax_mean(attend(e4m3(q[i, :]), [keys, values, 64, false], band(i, 64, S, 64),
+                                      scaled(1), track = lazy_max))
+      }
+    }
+    """
+    q, k = np.zeros((64, 64), np.float32), np.zeros((1024, 1, 64), np.float32)
+    v, o = np.ones_like(k), np.zeros_like(q)
+    q[:, 0], k[0, 0, 0], k[64, 0, 0], v[0] = 1, 4, 8, 0  # The second peak is within lazy's slack.
+    library = KERNELS / "lib/attention.tile"
+    raddle.compile(source, imports=library, target=target, lazy=True)(q, k, v, o, on=on)
+    expected, _ = softmax(q.astype(float) @ k[:, 0].T, v[:, 0], -np.inf)
+    np.testing.assert_allclose(o, expected, atol=0.01)
