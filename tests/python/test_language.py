@@ -232,3 +232,19 @@ def test_fp8_keeps_the_keys_behind_a_sink_whatever_the_track(on: str, target: st
     raddle.compile(source, imports=library, target=target, lazy=True)(q, k, v, o, on=on)
     expected, _ = softmax(q.astype(float) @ k[:, 0].T, v[:, 0], -np.inf)
     np.testing.assert_allclose(o, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("target", ["sm_90a", "sm_100a"])
+def test_paged_values_under_a_window_go_by_tma(target: str) -> None:
+    library = KERNELS / "lib/attention.tile"
+    kernel = raddle.compile(PARTS, imports=library, target=target, kind="paged")
+    assert "load: v goes to shared memory by TMA" in "".join(kernel.report.remarks)
+
+
+def test_latent_prefill_in_fp8_keeps_the_keys_behind_a_sink() -> None:
+    torch = pytest.importorskip("torch")
+    q, k, v = torch.zeros(1, 1, 1, 192), torch.zeros(1, 4096, 1, 192), torch.ones(1, 4096, 1, 128)
+    q[..., 0], k[0, 0, 0, 0], v[0, 0] = 1, 8, 0
+    q, k, v, o = (each.to(torch.float8_e4m3fn) for each in (q, k, v, torch.zeros(1, 1, 1, 128)))
+    raddle.compile(KERNELS / "latent_prefill.tile", T="e4m3", lazy=True)(q, k, v, o, 1.0, on="sim")
+    np.testing.assert_allclose(o.float(), 4095 / (4095 + np.exp(8)), atol=1 / 32)  # Half an ulp.

@@ -49,7 +49,10 @@ void narrow(WindowOp window, MaskOp mask, int64_t firstRow) {
 }
 
 void bound(arith::SelectOp select, const PassContext &context) {
-  SmallVector<MaskOp> masks = conjoinedMasks(select.getCondition());
+  // Several conditions on the rows are joined as a column, and then broadcast.
+  auto broadcast = select.getCondition().getDefiningOp<tile::BroadcastOp>();
+  SmallVector<MaskOp> masks =
+      conjoinedMasks(broadcast ? broadcast.getSource() : select.getCondition());
   SmallVector<LoadOp> loads = stackedLoads(select.getTrueValue());
   if (masks.empty() || loads.empty() || !isOnlyMultiplied(select) ||
       !matchPattern(select.getFalseValue(), m_PosZeroFloat()))
@@ -58,7 +61,9 @@ void bound(arith::SelectOp select, const PassContext &context) {
     // The loads move to the mask, and no edge may run through a row.
     WindowOp window = load.getWindowOp();
     if (isWritable(window) || llvm::any_of(masks, [&](MaskOp mask) {
-          return !axisOf(mask) || axisOf(mask) == contiguousAxis(window, context.tensors);
+          std::optional<int> axis = axisOf(mask);
+          return !axis || axis == contiguousAxis(window, context.tensors) ||
+                 tileOf(mask).getDimSize(*axis) != tileOf(select).getDimSize(*axis);
         }))
       return;
   }
