@@ -44,6 +44,14 @@ Word insertField(Word field, Word base, Word position, Word length) {
   return (base & ~mask) | (field << position & mask);
 }
 
+/// The place of the highest bit that differs from the sign, or all ones if there is none.
+Word findBit(Type type, Word a, bool fromTop) {
+  a = type.extend(type.less(a, 0) ? ~a : a);
+  if (a == 0)
+    return ~Word(0);
+  return fromTop ? type.bits - std::bit_width(a) : std::bit_width(a) - 1;
+}
+
 Word permuteBytes(Word a, Word b, Word selectors) {
   Word bytes = b << 32 | static_cast<uint32_t>(a);
   Word result = 0;
@@ -143,6 +151,10 @@ Action decodeBits(Decoder &decoder, Type type) {
     return lanewise<1>(decoder, [=](Word a) { return std::popcount(type.extend(a)); });
   if (name == "clz")
     return lanewise<1>(decoder, [=](Word a) { return type.bits - std::bit_width(type.extend(a)); });
+  if (name == "bfind") {
+    bool fromTop = decoder.take("shiftamt");
+    return lanewise<1>(decoder, [=](Word a) { return findBit(type, a, fromTop); });
+  }
   if (name == "brev")
     return lanewise<1>(decoder,
                        [=](Word a) { return __builtin_bitreverse64(a) >> (64 - type.bits); });

@@ -1,4 +1,4 @@
-// Moves between registers and between lanes: mov, shfl, vote, elect.
+// Moves between registers and between lanes: mov, movmatrix, shfl, vote, redux, elect.
 #include "simulator/instructions/decoder.h"
 #include "simulator/machine/cluster.h"
 
@@ -59,6 +59,24 @@ Action decodeMove(Decoder &decoder) {
     return pack(to[0], from, type.bits / from.size());
   return [to = to[0], from = from[0]](Warp &warp, LaneMask lanes) {
     warp.registers.move(to, from, lanes);
+    return Flow::Next;
+  };
+}
+
+/// Transposes an 8 x 8 matrix, of which each lane holds two neighbours in a row.
+Action decodeTranspose(Decoder &decoder) {
+  decoder.require({"sync", "aligned", "m8n8", "trans", "b16"});
+  decoder.requireOperands(2);
+  decoder.collective();
+  return [to = decoder.destination(0), from = decoder.source(1)](Warp &warp, LaneMask lanes) {
+    const Value &value = warp.registers.read(from);
+    warp.registers.compute(to, lanes, value.origin, [&](World world, Lanes &result) {
+      auto element = [&](int32_t row, int32_t column) {
+        return value.in(world)[row * 4 + column / 2] >> column % 2 * 16 & 0xFFFF;
+      };
+      for (int32_t lane = 0; lane < warpSize; ++lane)
+        result[lane] = element(lane % 4 * 2 + 1, lane / 4) << 16 | element(lane % 4 * 2, lane / 4);
+    });
     return Flow::Next;
   };
 }
@@ -131,6 +149,39 @@ Action decodeVote(Decoder &decoder) {
   };
 }
 
+Action decodeReduction(Decoder &decoder) {
+  decoder.require({"sync"});
+  int32_t mode = decoder.requireOneOf({"add", "min", "max", "and", "or", "xor"});
+  Type type = decoder.type();
+  if (type.isFloat() || type.bits != 32)
+    decoder.refuseUnknown();
+  decoder.requireOperands(3);
+  RegisterId members = decoder.source(2);
+  decoder.collective(members);
+  auto combine = [=](uint64_t a, uint64_t b) {
+    bool less = type.less(a, b);
+    return std::array{a + b, less ? a : b, less ? b : a, a & b, a | b, a ^ b}[mode];
+  };
+  return [=, to = decoder.destination(0), from = decoder.source(1)](Warp &warp, LaneMask lanes) {
+    const Value &value = warp.registers.read(from);
+    const Lanes &masks = warp.registers.read(members).real;
+    warp.registers.compute(to, lanes, value.origin, [&](World world, Lanes &result) {
+      const Lanes &terms = value.in(world);
+      result.fill(0);
+      for (LaneMask rest = lanes; rest;) {
+        int32_t first = std::countr_zero(rest);
+        LaneMask group = rest & masks[first];
+        uint64_t total = terms[first];
+        forEachLane(group & (group - 1),
+                    [&](int32_t lane) { total = combine(total, terms[lane]); });
+        forEachLane(group, [&](int32_t lane) { result[lane] = total; });
+        rest &= ~group;
+      }
+    });
+    return Flow::Next;
+  };
+}
+
 Action decodeElect(Decoder &decoder) {
   decoder.require({"sync"});
   decoder.requireOperands(2);
@@ -153,10 +204,14 @@ Action decodeElect(Decoder &decoder) {
 Action decodeMovement(Decoder &decoder) {
   if (decoder.name == "mov")
     return decodeMove(decoder);
+  if (decoder.name == "movmatrix")
+    return decodeTranspose(decoder);
   if (decoder.name == "shfl")
     return decodeShuffle(decoder);
   if (decoder.name == "vote")
     return decodeVote(decoder);
+  if (decoder.name == "redux")
+    return decodeReduction(decoder);
   if (decoder.name == "elect")
     return decodeElect(decoder);
   if (decoder.name != "activemask")

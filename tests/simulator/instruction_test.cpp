@@ -67,6 +67,12 @@ TEST_F(Instructions, Bits) {
                  {"shr.u32 %r0, -1, 4", 0x0FFFFFFF},
                  {"shf.l.wrap.b32 %r0, 0xAB000000, 0x12345678, 40", 0x345678AB},
                  {"shf.r.clamp.b32 %r0, 1, 2, 40", 2},
+                 {"shf.r.wrap.b32 %r0, 0x12345678, 0xAB, 40", 0xAB123456},
+                 {"bfind.u32 %r0, 0x50", 6},
+                 {"bfind.u32 %r0, 0", 0xFFFFFFFF},
+                 {"bfind.s32 %r0, -8", 2},
+                 {"bfind.s32 %r0, -1", 0xFFFFFFFF},
+                 {"bfind.shiftamt.u64 %r0, 0x50", 57},
                  {"bfe.u32 %r0, 0xABCD, 4, 8", 0xBC},
                  {"bfe.s32 %r0, 0xABCD, 4, 8", 0xFFFFFFBC},
                  {"bfe.s32 %r0, 0x80000000, 28, 8", 0xFFFFFFF8},
@@ -219,6 +225,16 @@ TEST_F(Instructions, ShufflesAndVotes) {
   expectPerThread("elect.sync _|%p0, -1; selp.b32 %r0, 1, 0, %p0;", [](int t) { return t == 0; });
 }
 
+TEST_F(Instructions, WarpReductions) {
+  expectPerThread("redux.sync.add.u32 %r0, %t, -1;", [](int) { return 496; });
+  expectPerThread("sub.s32 %r1, %t, 5; redux.sync.min.s32 %r0, %r1, -1;", [](int) { return -5; });
+  expectPerThread("sub.s32 %r1, %t, 5; redux.sync.min.u32 %r0, %r1, -1;", [](int) { return 0; });
+  expectPerThread("redux.sync.or.b32 %r0, %t, -1;", [](int) { return 31; });
+  expectPerThread("setp.lt.u32 %p0, %t, 8; selp.b32 %r1, 0xFF, 0xFFFFFF00, %p0;"
+                  "redux.sync.max.u32 %r0, %t, %r1;",
+                  [](int t) { return t < 8 ? 7 : 31; });
+}
+
 TEST_F(Instructions, LanesMeetAfterALoopOfTheirOwnLength) {
   expectPerThread(R"(
     mov.b32 %r1, 0; mov.b32 %r2, 0;
@@ -293,6 +309,10 @@ TEST_F(Instructions, AtomicsCountEveryThreadOfEveryCta) {
   EXPECT_EQ(std::bit_cast<float>(out[2]), 3500);
 }
 
+TEST_F(Instructions, APrefetchMayNameAnyAddress) {
+  EXPECT_EQ(run("prefetch.global.L2 [%out+40001];"), "");
+}
+
 TEST_F(Instructions, SharedMatrices) {
   // Element i of shared memory holds i, and lane t points to row t.
   std::string fill = R"(
@@ -303,6 +323,9 @@ TEST_F(Instructions, SharedMatrices) {
   auto transposed = [](int t) { return (64 + t % 4 * 16 + t / 4) * 0x10001 + 0x80000; };
   expectPerThread(fill + "ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%r1, %r0}, [%r9];", plain);
   expectPerThread(fill + "ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%r1, %r0}, [%r9];",
+                  transposed);
+  expectPerThread(fill + "ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%r1, %r0}, [%r9];"
+                         "movmatrix.sync.aligned.m8n8.trans.b16 %r0, %r0;",
                   transposed);
   expectPerThread(fill + R"(
     ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%r1, %r2, %r3, %r4}, [%r9];
