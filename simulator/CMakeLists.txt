@@ -2,6 +2,7 @@ raddle_library(
   raddle_simulator
   SOURCES device.cpp
           instructions/address.cpp
+          instructions/async_copy.cpp
           instructions/atomics.cpp
           instructions/barriers.cpp
           instructions/comparison.cpp

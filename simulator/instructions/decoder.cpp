@@ -31,9 +31,10 @@ const Type *findType(std::string_view name) {
 }
 
 Instruction decodeStatement(const Kernel &kernel, const ptx::Statement &statement) {
-  for (auto family : {decodeMovement, decodeMemory, decodeAtomic, decodeConversion,
-                      decodeComparison, decodeControl, decodeBarrier, decodeSharedMatrix, decodeTma,
-                      decodeWgmma, decodeTcgen05, decodeFloating, decodeInteger}) {
+  for (auto family :
+       {decodeMovement, decodeMemory, decodeAtomic, decodeConversion, decodeComparison,
+        decodeControl, decodeBarrier, decodeSharedMatrix, decodeAsyncCopy, decodeTma, decodeWgmma,
+        decodeTcgen05, decodeFloating, decodeInteger}) {
     Decoder decoder(kernel, statement);
     decoder.instruction.action = family(decoder);
     if (decoder.instruction.action) {

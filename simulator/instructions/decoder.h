@@ -105,6 +105,7 @@ private:
 };
 
 // The families. Each returns an empty action for an opcode that isn't its own.
+Action decodeAsyncCopy(Decoder &decoder);
 Action decodeAtomic(Decoder &decoder);
 Action decodeBarrier(Decoder &decoder);
 Action decodeComparison(Decoder &decoder);

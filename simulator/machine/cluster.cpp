@@ -22,6 +22,10 @@ Cluster::Cluster(const Grid &grid, LaunchState &launch, int64_t index)
       runners.push_back({&warp});
 }
 
+Agent Cluster::newCopier() {
+  return copiers.emplace_back(std::exchange(agents, agents + copyAgentsPerWarp));
+}
+
 int32_t Cluster::liveWarps() const {
   int32_t count = 0;
   for (const Cta &cta : ctas)

@@ -34,6 +34,8 @@ public:
   uint64_t defer(std::function<void()> complete, uint64_t earliest = 0);
 
   Agent newAgent() { return agents++; }
+  /// Makes the agents of a warp's `cp.async` copies, and gives the first.
+  Agent newCopier();
   /// A clock that covers this event is after the start of every CTA.
   Event allStarted() const { return {started, 1}; }
   int32_t liveWarps() const;
@@ -44,6 +46,7 @@ public:
   LaunchState &launch;
   const int64_t index;
   const Reporter reporter;
+  Copiers copiers;
   std::deque<Cta> ctas;
   WarpBarrier barrier;
   Polls polls;

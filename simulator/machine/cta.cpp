@@ -54,6 +54,9 @@ void Cta::retire(Warp &warp) {
     warp.fail(Fault::EarlyExit,
               "no cp.async.bulk.wait_group has seen the store at {} read its source",
               cluster.reporter.describe(*warp.tmaReads.front().site.statement));
+  for (const ThreadCopies &thread : warp.copies)
+    if (thread.last.epoch)
+      mustOutlive(thread.last, thread.lastSite, thread.lastTarget);
   exitClock.join(warp.timeline.release(allLanes));
   --liveWarps;
   for (WarpBarrier &barrier : namedBarriers)

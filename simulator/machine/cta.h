@@ -42,8 +42,8 @@ public:
   /// The mbarrier at that address, initialized or not.
   MBarrier &mbarrier(uint32_t address, const Site &site);
 
-  /// Notes an operation on this CTA's memory by TMA or by another CTA. Its end must happen before
-  /// the CTA's exit.
+  /// Notes an operation on this CTA's memory by a copy or by another CTA. Its end must happen
+  /// before the CTA's exit.
   void mustOutlive(Event event, const Site &site, uint32_t address);
 
   /// Called as a warp's last lane exits.

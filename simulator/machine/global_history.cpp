@@ -29,7 +29,8 @@ private:
 std::string nameOf(const GlobalAccess &access) {
   if (access.updates())
     return access.async() ? "asynchronous update" : "atomic update";
-  return std::string(access.async() ? "asynchronous " : "") + (access.writes() ? "write" : "read");
+  return std::string(access.async() || access.kind == Kind::CopyLoad ? "asynchronous " : "") +
+         (access.writes() ? "write" : "read");
 }
 
 std::string describe(const Grid &grid, const GlobalAccess &access, int32_t byte) {
@@ -68,6 +69,8 @@ uint64_t GlobalHistory::orderedBytes(const GlobalAccess &earlier, const GlobalAc
   if (earlier.cta != later.cta || earlier.warp != later.warp ||
       earlier.firstLane == GlobalAccess::severalLanes ||
       later.firstLane == GlobalAccess::severalLanes)
+    return 0;
+  if (earlier.kind == Kind::CopyLoad && !clock.covers(atStage(earlier.event, CopyStage::Awaited)))
     return 0;
   if (earlier.width == later.width)
     return earlier.firstLane == later.firstLane ? common : 0;

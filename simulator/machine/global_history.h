@@ -15,6 +15,7 @@ struct GlobalAccess {
   enum class Kind : uint8_t {
     Load,
     NonCoherentLoad,
+    CopyLoad, ///< Of a `cp.async`: it ends late, but isn't in the async proxy.
     AsyncLoad,
     Store,
     AsyncStore,

@@ -34,10 +34,14 @@ void MBarrier::failAgainstInit(Fault fault, const char *what, const Site &site) 
                           reporter.describe(site)));
 }
 
-void MBarrier::checkUsable(const Site &site, const Clock &clock) const {
+void MBarrier::checkValid(const Site &site) const {
   if (!valid)
     reporter.fail(Fault::BarrierMisuse,
                   reporter.describeMBarrier(address) + " is used while it isn't initialized", site);
+}
+
+void MBarrier::checkUsable(const Site &site, const Clock &clock) const {
+  checkValid(site);
   if (site.warp != initSite.warp && !clock.covers(initEvent) && !initFenced(clock))
     failAgainstInit(Fault::Race, "nothing orders the initialization of", site);
 }
@@ -54,6 +58,12 @@ void MBarrier::arrive(uint32_t count, const Clock &released, const Site &site) {
   pendingArrivals -= count;
   arrivedClock.join(released);
   finishPhaseIfComplete();
+}
+
+void MBarrier::expectArrivals(uint32_t count, const Site &site) {
+  pendingArrivals += count;
+  if (pendingArrivals > maxCount)
+    reporter.fail(Fault::BarrierMisuse, "the arrival count overflows on " + describe(), site);
 }
 
 void MBarrier::expectBytes(int64_t bytes, const Site &site) {

@@ -15,12 +15,15 @@ public:
   void initialize(uint32_t count, const Site &site, Event event);
   void invalidate() { valid = false; }
 
+  void checkValid(const Site &site) const;
   /// Checks that the barrier's initialization happens before `clock`.
   void checkUsable(const Site &site, const Clock &clock) const;
   /// Checks that it is visible to TMA too.
   void checkFenced(const Site &site, const Clock &clock) const;
 
   void arrive(uint32_t count, const Clock &released, const Site &site);
+  /// Makes the current phase await that many more arrivals.
+  void expectArrivals(uint32_t count, const Site &site);
   /// Raises or lowers the bytes that the current phase still awaits.
   void expectBytes(int64_t bytes, const Site &site);
 

@@ -9,7 +9,8 @@ constexpr uint32_t cellBytes = TwinMemory::cellBytes;
 
 std::string describe(const Reporter &reporter, const Access &access) {
   return fmt::format(
-      "{}{} by {}{}", access.async() ? "asynchronous " : "", access.writes() ? "write" : "read",
+      "{}{} by {}{}", access.async() || access.kind == Access::Kind::Copy ? "asynchronous " : "",
+      access.writes() ? "write" : "read",
       access.lane == Access::severalLanes ? "" : fmt::format("lane {} of ", access.lane),
       reporter.describe(access.site));
 }
@@ -24,6 +25,15 @@ bool needNoBarrier(const Access &earlier, const Access &later, const Options &op
     return true;
   return earlier.site.warp == later.site.warp &&
          (earlier.lane == later.lane || earlier.site.statement == later.site.statement);
+}
+
+/// Whether a `cp.async` that `clock` doesn't cover is over all the same, as far as `later` cares.
+bool hasLanded(const Access &copy, const Access &later, const Clock &clock) {
+  // A `.relaxed` arrival passes on the fence alone: enough to reuse the bytes, not to read them.
+  if (later.writes() && clock.coversFenced(copy.event))
+    return true;
+  return copy.site.warp == later.site.warp && copy.lane == later.lane &&
+         clock.covers(atStage(copy.event, CopyStage::Awaited));
 }
 
 } // namespace
@@ -52,7 +62,9 @@ void SharedMemory::checkOrder(uint32_t address, const Access &earlier, const Acc
     fail(fault, fmt::format("{} {}\n  {}\n  {}", what, reporter.describeShared(address),
                             describe(reporter, earlier), describe(reporter, later)));
   };
-  if (!clock.covers(earlier.event) && !needNoBarrier(earlier, later, options))
+  if (!clock.covers(earlier.event) &&
+      !(earlier.kind == Access::Kind::Copy ? hasLanded(earlier, later, clock)
+                                           : needNoBarrier(earlier, later, options)))
     report(Fault::Race, "nothing orders two accesses to");
   if (later.async() && earlier.needsProxyFence && !clock.coversFenced(earlier.event))
     report(Fault::MissingFence, "no fence.proxy.async lies between two accesses to");

@@ -8,7 +8,8 @@ namespace raddle::simulator {
 
 struct Access {
   /// `Allocation` is the store of a `tcgen05.alloc`. Neither it nor its readers need a proxy fence.
-  enum class Kind : uint8_t { Load, Store, Atomic, Allocation, AsyncLoad, AsyncStore };
+  /// `Copy` is the store of a `cp.async`: it ends late, but isn't in the async proxy.
+  enum class Kind : uint8_t { Load, Store, Atomic, Allocation, Copy, AsyncLoad, AsyncStore };
   static constexpr int8_t severalLanes = -1;
 
   Site site;

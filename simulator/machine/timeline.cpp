@@ -49,9 +49,12 @@ GridKnowledge Clock::exported(int64_t cluster) const {
   return all;
 }
 
-void Clock::fence(int32_t warps) {
+void Clock::fence(int32_t warps, const Copiers &copiers) {
   for (int32_t warp = 0; warp < warps; ++warp)
     for (Agent agent : {agentOf(warp, Activity::Lanes), agentOf(warp, Activity::Lane)})
+      advance({agent + fenceDistance, (*this)[agent]});
+  for (Agent first : copiers)
+    for (Agent agent = first; agent < first + copyAgentsPerWarp; agent += copyStages)
       advance({agent + fenceDistance, (*this)[agent]});
 }
 
@@ -67,7 +70,20 @@ Event Timeline::tick(Activity activity) {
   return {agentOf(warp, activity), now++};
 }
 
+void Timeline::awaitCopies(int32_t lane, Event last) {
+  known.advance(atStage(last, CopyStage::Awaited));
+  awaitedCopies[lane] = last;
+  unpublishedCopies |= 1U << lane;
+}
+
+void Timeline::advanceCopies(Clock &clock, LaneMask lanes, CopyStage stage) const {
+  forEachLane(lanes & unpublishedCopies,
+              [&](int32_t lane) { clock.advance(atStage(awaitedCopies[lane], stage)); });
+}
+
 const Clock &Timeline::release(LaneMask lanes) {
+  advanceCopies(known, lanes, CopyStage::Done);
+  unpublishedCopies &= ~lanes;
   if ((unpublished & ~lanes) == 0) {
     unpublished = 0;
     retire(Activity::Lanes, now);
@@ -83,8 +99,19 @@ Clock Timeline::relaxed(bool withRemote) const {
   if (withRemote)
     joinSome(published, known, warps, {Activity::Remote});
   joinTcgen05(published, known, warps);
-  for (Agent barrier = warps * activitiesPerWarp; barrier < known.size(); ++barrier)
-    published.advance({barrier, known[barrier]});
+  Agent agent = warps * activitiesPerWarp;
+  auto publishBarriers = [&](Agent end) {
+    for (; agent < end; ++agent)
+      published.advance({agent, known[agent]});
+  };
+  for (Agent first : copiers) {
+    publishBarriers(first);
+    for (; agent < first + copyAgentsPerWarp; agent += copyStages) {
+      Agent fenced = agent + static_cast<Agent>(CopyStage::Fenced);
+      published.advance({fenced, known[fenced]});
+    }
+  }
+  publishBarriers(known.size());
   return published;
 }
 
@@ -121,6 +148,7 @@ void Timeline::globalProxyFence(LaneMask lanes) {
   Clock fenced = known;
   if ((unpublished & ~lanes) == 0)
     fenced.advance({agentOf(warp, Activity::Lanes), now});
+  advanceCopies(fenced, lanes, CopyStage::Done);
   fenced.advance(tick(Activity::Lane));
   known.grid.fenced.join(fenced.exported(cluster).done);
 }
@@ -129,7 +157,8 @@ void Timeline::sharedProxyFence(LaneMask lanes) {
   if ((unpublished & ~lanes) == 0)
     retire(Activity::FencedLanes, now);
   tick(Activity::Lane);
-  known.fence(warps);
+  advanceCopies(known, lanes, CopyStage::Fenced);
+  known.fence(warps, copiers);
 }
 
 } // namespace raddle::simulator

@@ -52,6 +52,23 @@ constexpr Agent agentOf(int32_t warp, Activity activity) {
   return warp * activitiesPerWarp + static_cast<Agent>(activity);
 }
 
+/// How far a thread's `cp.async` copies have come. Each thread waits for its own, so a warp that
+/// issues any gets these agents for each lane. A copy's event is of the first.
+enum class CopyStage : uint8_t {
+  Done,
+  Awaited, ///< By the thread itself, which may not have published that yet.
+  Fenced,  ///< A proxy fence has followed their end.
+};
+constexpr Agent copyStages = static_cast<Agent>(CopyStage::Fenced) + 1;
+constexpr Agent copyAgentsPerWarp = warpSize * copyStages;
+
+constexpr Event atStage(Event copy, CopyStage stage) {
+  return {copy.agent + static_cast<Agent>(stage), copy.epoch};
+}
+
+/// The first copy agent of each warp of a cluster that has any, in rising order.
+using Copiers = std::vector<Agent>;
+
 /// For each agent of the cluster, the last epoch known to be over.
 class Clock {
 public:
@@ -59,7 +76,7 @@ public:
   size_t size() const { return epochs.size(); }
   bool covers(Event event) const { return (*this)[event.agent] >= event.epoch; }
 
-  /// Whether a proxy fence is known to have followed that ordinary access.
+  /// Whether a proxy fence is known to have followed that ordinary access or `cp.async`.
   bool coversFenced(Event event) const {
     return covers({event.agent + fenceDistance, event.epoch});
   }
@@ -67,8 +84,8 @@ public:
   void advance(Event event);
   void join(const Clock &other);
 
-  /// Notes a proxy fence after all the ordinary accesses that are covered.
-  void fence(int32_t warps);
+  /// Notes a proxy fence after all the ordinary accesses and `cp.async` that are covered.
+  void fence(int32_t warps, const Copiers &copiers);
 
   // `cluster` is the index of the one that the clock belongs to.
   GridKnowledge exported(int64_t cluster) const;
@@ -81,6 +98,7 @@ private:
 
   static constexpr Agent fenceDistance =
       agentOf(0, Activity::FencedLanes) - agentOf(0, Activity::Lanes);
+  static_assert(fenceDistance == static_cast<Agent>(CopyStage::Fenced));
 
   std::vector<Epoch> epochs;
 };
@@ -91,8 +109,8 @@ private:
 /// convergence. So the warp's clock covers its own accesses only once they can be published.
 class Timeline {
 public:
-  Timeline(int64_t cluster, int32_t warp, int32_t warps)
-      : cluster(cluster), warp(warp), warps(warps) {}
+  Timeline(int64_t cluster, int32_t warp, int32_t warps, const Copiers &copiers)
+      : cluster(cluster), warp(warp), warps(warps), copiers(copiers) {}
 
   const Clock &clock() const { return known; }
 
@@ -130,6 +148,9 @@ public:
   void globalProxyFence(LaneMask lanes);
   void initFence() { retire(Activity::FencedInits, now++); }
 
+  /// Notes that a lane has waited for its `cp.async` copies, up to that one.
+  void awaitCopies(int32_t lane, Event last);
+
   /// The event of a new tcgen05 operation.
   Event issue(Activity activity) { return {agentOf(warp, activity), ++tcgen05Operations}; }
   /// Marks the tcgen05 operations of that activity as complete.
@@ -140,9 +161,13 @@ public:
   const Clock &atTcgen05Fence() const { return atFenceAfterSync; }
 
 private:
+  /// Brings the copies that those lanes have awaited, and not published, to that stage.
+  void advanceCopies(Clock &clock, LaneMask lanes, CopyStage stage) const;
+
   int64_t cluster;
   int32_t warp;
   int32_t warps;
+  const Copiers &copiers;
   Clock known;
   Clock atMemoryFence;
   ByScope releasedByFences;
@@ -151,6 +176,8 @@ private:
   Epoch now = 1;
   Epoch tcgen05Operations = 0;
   LaneMask unpublished = 0; ///< Lanes with accesses that `known` doesn't cover.
+  LaneMask unpublishedCopies = 0;
+  std::array<Event, warpSize> awaitedCopies{};
 };
 
 } // namespace raddle::simulator

@@ -11,7 +11,7 @@ Warp::Warp(Cta &cta, int32_t index)
     : cta(cta), cluster(cta.cluster), grid(cluster.grid), reporter(cluster.reporter), index(index),
       id(cta.rank * grid.warpsPerCta() + index), registers(*this),
       local(Origin::Kind::Local, size_t(grid.kernel.entry.localBytes) * warpSize),
-      timeline(cluster.index, id, grid.clusterSize * grid.warpsPerCta()),
+      timeline(cluster.index, id, grid.clusterSize * grid.warpsPerCta(), cluster.copiers),
       registerBudget(registersAtEntry(grid)),
       live(lowBits(std::min(warpSize, grid.threads - index * warpSize))), paths{{0, live}} {}
 

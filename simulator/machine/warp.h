@@ -21,6 +21,14 @@ struct TmaStore {
   std::function<void()> perform; ///< May be empty.
 };
 
+/// One thread's `cp.async` copies.
+struct ThreadCopies {
+  Event last; ///< Its epoch is 0 before the first.
+  Site lastSite;
+  uint32_t lastTarget = 0;
+  std::vector<Epoch> groups; ///< Where each ends that is committed and not awaited, oldest first.
+};
+
 class Warp {
 public:
   Warp(Cta &cta, int32_t index);
@@ -86,6 +94,9 @@ public:
   std::vector<TmaStore> tmaWrites; ///< Those whose writes aren't known to be complete.
   Epoch tmaStoresIssued = 0;
   std::array<uint32_t, warpSize> bulkGroups{};
+
+  std::vector<ThreadCopies> copies; ///< By lane; empty until the warp has a use for them.
+  uint64_t lastCopyArrivalDue = 0;
 
   /// For each lane, its first tcgen05 MMA or copy that no commit tracks, or 0.
   std::array<Epoch, warpSize> firstUncommitted{};

@@ -4,8 +4,9 @@ target_compile_options(simulator_harness PRIVATE -O1)
 
 raddle_unit_test(
   simulator_test
-  SOURCES dependent_launch_test.cpp device_test.cpp global_order_test.cpp instruction_test.cpp
-          memory_test.cpp synchronization_test.cpp tcgen05_test.cpp tma_test.cpp wgmma_test.cpp
+  SOURCES async_copy_test.cpp dependent_launch_test.cpp device_test.cpp global_order_test.cpp
+          instruction_test.cpp memory_test.cpp synchronization_test.cpp tcgen05_test.cpp
+          tma_test.cpp wgmma_test.cpp
   LINK simulator_harness)
 
 raddle_unit_test(simulator_triton_test SOURCES triton_harness.cpp triton_mutation_test.cpp
