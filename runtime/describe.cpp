@@ -82,9 +82,11 @@ std::string describeClass(TensorClass assumed) {
   std::string text = fmt::format("stride 1 on axis {}", assumed.unitAxis);
   if (assumed.alignment == Alignment::Rows)
     return text + "; base and other strides in multiples of 16 bytes";
-  if (assumed.alignment == Alignment::Vectors)
-    return text + "; its length, base and other strides in multiples of 16 bytes";
-  return text;
+  int bytes = assumed.alignment == Alignment::Vectors ? 16 : assumed.wordBytes;
+  if (bytes == 0)
+    return text;
+  return fmt::format("{}; its length, base and other strides in multiples of {} bytes", text,
+                     bytes);
 }
 
 std::string describeMapped(size_t position, const Signature &signature, const Variant &variant) {

@@ -26,7 +26,7 @@ void fields(auto &io, Argument &x) {
 }
 void fields(auto &io, Requirement &x) { io(x.condition, x.text, x.location, x.absent); }
 void fields(auto &io, Signature &x) { io(x.name, x.dimensions, x.arguments, x.requirements); }
-void fields(auto &io, TensorClass &x) { io(x.unitAxis, x.alignment, x.isAbsent); }
+void fields(auto &io, TensorClass &x) { io(x.unitAxis, x.alignment, x.isAbsent, x.wordBytes); }
 void fields(auto &io, PointerParameter &x) { io(x.argument); }
 void fields(auto &io, ValueParameter &x) { io(x.value, x.bytes); }
 void fields(auto &io, TensorMapParameter &x) { io(x.argument, x.axes, x.box, x.swizzleBytes); }
@@ -35,7 +35,9 @@ void fields(auto &io, ClearStep &x) { io(x.bytes); }
 void fields(auto &io, LaunchStep &x) {
   io(x.entry, x.ctas, x.threads, x.clusterSize, x.sharedBytes, x.parameters, x.awaitsPredecessor);
 }
-void fields(auto &io, ScratchTensor &x) { io(x.type, x.offset, x.extents, x.strides); }
+void fields(auto &io, ScratchTensor &x) {
+  io(x.type, x.offset, x.extents, x.strides, x.axesAfterUnit);
+}
 void fields(auto &io, Variant &x) {
   io(x.target, x.guard, x.ptx, x.cubin, x.workspaceBytes, x.steps, x.requiresWorkspace, x.scratch);
 }

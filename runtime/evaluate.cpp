@@ -121,6 +121,8 @@ template <typename Operand>
     return {bindings.tensor(immediate).strides[axis]};
   case Op::ResidentCtas:
     return {residentCtas};
+  case Op::HasWorkspace:
+    return {bindings.hasWorkspace};
   case Op::Add:
     return binary([](auto a, auto b) { return wrapping(a) + b; });
   case Op::Sub:

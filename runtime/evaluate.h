@@ -21,6 +21,7 @@ using Value = std::variant<std::monostate, Tensor, Number>;
 struct Bindings {
   std::vector<Value> arguments;
   std::vector<int64_t> dimensions; ///< Negative while unknown.
+  bool hasWorkspace = true;
 
   const Tensor &tensor(int64_t position) const { return std::get<Tensor>(arguments[position]); }
   /// Whether everything that the expression reads has a value.

@@ -45,6 +45,7 @@ struct Expr {
     /// 0 ≤ n < 2³¹ has n / d = (n + (n·m >> 32)) >> s.
     DivisorMultiplier, ///< m.
     DivisorShift,      ///< s.
+    HasWorkspace,      ///< A leaf: whether the caller gave a workspace.
   };
 
   Op op = Op::Integer;

@@ -141,9 +141,9 @@ void Kernel::launch(const std::shared_ptr<Device> &device, std::span<const raddl
   }
 
   checkCount(signature, values.size());
-  RecentLaunches::Lease lease(recent, *device, values, options.max_sms);
+  RecentLaunches::Lease lease(recent, *device, values, options);
   if (!lease.launch().isReady)
-    resolve(lease.launch(), device, values, options.max_sms);
+    resolve(lease.launch(), device, values, options);
   Bindings &bindings = lease.launch().bindings;
   ResolvedPlan &plan = *lease.launch().plan;
   for (size_t i = 0; i < values.size(); ++i)
@@ -161,12 +161,13 @@ void Kernel::launch(const std::shared_ptr<Device> &device, std::span<const raddl
 }
 
 void Kernel::resolve(PreparedLaunch &launch, const std::shared_ptr<Device> &device,
-                     std::span<const raddle_value> values, int32_t maxSms) {
+                     std::span<const raddle_value> values, const raddle_launch_options &options) {
   bindAll(signature, values, launch.bindings);
+  launch.bindings.hasWorkspace = options.workspace != nullptr;
   const LoadedPlan &plan = load(device, &launch.bindings);
   if (!launch.plan || &launch.plan->loaded != &plan)
     launch.plan.emplace(plan);
-  launch.plan->resolve(launch.bindings, maxSms);
+  launch.plan->resolve(launch.bindings, options.max_sms);
   launch.isReady = true;
 }
 

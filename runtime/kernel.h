@@ -56,7 +56,7 @@ private:
   /// The plan lives as long as the kernel.
   const LoadedPlan &load(const std::shared_ptr<Device> &device, const Bindings *bindings);
   void resolve(PreparedLaunch &launch, const std::shared_ptr<Device> &device,
-               std::span<const raddle_value> values, int32_t maxSms);
+               std::span<const raddle_value> values, const raddle_launch_options &options);
   /// The bytes of the caller's workspace that the launch uses.
   size_t checkWorkspace(const ResolvedPlan &plan, const raddle_launch_options &options) const;
   void checkReach(Device &device, const Bindings &bindings,

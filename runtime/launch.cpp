@@ -27,7 +27,7 @@ Tensor place(const ScratchTensor &scratch, const Bindings &bindings, void *works
   }
   if (tensor.empty()) {
     tensor.shape.fill(1);
-    tensor.shape[tensor.rank - 1] = vectorBytes / byteWidth(tensor.type);
+    tensor.shape[scratch.unitAxis()] = vectorBytes / byteWidth(tensor.type);
   }
   return tensor;
 }
@@ -202,7 +202,7 @@ void ResolvedPlan::run(const Bindings &bindings, const raddle_launch_options &op
       if (const auto *tensor = std::get_if<Tensor>(&value))
         tensors.push_back(tensor->inWholeBytes());
     launch.tensors = tensors;
-    if (!loaded.variant.scratch.empty())
+    if (!loaded.variant.scratch.empty() && options.workspace)
       device.poison(launch.workspace.first(workspaceBytes));
     if (options.progress)
       launch.progress = std::bind_front(options.progress, options.progress_context);

@@ -17,7 +17,7 @@ constexpr const char *defaultTarget = "sm_90a";
 enum class Alignment : uint8_t {
   Element, ///< Nothing is known.
   /// The tensor isn't empty and has a unit axis. Its base is a multiple of 16 bytes, and so is the
-  /// stride of every other axis longer than 1, which is also positive and below 2⁴⁰ bytes.
+  /// stride of every other axis longer than 1, which is also from 0 to below 2⁴⁰ bytes.
   Rows,
   Vectors, ///< The unit axis's length is a multiple of 16 bytes too.
 };
@@ -27,6 +27,9 @@ struct TensorClass {
   int32_t unitAxis = -1; ///< An axis whose stride is 1 (or whose extent is at most 1), or -1.
   Alignment alignment = Alignment::Element;
   bool isAbsent = false; ///< The code is for launches that leave this optional tensor out.
+  /// For `Element`: 4 or 8 where the base, the other strides and the unit axis's length are all
+  /// multiples of that many bytes; else 0.
+  uint8_t wordBytes = 0;
 
   bool operator==(const TensorClass &) const = default;
 };
@@ -82,11 +85,14 @@ struct LaunchStep {
 
 using Step = std::variant<ClearStep, LaunchStep>;
 
-/// A tensor in the workspace, whose last axis is contiguous. It has 16 bytes even when it is empty.
+/// A tensor in the workspace. It has 16 bytes even when it is empty.
 struct ScratchTensor {
   ElementType type = ElementType::F32;
   Expr offset; ///< In bytes.
   std::vector<Expr> extents, strides;
+  int32_t axesAfterUnit = 0; ///< How many axes follow the contiguous one.
+
+  int32_t unitAxis() const { return static_cast<int32_t>(extents.size()) - 1 - axesAfterUnit; }
 };
 
 /// One compilation of a kernel, for the arguments that its guard admits.
@@ -97,7 +103,8 @@ struct Variant {
   std::string cubin; ///< Empty where there was no ptxas; the driver then loads the PTX.
   Expr workspaceBytes;
   std::vector<Step> steps;
-  bool requiresWorkspace = false; ///< Otherwise a launch may go without.
+  /// Otherwise a launch may go without, and the steps that use `scratch` then have empty grids.
+  bool requiresWorkspace = false;
   std::vector<ScratchTensor> scratch;
 };
 

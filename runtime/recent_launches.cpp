@@ -28,11 +28,12 @@ void forEachWord(const raddle_value &value, auto &visit) {
 } // namespace
 
 RecentLaunches::Lease::Lease(RecentLaunches &recent, const Device &device,
-                             std::span<const raddle_value> values, int32_t maxSms) {
+                             std::span<const raddle_value> values,
+                             const raddle_launch_options &options) {
   auto forEachKeyWord = [&, generation = recent.generation.load()](auto visit) {
     visit(generation);
     visit(reinterpret_cast<intptr_t>(&device));
-    visit(maxSms);
+    visit(int64_t{options.max_sms} << 1 | !options.workspace);
     for (const raddle_value &value : values)
       forEachWord(value, visit);
   };

@@ -32,7 +32,7 @@ public:
   class Lease {
   public:
     Lease(RecentLaunches &recent, const Device &device, std::span<const raddle_value> values,
-          int32_t maxSms);
+          const raddle_launch_options &options);
 
     /// Ready if such a launch was prepared before. Otherwise the caller prepares it.
     PreparedLaunch &launch() { return slot ? slot->launch : unshared; }

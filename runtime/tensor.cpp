@@ -1,5 +1,7 @@
 #include "runtime/tensor.h"
 
+#include <numeric>
+
 namespace raddle::runtime {
 namespace {
 
@@ -17,10 +19,27 @@ Alignment alignmentAlong(const Tensor &tensor, int32_t unitAxis) {
     if (axis == unitAxis || tensor.shape[axis] == 1)
       continue;
     int64_t bytes = bytesOf(tensor.strides[axis]);
-    if (bytes <= 0 || bytes % vectorBytes != 0 || bytes >= mapStrideLimit)
+    if (bytes < 0 || bytes % vectorBytes != 0 || bytes >= mapStrideLimit)
       return Alignment::Element;
   }
   return bytesOf(tensor.shape[unitAxis]) % vectorBytes == 0 ? Alignment::Vectors : Alignment::Rows;
+}
+
+uint8_t wordBytesAlong(const Tensor &tensor, int32_t unitAxis) {
+  constexpr int64_t narrowest = 4, widest = 8;
+  int64_t common = std::gcd(widest, reinterpret_cast<intptr_t>(tensor.data) % widest);
+  for (int32_t axis = 0; axis < tensor.rank; ++axis) {
+    int64_t elements = axis == unitAxis ? tensor.shape[axis] : tensor.strides[axis];
+    common = std::gcd(common, elements * bitWidth(tensor.type) / 8);
+  }
+  return tensor.empty() || common < narrowest ? 0 : common;
+}
+
+TensorClass classAlong(const Tensor &tensor, int32_t unitAxis) {
+  TensorClass found{unitAxis, alignmentAlong(tensor, unitAxis)};
+  if (found.alignment == Alignment::Element)
+    found.wordBytes = wordBytesAlong(tensor, unitAxis);
+  return found;
 }
 
 } // namespace
@@ -54,7 +73,7 @@ TensorClass classify(const Tensor &tensor) {
   int32_t last = tensor.rank - 1;
   for (int32_t axis = last; axis >= 0; --axis)
     if (axis == last ? isUnitAxis(tensor, axis) : tensor.strides[axis] == 1)
-      return {axis, alignmentAlong(tensor, axis)};
+      return classAlong(tensor, axis);
   return {};
 }
 
@@ -62,7 +81,8 @@ bool admits(TensorClass assumed, const Tensor &tensor) {
   if (assumed.unitAxis < 0 || tensor.isAbsent)
     return assumed.isAbsent == tensor.isAbsent;
   return isUnitAxis(tensor, assumed.unitAxis) &&
-         alignmentAlong(tensor, assumed.unitAxis) >= assumed.alignment;
+         alignmentAlong(tensor, assumed.unitAxis) >= assumed.alignment &&
+         (assumed.wordBytes == 0 || wordBytesAlong(tensor, assumed.unitAxis) >= assumed.wordBytes);
 }
 
 } // namespace raddle::runtime

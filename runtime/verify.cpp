@@ -10,7 +10,7 @@ namespace {
 using Op = Expr::Op;
 
 size_t arity(Op op) {
-  if (op <= Op::ResidentCtas)
+  if (op <= Op::ResidentCtas || op == Op::HasWorkspace)
     return 0;
   if (op == Op::Select)
     return 3;
@@ -47,7 +47,7 @@ struct Verifier {
 
   /// Returns whether the value is a float.
   bool checkExpr(const Expr &expr) const {
-    expect(expr.op <= Op::DivisorShift && expr.operands.size() == arity(expr.op), "expression");
+    expect(expr.op <= Op::HasWorkspace && expr.operands.size() == arity(expr.op), "expression");
     if (expr.op == Op::Dimension)
       expect(indexes(expr.integer, signature.dimensions), "reference to a dimension");
     if (expr.op == Op::Scalar)
@@ -86,7 +86,7 @@ struct Verifier {
       const std::vector<Expr> &shape =
           isScratch ? variant.scratch[inScratch].extents : argument(map->argument, true).shape;
       TensorClass assumed =
-          isScratch ? TensorClass{static_cast<int32_t>(shape.size()) - 1, Alignment::Rows}
+          isScratch ? TensorClass{variant.scratch[inScratch].unitAxis(), Alignment::Rows}
                     : variant.guard[map->argument];
       expect(!shape.empty() && shape.size() <= maxMapRank && map->axes.size() == shape.size() &&
                  map->box.size() == shape.size() &&
@@ -99,7 +99,8 @@ struct Verifier {
 
   void check(const ScratchTensor &tensor) const {
     expect(byteWidth(tensor.type) != 0 && tensor.extents.size() <= maxRank &&
-               tensor.strides.size() == tensor.extents.size(),
+               tensor.strides.size() == tensor.extents.size() &&
+               (tensor.axesAfterUnit == 0 || indexes(tensor.axesAfterUnit, tensor.extents)),
            "scratch tensor");
     checkInteger(tensor.offset);
     for (size_t axis = 0; axis < tensor.extents.size(); ++axis) {
@@ -109,7 +110,6 @@ struct Verifier {
   }
 
   void check(const Variant &variant) const {
-    expect(variant.scratch.empty() || variant.requiresWorkspace, "workspace");
     for (const ScratchTensor &tensor : variant.scratch)
       check(tensor);
     expect(variant.guard.size() == signature.arguments.size(), "guard");

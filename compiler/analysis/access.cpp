@@ -6,6 +6,8 @@
 
 #include <numeric>
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace raddle {
@@ -23,13 +25,64 @@ int64_t vectorLength(WindowOp window, TensorClasses tensors, int64_t limit) {
   if (llvm::is_contained(window.getBoundedAxes(), tensor.unitAxis))
     return 1;
   // A packed tensor's rows are whole bytes, however it is aligned.
-  int64_t length = tensor.alignment == runtime::Alignment::Vectors
-                       ? 16 / bytesOf(window.getElementType())
-                       : elementsPerByte(window);
+  int64_t length = std::max(wholeVectorBytes(tensor) / bytesOf(window.getElementType()),
+                            elementsPerByte(window));
   while (limit % length != 0 || window.getSpan(tensor.unitAxis) % length != 0 ||
          !isMultipleOf(window.getOffsets()[tensor.unitAxis], length))
     length /= 2;
   return length;
+}
+
+bool takesWholeVectors(WindowOp window, TensorClasses tensors) {
+  runtime::Alignment alignment = tensors[window.getArgument()].alignment;
+  return alignment == runtime::Alignment::Vectors ||
+         (alignment == runtime::Alignment::Rows &&
+          window->getParentOfType<tile::KernelOp>().isScratch(window.getArgument()));
+}
+
+int64_t storedVectorLength(WindowOp window, TensorClasses tensors, int64_t limit) {
+  std::vector<runtime::TensorClass> padded = tensors;
+  if (takesWholeVectors(window, tensors))
+    padded[window.getArgument()].alignment = runtime::Alignment::Vectors;
+  return vectorLength(window, padded, limit);
+}
+
+bool isTransposedFragments(Value tile) {
+  return tileOf(tile).getRank() == 2 && warpRowsOf(layoutOf(tile).withAxes({1, 0}));
+}
+
+int64_t wholeVectorBytes(runtime::TensorClass tensor) {
+  return tensor.alignment == runtime::Alignment::Vectors ? SharedLayout::chunkBytes
+                                                         : tensor.wordBytes;
+}
+
+int64_t asyncBytes(WindowOp window, int axis, TensorClasses tensors) {
+  constexpr int64_t narrowest = 4;
+  runtime::TensorClass tensor = tensors[window.getArgument()];
+  if (contiguousAxis(window, tensors) != axis || elementsPerByte(window) > 1)
+    return 0;
+  // A copy can stop short of its size, but not start late.
+  SmallVector<Value, 2> starts{window.getOffsets()[tensor.unitAxis]};
+  for (auto [bounded, lower] : llvm::zip(window.getBoundedAxes(), window.getLower()))
+    if (bounded == tensor.unitAxis)
+      starts.push_back(lower);
+  int64_t element = bytesOf(window.getElementType());
+  int64_t bytes = tensor.alignment == runtime::Alignment::Element
+                      ? std::max<int64_t>(tensor.wordBytes, element)
+                      : SharedLayout::chunkBytes;
+  while (bytes > element &&
+         !llvm::all_of(starts, [&](Value start) { return isMultipleOf(start, bytes / element); }))
+    bytes /= 2;
+  return bytes >= narrowest ? bytes : 0;
+}
+
+int64_t asyncBytes(CopyOp copy, TensorClasses tensors) {
+  WindowOp window = copy.getWindowOp();
+  return asyncBytes(window, rowAxisOf(window, copy.getBufferType().getLayout()), tensors);
+}
+
+int rowAxisOf(WindowOp window, const SharedLayout &buffer) {
+  return window.getAxes().size() == 2 ? buffer.contiguousAxis : 0;
 }
 
 int64_t runLength(RankedTensorType tile, const SharedLayout &buffer) {
@@ -53,8 +106,9 @@ bool endsWithTensor(WindowOp window, int axis) {
 bool isOnlyMultiplied(Value tile, bool orMasked) {
   return llvm::all_of(tile.getUses(), [&](OpOperand &use) {
     Operation *user = use.getOwner();
-    if (isa<tile::PermuteOp, tile::ConcatOp>(user) || (orMasked && isa<arith::SelectOp>(user)))
-      return isOnlyMultiplied(user->getResult(0));
+    if (isa<tile::PermuteOp, tile::ConcatOp, tile::ReshapeOp>(user) ||
+        (orMasked && isa<arith::SelectOp>(user)))
+      return isOnlyMultiplied(user->getResult(0), orMasked && !isa<arith::SelectOp>(user));
     return isa<tile::DotOp>(user) && use.getOperandNumber() < 2;
   });
 }
@@ -95,19 +149,20 @@ StringRef tmaObstacle(WindowOp window, int axis, int64_t slabBytes, TensorClasse
                       const Target &target) {
   runtime::TensorClass tensor = tensors[window.getArgument()];
   if (tensor.alignment == runtime::Alignment::Element)
-    return "its rows are not known to be 16-byte aligned";
+    return "its rows are not known to be 16-byte aligned; pad them";
   if (contiguousAxis(window, tensors) != axis)
-    return "the tile doesn't run along its contiguous axis";
+    return "the tile doesn't run along its contiguous axis; store it transposed";
   if (std::ssize(window.getOffsets()) > target.tma.rank)
-    return "it has too many axes";
+    return "it has too many axes; merge some";
   if (llvm::is_contained(window.getBoundedAxes(), tensor.unitAxis))
-    return "a view's edge may cut the tile's rows short";
+    return "a view's edge may cut the tile's rows short; mask the tile instead";
   if (hasBoundedRows(window, axis) && slabBytes < target.tma.sharedAlignmentBytes)
-    return "a view's edge may cut the tile, and its rows are too narrow to copy one by one";
+    return "a view's edge may cut the tile, and its rows are too narrow to copy one by one; widen "
+           "it";
   if (!isMultipleOf(window.getOffsets()[tensor.unitAxis], target.tma.alignmentBytes /
                                                               bytesOf(window.getElementType()) *
                                                               elementsPerByte(window)))
-    return "the tile may not start on a 16-byte boundary";
+    return "the tile may not start on a 16-byte boundary; state with 'requires' that it does";
   return "";
 }
 
@@ -124,10 +179,13 @@ int64_t vectorLength(CopyOp copy, TensorClasses tensors) {
   return vectorLength(copy.getWindowOp(), tensors, SharedLayout::chunkBytes / buffer.elementBytes);
 }
 
-SharedLayout pieceOf(TmaStoreOp store) {
+SharedLayout pieceOf(StagedStoreOp store) {
   int64_t element = bytesOf(store.getWindowOp().getElementType()), width = store.getPieceBytes();
-  return {
-      .shape = {WarpRows::rows, width / element}, .elementBytes = element, .swizzleBytes = width};
+  constexpr int64_t tallest = 64;
+  int64_t rows = WarpRows::rows;
+  if (isTransposedFragments(store.getValue()))
+    rows = std::gcd(tallest, warpRowsOf(layoutOf(store.getValue()).withAxes({1, 0}))->columns);
+  return {.shape = {rows, width / element}, .elementBytes = element, .swizzleBytes = width};
 }
 
 int64_t elementsPerByte(WindowOp window) {

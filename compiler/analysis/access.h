@@ -18,6 +18,12 @@ std::optional<int> contiguousAxis(sched::WindowOp window, TensorClasses tensors)
 /// such that each access is wholly inside or wholly outside.
 int64_t vectorLength(sched::WindowOp window, TensorClasses tensors, int64_t limit);
 
+/// Likewise for a store, which may run on into the padding of a scratch tensor's rows.
+int64_t storedVectorLength(sched::WindowOp window, TensorClasses tensors, int64_t limit);
+
+/// Whether a store may write all of the 16 bytes that a row of the window's tensor ends in.
+bool takesWholeVectors(sched::WindowOp window, TensorClasses tensors);
+
 /// How many of a thread's values at a time are neighbours in a buffer too.
 int64_t runLength(mlir::RankedTensorType tile, const sched::SharedLayout &buffer);
 
@@ -26,6 +32,9 @@ bool movesAsMatrices(mlir::RankedTensorType tile, const sched::SharedLayout &buf
 
 /// Whether the tile ends where its tensor does along `axis`, so that its padding is outside.
 bool endsWithTensor(sched::WindowOp window, int axis);
+
+/// The most bytes, up to 16, that a tensor's rows are known to start and to end at multiples of.
+int64_t wholeVectorBytes(runtime::TensorClass tensor);
 
 /// Whether a tile serves only as an operand of dots; with `orMasked`, also through a `where`.
 bool isOnlyMultiplied(mlir::Value tile, bool orMasked = false);
@@ -43,12 +52,25 @@ int64_t copiedBytes(sched::CopyOp copy);
 /// How many elements each load of a copy by threads moves.
 int64_t vectorLength(sched::CopyOp copy, TensorClasses tensors);
 
-/// The layout in which a warp stages each piece of its rows.
-sched::SharedLayout pieceOf(sched::TmaStoreOp store);
+/// Whether a tile's transpose is whole matrix fragments, as the result of a swapped MMA is.
+bool isTransposedFragments(mlir::Value tile);
+
+/// The layout in which a warp stages each piece of its rows, or of its columns.
+sched::SharedLayout pieceOf(sched::StagedStoreOp store);
 
 /// Why TMA can't move the window in slabs of `slabBytes` along its `axis`; empty if it can.
 llvm::StringRef tmaObstacle(sched::WindowOp window, int axis, int64_t slabBytes,
                             TensorClasses tensors, const Target &target);
+
+/// The bytes that each `cp.async` can move of rows that run along the window's `axis`: 16, 8 or 4.
+/// Zero if it can't move them.
+int64_t asyncBytes(sched::WindowOp window, int axis, TensorClasses tensors);
+
+/// Likewise, and no more than a slab's row.
+int64_t asyncBytes(sched::CopyOp copy, TensorClasses tensors);
+
+/// The axis of the window's tile that runs along the rows of a buffer. A vector is one row.
+int rowAxisOf(sched::WindowOp window, const sched::SharedLayout &buffer);
 
 /// Whether a view's edge may run between the rows of a matrix that is contiguous along `axis`.
 bool hasBoundedRows(sched::WindowOp window, int axis);

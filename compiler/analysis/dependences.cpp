@@ -4,6 +4,8 @@
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/slice.h"
 
+#include "mlir/Transforms/RegionUtils.h"
+
 using namespace mlir;
 
 namespace raddle {
@@ -45,6 +47,53 @@ SmallVector<GlobalAccess> accessesToTensor(WindowOp window) {
   return accesses;
 }
 
+/// Whether two windows on one tensor never meet, in any iterations of one work item.
+bool areDisjoint(GlobalAccess first, GlobalAccess second) {
+  if (first.isIndexed() || second.isIndexed())
+    return false;
+  auto isFixed = [](Value scalar) {
+    return !scalar.getParentRegion()->getParentOfType<scf::ForOp>();
+  };
+  auto liesBefore = [&](WindowOp low, WindowOp high) {
+    for (auto [axis, from, to] : llvm::enumerate(low.getOffsets(), high.getOffsets())) {
+      LinearForm start = *LinearForm::of(from), gap = *LinearForm::of(to);
+      if (llvm::all_of(llvm::make_first_range(start.terms), isFixed) && gap.add(start, -1) &&
+          gap.terms.empty() && gap.constant >= low.getSpan(axis))
+        return true;
+    }
+    for (auto [axis, upper] : llvm::zip(low.getBoundedAxes(), low.getUpper()))
+      for (auto [other, lower] : llvm::zip(high.getBoundedAxes(), high.getLower()))
+        if (axis == other && upper == lower && isFixed(upper))
+          return true;
+    return false;
+  };
+  return liesBefore(first.getWindowOp(), second.getWindowOp()) ||
+         liesBefore(second.getWindowOp(), first.getWindowOp());
+}
+
+/// Whether `write` needs what `read` gives, and no later iteration reads what it wrote.
+bool waitsFor(GlobalAccess write, GlobalAccess read) {
+  Block *common = read->getBlock();
+  while (!common->findAncestorOpInBlock(*write))
+    common = common->getParentOp()->getBlock();
+  Operation *reader = common->findAncestorOpInBlock(*read);
+  if (!reader->isBeforeInBlock(common->findAncestorOpInBlock(*write)) ||
+      !Slice(write.getOperation()).contains(read.getOperation()))
+    return false;
+  for (auto loop = reader->getParentOfType<scf::ForOp>(); loop;
+       loop = loop->getParentOfType<scf::ForOp>())
+    if (read.getWindow() != write.getWindow() || read.isIndexed() || write.isIndexed() ||
+        !advancesIn(read.getWindowOp(), loop))
+      return false;
+  return true;
+}
+
+SmallVector<MemoryAccess, 2> accessesWithin(Operation *op) {
+  SmallVector<MemoryAccess, 2> accesses;
+  op->walk([&](Operation *nested) { accesses.append(accessesOf(nested)); });
+  return accesses;
+}
+
 } // namespace
 
 SmallVector<MemoryAccess, 2> accessesOf(Operation *op) {
@@ -83,9 +132,13 @@ bool isWritable(WindowOp window) {
 }
 
 bool dependsOnWrites(Operation *op) {
-  return llvm::any_of(Slice(op).ops(), [](Operation *needed) {
-    auto access = dyn_cast<GlobalAccess>(needed);
-    return access && !access.writes() && isWritable(access.getWindowOp());
+  return llvm::any_of(Slice(op).ops(), [&](Operation *needed) {
+    auto read = dyn_cast<GlobalAccess>(needed);
+    return read && !read.writes() &&
+           llvm::any_of(accessesToTensor(read.getWindowOp()), [&](GlobalAccess other) {
+             return other.writes() && !areDisjoint(read, other) &&
+                    !(needed == op && waitsFor(other, read));
+           });
   });
 }
 
@@ -96,7 +149,13 @@ bool isControlledByWrites(Operation *op) {
 bool needsOrdering(GlobalAccess access) {
   WindowOp window = access.getWindowOp();
   SmallVector<GlobalAccess> all = accessesToTensor(window);
-  if (!isWritable(window) || llvm::all_of(all, [](GlobalAccess other) { return other.getAdd(); }))
+  // A copy into a channel is over before any write that could touch its elements.
+  llvm::erase_if(all, [&](GlobalAccess other) {
+    return isa<CopyOp>(other) || (other != access && areDisjoint(access, other));
+  });
+  if (isa<CopyOp>(access) ||
+      llvm::none_of(all, [](GlobalAccess other) { return other.writes(); }) ||
+      llvm::all_of(all, [](GlobalAccess other) { return other.getAdd(); }))
     return false;
   if (all.size() > 1)
     return true;
@@ -127,27 +186,56 @@ Operation *awaitOf(Value pending) {
   return found == pending.user_end() ? nullptr : *found;
 }
 
-SmallVector<WaitOp> waitsForConsumers(AnyLoop loop) {
-  return llvm::filter_to_vector(loop.getBody()->getOps<WaitOp>(), [](WaitOp wait) {
-    return wait.getChannelOp().getFiller() == RoleKind::Consumer;
-  });
-}
-
 bool loadsForItself(AnyLoop loop) {
   return llvm::any_of(collect<AcquireOp>(loop),
                       [](AcquireOp acquire) { return roleKindOf(acquire) != RoleKind::Consumer; });
+}
+
+llvm::SetVector<Value> inputsOf(Operation *op) {
+  llvm::SetVector<Value> inputs(op->operand_begin(), op->operand_end());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
+}
+
+bool isFence(Operation *op) {
+  return op->getNumRegions() > 0 && containsOp(op, [](Operation *nested) {
+           return nested->hasTrait<Waits>() || isa<AsyncMma, ChannelUse>(nested);
+         });
+}
+
+bool conflictAcrossIterations(Operation *first, Operation *second) {
+  auto isHeldBy = [](Operation *op, Operation *barrier) {
+    return isa<SyncOp>(barrier) && (isa<SyncOp>(op) || containsOp(op, isOrderedByBarriers));
+  };
+  if (isHeldBy(first, second) || isHeldBy(second, first))
+    return true;
+  // Each iteration has its own of the slots that the loop takes.
+  SmallVector<MemoryAccess, 2> others = accessesWithin(second);
+  return llvm::any_of(accessesWithin(first), [&](const MemoryAccess &access) {
+    bool isOwn = isa<SlotType>(access.memory.getType()) &&
+                 first->getParentRegion()->isAncestor(Value(access.memory).getParentRegion());
+    return !isOwn && llvm::any_of(others, [&](auto &other) { return access.conflictsWith(other); });
+  });
 }
 
 DependenceGraph::DependenceGraph(ArrayRef<Operation *> ops) {
   for (Operation *op : ops)
     predecessors.try_emplace(op);
   for (Operation *op : ops) {
-    for (Value operand : op->getOperands())
-      addEdge(operand.getDefiningOp(), op);
+    for (Value input : inputsOf(op))
+      addEdge(input.getDefiningOp(), op);
     addChannelEdges(op);
     addBarrierEdges(op);
+    addFenceEdges(op);
     addMemoryEdges(op);
   }
+}
+
+DependenceGraph DependenceGraph::unordered(ArrayRef<Operation *> ops) {
+  DependenceGraph graph({});
+  for (Operation *op : ops)
+    graph.predecessors.try_emplace(op);
+  return graph;
 }
 
 void DependenceGraph::addEdge(Operation *earlier, Operation *later) {
@@ -160,8 +248,20 @@ void DependenceGraph::addChannelEdges(Operation *op) {
   if (auto release = dyn_cast<ReleaseOp>(op))
     for (Value reader : release.getReaders())
       addEdge(awaitOf(reader), op);
-  // Where one role is at both ends of a channel, each end waits for the other's signals.
-  if (!takesSlot(op) || channelOf(op).getFiller() != channelOf(op).getReader())
+  // Channels guard what passes through lasting scratch memory.
+  auto isGuarded = [](Operation *access) {
+    return isa<ReadOp, WriteOp>(access) &&
+           accessesOf(access).front().memory.getDefiningOp<AllocOp>().getLasting();
+  };
+  auto isStep = [](Operation *step) { return takesSlot(step) || isa<CommitOp, ReleaseOp>(step); };
+  if (isGuarded(op) || isStep(op)) {
+    for (Operation *earlier : guarded)
+      if (isGuarded(op) != isGuarded(earlier))
+        addEdge(earlier, op);
+    guarded.push_back(op);
+  }
+  // The ring may have no slot to give until the earlier ones are handed over.
+  if (!takesSlot(op))
     return;
   for (Operation *user : channelOf(op)->getUsers())
     if (predecessors.contains(user) && cast<ChannelUse>(user).signals() &&
@@ -175,14 +275,23 @@ void DependenceGraph::addBarrierEdges(Operation *op) {
       addEdge(earlier, op);
     sinceBarrier.clear();
     addEdge(std::exchange(lastBarrier, op), op);
-  } else if (isOrderedByBarriers(op)) {
+  } else if (containsOp(op, isOrderedByBarriers)) {
     addEdge(lastBarrier, op);
     sinceBarrier.push_back(op);
   }
 }
 
+void DependenceGraph::addFenceEdges(Operation *op) {
+  addEdge(lastFence, op);
+  if (!isFence(op))
+    return sinceFence.push_back(op);
+  for (Operation *earlier : std::exchange(sinceFence, {}))
+    addEdge(earlier, op);
+  lastFence = op;
+}
+
 void DependenceGraph::addMemoryEdges(Operation *op) {
-  for (const MemoryAccess &access : accessesOf(op)) {
+  for (const MemoryAccess &access : accessesWithin(op)) {
     auto &earlier = sinceWrite[access.memory];
     for (const auto &[other, its] : earlier)
       if (access.conflictsWith(its))

@@ -29,8 +29,8 @@ bool writesSharedMemory(mlir::Operation *op);
 /// Whether the parallel block writes the window's tensor.
 bool isWritable(sched::WindowOp window);
 
-/// Whether `op` needs anything that is read from a tensor which the kernel may write. If so, no
-/// other role can run it ahead of the consumers.
+/// Whether `op` needs anything that is read from where the work item may write. If so, no other
+/// role can run it ahead of the consumers. A load that those writes all wait for doesn't count.
 bool dependsOnWrites(mlir::Operation *op);
 /// Likewise, for the conditions and the bounds of the loops around `op` alone.
 bool isControlledByWrites(mlir::Operation *op);
@@ -48,17 +48,26 @@ bool takesSlot(mlir::Operation *op);
 /// The wait for an MMA's result, or null.
 mlir::Operation *awaitOf(mlir::Value pending);
 
-/// The waits of a loop's body for what the consumers themselves commit there.
-llvm::SmallVector<sched::WaitOp> waitsForConsumers(sched::AnyLoop loop);
-
 /// Whether the consumers run the loads of `loop` too, for want of a producer.
 bool loadsForItself(sched::AnyLoop loop);
 
-/// The order that consecutive ops without regions must keep: that of values, of conflicting
-/// accesses, of barriers, and of each channel's protocol.
+/// The operands of `op`, and the values from outside that its regions use.
+llvm::SetVector<mlir::Value> inputsOf(mlir::Operation *op);
+
+/// Whether `op` is a loop or a branch that waits or multiplies. Nothing moves across one.
+bool isFence(mlir::Operation *op);
+
+/// Whether two ops must keep their order because of memory or a barrier, whichever iterations they
+/// are of.
+bool conflictAcrossIterations(mlir::Operation *first, mlir::Operation *second);
+
+/// The order that consecutive ops must keep: that of values, of conflicting accesses, of barriers,
+/// and of each channel's protocol. An op counts with all that its regions hold.
 class DependenceGraph {
 public:
   explicit DependenceGraph(llvm::ArrayRef<mlir::Operation *> ops);
+  /// A graph without edges.
+  static DependenceGraph unordered(llvm::ArrayRef<mlir::Operation *> ops);
 
   /// The ops that must come directly before `op`.
   llvm::ArrayRef<mlir::Operation *> predecessorsOf(mlir::Operation *op) const {
@@ -70,13 +79,14 @@ public:
 private:
   void addChannelEdges(mlir::Operation *op);
   void addBarrierEdges(mlir::Operation *op);
+  void addFenceEdges(mlir::Operation *op);
   void addMemoryEdges(mlir::Operation *op);
 
   llvm::DenseMap<mlir::Operation *, llvm::SmallSetVector<mlir::Operation *, 4>> predecessors;
 
   // What has been seen so far, while the graph is built.
-  mlir::Operation *lastBarrier = nullptr;
-  llvm::SmallVector<mlir::Operation *> sinceBarrier;
+  mlir::Operation *lastBarrier = nullptr, *lastFence = nullptr;
+  llvm::SmallVector<mlir::Operation *> sinceBarrier, sinceFence, guarded;
   llvm::DenseMap<mlir::Value, llvm::SmallVector<std::pair<mlir::Operation *, MemoryAccess>>>
       sinceWrite;
 };

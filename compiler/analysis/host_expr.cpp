@@ -1,5 +1,7 @@
 #include "compiler/analysis/host_expr.h"
 
+#include "dialects/sched/ops.h"
+
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -55,6 +57,7 @@ private:
     auto as = [&](Op host) { return [=, this](auto) { return apply(host, op->getOperands()); }; };
     return llvm::TypeSwitch<Operation *, Expr>(op)
         .Case([](arith::ConstantOp constant) { return translateConstant(constant.getValue()); })
+        .Case([](sched::HasWorkspaceOp) { return Expr::leaf(Op::HasWorkspace); })
         .Case([](tile::DimOp dim) { return Expr::leaf(Op::Dimension, dim.getPosition()); })
         .Case([&](tile::ExtentOp extent) { return extentOf(extent.getSource(), extent.getAxis()); })
         .Case<arith::AddIOp, arith::AddFOp>(as(Op::Add))

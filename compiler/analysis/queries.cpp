@@ -75,6 +75,11 @@ int64_t ringsOf(tile::KernelOp kernel) {
   return rings;
 }
 
+int64_t loaderWarpsOf(tile::KernelOp kernel) {
+  return sched::warpgroupSize / sched::warpSize -
+         (hasWorkFor(kernel, sched::RoleKind::Issuer) ? ringsOf(kernel) : 0);
+}
+
 int64_t allocatedColumnsOf(tile::KernelOp kernel) {
   constexpr int64_t leastAllocation = 32;
   int64_t used = 0;

@@ -61,6 +61,9 @@ bool isPaired(tile::KernelOp kernel);
 /// The most rings that any channel has.
 int64_t ringsOf(tile::KernelOp kernel);
 
+/// The producer's warps that aren't issuers, of which each ring has one.
+int64_t loaderWarpsOf(tile::KernelOp kernel);
+
 /// The columns of TMEM that a CTA allocates: a power of two, or none.
 int64_t allocatedColumnsOf(tile::KernelOp kernel);
 

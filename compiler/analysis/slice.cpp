@@ -57,7 +57,7 @@ void Slice::clone(Block &block, OpBuilder &builder, IRMapping &mapping) const {
   for (Operation &op : block.without_terminator()) {
     if (!contains(&op))
       continue;
-    if (op.getNumRegions() == 0) {
+    if (!isa<AnyLoop, scf::IfOp>(op)) {
       builder.clone(op, mapping);
       continue;
     }

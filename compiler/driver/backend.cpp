@@ -52,22 +52,37 @@ FailureOr<BackendResult> generate(ModuleOp schedule, const PassContext &context,
   auto kernels = llvm::to_vector(schedule.getOps<tile::KernelOp>());
   tile::KernelOp kernel = kernels.front();
   runtime::Variant variant{.target = options.target};
-  std::vector<runtime::TensorClass> tensors = context.tensors;
   std::vector<uint32_t> byElement;
-  for (auto [position, tensor] : llvm::enumerate(tensors)) {
-    variant.requiresWorkspace |= kernel.isScratch(position);
+  for (auto [position, tensor] : llvm::enumerate(context.tensors)) {
     if (kernel.isScratch(position))
       continue;
+    variant.guard.push_back(tensor);
     if (isAccessedByElement(kernels, position)) {
-      tensor.alignment = runtime::Alignment::Element;
+      variant.guard.back() = {.unitAxis = tensor.unitAxis, .isAbsent = tensor.isAbsent};
       byElement.push_back(position);
     }
-    variant.guard.push_back(tensor);
   }
-  OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
+  for (BlockArgument tensor : kernel.getBody()->getArguments())
+    variant.requiresWorkspace |= kernel.isScratch(tensor.getArgNumber()) &&
+                                 llvm::none_of(tensor.getUsers(), llvm::IsaPred<sched::ReserveOp>);
+
+  LoweringOptions lowering{.debugBarriers = options.debugBarriers};
+  std::vector<runtime::Expr> counterOffsets;
   for (tile::KernelOp scheduled : kernels) {
-    FailureOr<LoweredKernel> lowered =
-        lowerKernel(scheduled, context.target, {tensors, options.debugBarriers});
+    counterOffsets.push_back(lowering.counterBytes);
+    if (std::optional<runtime::Expr> bytes = counterBytesOf(scheduled))
+      lowering.counterBytes =
+          runtime::Expr::apply(runtime::Expr::Op::Add, {lowering.counterBytes, *bytes});
+  }
+  if (lowering.counterBytes != runtime::Expr())
+    variant.steps.emplace_back(runtime::ClearStep{lowering.counterBytes});
+  OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
+  for (auto [scheduled, counters] : llvm::zip(kernels, counterOffsets)) {
+    lowering.ownCounters = counters;
+    std::vector<runtime::TensorClass> tensors = tensorClassesOf(scheduled);
+    llvm::copy(variant.guard, tensors.begin());
+    lowering.tensors = tensors;
+    FailureOr<LoweredKernel> lowered = lowerKernel(scheduled, context.target, lowering);
     if (failed(lowered))
       return failure();
     moveInto(*module, *lowered->module);
@@ -151,7 +166,7 @@ std::optional<double> predictCycles(ModuleOp schedule, const PassContext &contex
                                     const Workload &workload) {
   double cycles = 0;
   for (tile::KernelOp kernel : schedule.getOps<tile::KernelOp>()) {
-    Estimate own = estimate(kernel, context.target, context.tensors,
+    Estimate own = estimate(kernel, context.target, tensorClassesOf(kernel),
                             likelyFootprint(kernel, context.target), workload);
     if (!own.guesses.empty())
       return std::nullopt;

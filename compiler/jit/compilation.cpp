@@ -29,7 +29,8 @@ interpreter::Launch toLaunch(const runtime::Bindings &bindings) {
 bool isBestFor(const Code &code, std::vector<runtime::TensorClass> tensors) {
   for (uint32_t position : code.byElement)
     if (position < tensors.size())
-      tensors[position].alignment = runtime::Alignment::Element;
+      tensors[position] = {.unitAxis = tensors[position].unitAxis,
+                           .isAbsent = tensors[position].isAbsent};
   return code.variant.guard == tensors;
 }
 

@@ -109,17 +109,16 @@ std::vector<std::shared_ptr<const Variant>> JitKernel::variants() const {
     all.push_back(codeOf(built));
   std::shared_lock lock(tunedMutex);
   for (const Tuned &entry : tuned)
-    if (entry.variant)
-      all.push_back(entry.variant);
+    if (entry.kernel)
+      llvm::append_range(all, entry.kernel->variants());
   return all;
 }
 
 std::shared_ptr<const Variant> JitKernel::select(const runtime::DeviceInfo &device,
                                                  const runtime::Bindings *bindings) {
   Compilation &own = bindings ? base->forLaunch(*bindings) : *base;
-  if (const Tuned *entry = bindings ? useTuned(device, *bindings) : nullptr)
-    return entry->variant;
-  return codeOf(own.variant(keyFor(device.target, bindings)));
+  const Tuned *entry = bindings ? useTuned(device, *bindings) : nullptr;
+  return codeOf((entry ? entry->kernel->untuned() : own).variant(keyFor(device.target, bindings)));
 }
 
 Configuration JitKernel::tunedConfiguration(const runtime::DeviceInfo &device,
@@ -134,8 +133,8 @@ const JitKernel::Tuned *JitKernel::useTuned(const runtime::DeviceInfo &device,
   Tuned *entry = findTuned(device, bindings);
   if (!entry)
     return nullptr;
-  std::call_once(entry->attempted, [&] { build(*entry); });
-  return entry->variant ? entry : nullptr;
+  std::call_once(entry->attempted, [&] { build(*entry, bindings); });
+  return entry->kernel ? entry : nullptr;
 }
 
 JitKernel::Tuned *JitKernel::findTuned(const runtime::DeviceInfo &device,
@@ -148,19 +147,18 @@ JitKernel::Tuned *JitKernel::findTuned(const runtime::DeviceInfo &device,
   return entry == tuned.end() ? nullptr : &*entry;
 }
 
-void JitKernel::build(Tuned &entry) {
+void JitKernel::build(Tuned &entry, const runtime::Bindings &bindings) {
   if (entry.record.winner == Configuration{})
     return;
-  const SizeClass &sizes = entry.record.sizes;
-  std::shared_ptr<const Variant> variant;
+  std::unique_ptr<JitKernel> kernel;
   try {
-    variant = codeOf(
-        reconfigure(*this, entry.record.winner)->untuned().variant({sizes.target, sizes.tensors}));
+    kernel = reconfigure(*this, entry.record.winner);
+    kernel->untuned().variant(keyFor(entry.record.sizes.target, &bindings));
   } catch (const runtime::Error &) {
     return; // A record from another release may name a choice that this one refuses.
   }
   std::unique_lock lock(tunedMutex);
-  entry.variant = std::move(variant);
+  entry.kernel = std::move(kernel);
 }
 
 std::vector<runtime::DeviceInfo> JitKernel::distinctDevices() const {

@@ -37,7 +37,7 @@ private:
   struct Tuned {
     TuningRecord record;
     std::once_flag attempted;
-    std::shared_ptr<const runtime::Variant> variant; ///< Null for the default, or if refused.
+    std::unique_ptr<JitKernel> kernel; ///< Null for the default, or if refused.
   };
 
   std::shared_ptr<const runtime::Variant> select(const runtime::DeviceInfo &device,
@@ -48,7 +48,7 @@ private:
   /// Null unless a record fits the launch and its code builds.
   const Tuned *useTuned(const runtime::DeviceInfo &device, const runtime::Bindings &bindings);
   Tuned *findTuned(const runtime::DeviceInfo &device, const runtime::Bindings &bindings);
-  void build(Tuned &entry);
+  void build(Tuned &entry, const runtime::Bindings &bindings);
 
   std::unique_ptr<Compilation> base;
   mutable std::once_flag targetsSettled;

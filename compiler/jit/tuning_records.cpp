@@ -78,6 +78,9 @@ std::optional<TuningRecord> readRecord(const std::string &file) {
 
 SizeClass SizeClass::of(const runtime::DeviceInfo &device, const runtime::Bindings &bindings) {
   SizeClass sizes{device.name, device.target, bindings.dimensions, classify(bindings)};
+  // Each launch still gets code for its own words.
+  for (runtime::TensorClass &tensor : sizes.tensors)
+    tensor.wordBytes = 0;
   for (int64_t &bound : sizes.bounds)
     bound = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(bound)));
   return sizes;

@@ -1,5 +1,7 @@
 #include "compiler/lowering/lower.h"
 
+#include "compiler/analysis/host_expr.h"
+#include "compiler/analysis/queries.h"
 #include "compiler/lowering/mma/tensor_cores.h"
 
 namespace raddle {
@@ -13,6 +15,16 @@ mlir::FailureOr<LoweredKernel> lowerKernel(tile::KernelOp kernel, const Target &
     return tcgen05::lowerKernel(kernel, target, options);
   }
   llvm_unreachable("an MMA instruction without a lowering");
+}
+
+std::optional<runtime::Expr> counterBytesOf(tile::KernelOp kernel) {
+  using runtime::Expr;
+  llvm::SmallVector<sched::TicketsOp> sources = collect<sched::TicketsOp>(kernel);
+  if (sources.empty())
+    return std::nullopt;
+  return Expr::apply(Expr::Op::Mul,
+                     {*toHostExpr(sources.front().getDrawn()),
+                      Expr::constant(sched::TicketsOp::mostQueues * sizeof(uint64_t))});
 }
 
 } // namespace raddle

@@ -11,7 +11,12 @@ namespace raddle {
 struct LoweringOptions {
   llvm::ArrayRef<runtime::TensorClass> tensors;
   bool debugBarriers = false;
+  /// The workspace starts with the ticket counters of all the launch's kernels.
+  runtime::Expr counterBytes, ownCounters;
 };
+
+/// What the counters of one kernel take; nothing for a kernel without tickets.
+std::optional<runtime::Expr> counterBytesOf(tile::KernelOp kernel);
 
 /// The code, and how to launch it.
 struct LoweredKernel {

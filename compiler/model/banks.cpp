@@ -92,7 +92,7 @@ BankUse of(SmemStoreOp store) {
 
 BankUse of(SmemLoadOp load) {
   RankedTensorType tile = load.getType();
-  SharedLayout buffer = load.getChannelOp().getBufferType(0).getLayout();
+  SharedLayout buffer = load.getBuffer().getType().getLayout();
   if (movesAsMatrices(tile, buffer))
     return ofMatrices(tile, buffer);
   Addresses address(buffer);
@@ -131,7 +131,7 @@ BankUse of(ReadOp read) {
   return use;
 }
 
-BankUse of(TmaStoreOp store) { return ofMatrices(store.getValue().getType(), pieceOf(store)); }
+BankUse of(StagedStoreOp store) { return ofMatrices(store.getValue().getType(), pieceOf(store)); }
 
 /// Neighbouring threads store neighbouring chunks.
 BankUse of(CopyOp copy) {
@@ -199,7 +199,7 @@ BankUse bankUseOf(int64_t threads, int64_t bytes,
 
 BankUse bankUseOf(Operation *op) {
   return llvm::TypeSwitch<Operation *, BankUse>(op)
-      .Case<SmemStoreOp, SmemLoadOp, WriteOp, ReadOp, TmaStoreOp, CopyOp, SmemTransposeOp>(
+      .Case<SmemStoreOp, SmemLoadOp, WriteOp, ReadOp, StagedStoreOp, CopyOp, SmemTransposeOp>(
           [](auto known) { return of(known); })
       .Default(BankUse{});
 }

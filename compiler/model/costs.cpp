@@ -51,7 +51,9 @@ public:
       compute();
     if (auto access = dyn_cast<GlobalAccess>(op))
       move(access, traffic);
-    if (auto copy = dyn_cast<CopyOp>(op); copy && !copy.getTma())
+    if (auto copy = dyn_cast<CopyOp>(op); copy && copy.getAsync())
+      copyAsynchronously(copy, tensors);
+    else if (copy && !copy.getTma())
       copyByThreads(copy, tensors);
     return cost;
   }
@@ -113,6 +115,18 @@ private:
     if (!access.writes())
       cost.latency +=
           (access.getTma() ? card.tmaLatency : 0) + traffic.missShare * card.missLatency;
+  }
+
+  /// The threads only start the copies. Pieces of under 16 bytes pass through L1, which is the same
+  /// memory as the buffer's.
+  void copyAsynchronously(CopyOp copy, TensorClasses tensors) {
+    constexpr double instructionsPerCopy = 5, passesThroughCache = 3;
+    int64_t bytes = asyncBytes(copy, tensors), warps = warpsAt(op);
+    double instructions =
+        instructionsPerCopy * copy.getBufferType().getLayout().bytes() / (bytes * warps * warpSize);
+    cost.demand.cycles[Unit::Alu] = instructions * warps * warpSize / warpgroupSize / actors;
+    cost.demand.cycles[Unit::Smem] *= bytes < SharedLayout::chunkBytes ? passesThroughCache : 1;
+    cost.duration = card.issueInterval * instructions;
   }
 
   /// Each thread waits for one batch of loads before it starts the next, and so for its misses.

@@ -109,9 +109,10 @@ private:
     std::vector<Track> tracks;
     tracks.reserve(result.actors.size());
     for (const Actor &actor : result.actors)
-      tracks.push_back({actor, actor.rank > 0 ? tracks.back().trace
-                                              : std::make_shared<Trace>(tracer.unroll(
-                                                    actor, sample.position, mostEvents))});
+      tracks.push_back({actor, actor.rank > 0 && !contains<WarpRangeOp>(consumerOf(kernel))
+                                   ? tracks.back().trace
+                                   : std::make_shared<Trace>(
+                                         tracer.unroll(actor, sample.position, mostEvents))});
     return tracks;
   }
 
@@ -145,6 +146,11 @@ private:
       double usual = typicalTracks.empty()
                          ? longest / weight(heaviest)
                          : simulateCta(typical, typicalTracks).first / weight(typical);
+      // With enough items to draw, all CTAs end together.
+      auto isDrawn = [&](TicketsOp tickets) { return tracer.valueOf(tickets.getDrawn()) != 0; };
+      if (llvm::any_of(collect<TicketsOp>(kernel), isDrawn) &&
+          result.units >= target.heuristics.balancingRounds * result.ctas)
+        longest = usual * weightOf(mean);
       settle(longest, usual * weightOf(mean), mean);
       if (result.clock == card.topClock)
         break;

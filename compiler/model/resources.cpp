@@ -1,6 +1,7 @@
 #include "compiler/model/resources.h"
 
 #include "compiler/analysis/access.h"
+#include "compiler/analysis/queries.h"
 #include "compiler/analysis/ranges.h"
 #include "dialects/sched/ops.h"
 
@@ -25,6 +26,17 @@ bool isRepeated(Value tile, size_t leastRepeats) {
   ArrayRef<int32_t> picks = reinterpret.getPicks();
   return llvm::SmallDenseSet<int32_t>(picks.begin(), picks.end()).size() * leastRepeats <=
          picks.size();
+}
+
+/// Whether a tile is a dot's operand that is only picked from memory, reshaped or masked.
+bool isLoadedOperand(Value tile) {
+  Value source = tile;
+  if (auto select = source.getDefiningOp<arith::SelectOp>())
+    source = select.getTrueValue();
+  if (auto reshape = source.getDefiningOp<tile::ReshapeOp>())
+    source = reshape.getSource();
+  return isa_and_present<LoadOp, GatherOp>(source.getDefiningOp()) &&
+         isOnlyMultiplied(tile, /*orMasked=*/true);
 }
 
 class RegisterCounter {
@@ -77,7 +89,7 @@ private:
   }
 
   void mark(Value value, llvm::SetVector<Value> &live) {
-    if (!isAlias(value.getDefiningOp())) {
+    if (!isAlias(value.getDefiningOp()) && !isWidenedOnDemand(value)) {
       if (of(value) > 0)
         live.insert(value);
       return;
@@ -92,7 +104,8 @@ private:
     if (!tile || isa<BufferType, ColumnsType>(value.getType()) || isMadeOnDemand(value))
       return 0;
     // Indices and masks are computed where they are used, and a dot's loads stay in shared memory.
-    if (op && (isa<LoadOp>(op) ? isOnlyMultiplied(value) : tile.getElementType().isInteger()))
+    if (op && (isa<LoadOp>(op) ? isOnlyMultiplied(value)
+                               : tile.getElementType().isInteger() || isLoadedOperand(value)))
       return 0;
     int64_t values = tile.getEncoding() ? layoutOf(value).valueCount()
                                         : llvm::divideCeilSigned(tile.getNumElements(), threads);
@@ -122,6 +135,13 @@ bool isMadeOnDemand(Value tile) {
   return isMadeOnDemandWithin(tile, longestChain);
 }
 
+bool isWidenedOnDemand(Value tile) {
+  auto cast = tile.getDefiningOp<tile::CastOp>();
+  OpOperand *use = cast && tileOf(tile) ? soleUse(tile) : nullptr;
+  return use && use->getOwner()->hasTrait<OpTrait::Elementwise>() &&
+         bytesOf(getElementTypeOrSelf(cast.getSource())) < bytesOf(getElementTypeOrSelf(tile));
+}
+
 int64_t peakRegisters(Block &block, int64_t threads) {
   RegisterCounter counter(threads);
   llvm::SetVector<Value> live;
@@ -142,6 +162,8 @@ Cycles cyclesOf(Operation *op, const Target &target) {
                        lhs.getDimSize(1) / op->getParentOfType<RoleOp>().getWarpgroups();
     return {.tensor = products / target.mmaAtom(element)->productsPerCycle};
   }
+  if (op->getNumRegions() > 0)
+    return {};
   if (auto exchange = dyn_cast<ExchangeOp>(op))
     return {.alu = exchange.getProgram().getValue().cycles()};
   if (isAlias(op) || op->hasTrait<OpTrait::IsTerminator>() ||
@@ -169,32 +191,6 @@ Cycles cyclesOf(Block &block, const Target &target) {
     total = {total.tensor + cycles.tensor, total.alu + cycles.alu, total.sfu + cycles.sfu};
   });
   return total;
-}
-
-LoopTiming timeLoop(Block &body, const Target &target, int64_t warpgroups) {
-  // Runs a few iterations in order on one warpgroup; the last one is in the steady state.
-  constexpr int iterations = 3;
-  DenseMap<Value, int64_t> readyAt;
-  int64_t now = 0, start = 0, tensorFreeAt = 0;
-  for (int iteration = 0; iteration < iterations; ++iteration) {
-    start = now;
-    for (Operation &op : body) {
-      Cycles cycles = cyclesOf(&op, target);
-      now += cycles.vector();
-      if (auto mma = dyn_cast<MmaOp>(op)) {
-        tensorFreeAt = std::max(now, tensorFreeAt) + cycles.tensor;
-        readyAt[mma] = tensorFreeAt + target.mma.latency;
-      } else if (auto await = dyn_cast<AwaitOp>(op)) {
-        now = std::max(now, readyAt.lookup(await.getPending()));
-      }
-    }
-    for (auto [carried, next] :
-         llvm::zip(body.getArguments().drop_front(), body.getTerminator()->getOperands()))
-      readyAt[carried] = readyAt.lookup(next);
-  }
-  Cycles total = cyclesOf(body, target);
-  int64_t alone = now - start;
-  return {std::max(alone, warpgroups * std::max(total.tensor, total.vector())), alone};
 }
 
 } // namespace raddle

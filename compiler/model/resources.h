@@ -10,6 +10,9 @@ namespace raddle {
 /// Whether a tile is made from indices and scalars alone, a value at a time as its one user needs.
 bool isMadeOnDemand(mlir::Value tile);
 
+/// Whether a tile is a wider cast of another, a value at a time as its one user needs.
+bool isWidenedOnDemand(mlir::Value tile);
+
 /// The most registers that each of `threads` threads spends on tiles at any point of `block`.
 /// Tiles that have no layout yet are taken to spread evenly.
 int64_t peakRegisters(mlir::Block &block, int64_t threads);
@@ -45,13 +48,5 @@ struct Cycles {
 
 Cycles cyclesOf(mlir::Operation *op, const Target &target);
 Cycles cyclesOf(mlir::Block &block, const Target &target);
-
-/// The cycles from one iteration of a loop body to the next.
-struct LoopTiming {
-  int64_t period = 0; ///< While all `warpgroups` share the units.
-  int64_t alone = 0;  ///< For a warpgroup that has them to itself.
-  auto operator<=>(const LoopTiming &) const = default;
-};
-LoopTiming timeLoop(mlir::Block &body, const Target &target, int64_t warpgroups);
 
 } // namespace raddle

@@ -1,6 +1,7 @@
 #include "compiler/model/scalar_tracer.h"
 
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 #include <cmath>
 #include <cstring>
@@ -91,10 +92,18 @@ void ScalarTracer::run(Block &body, double times) {
       run(loop, times);
     } else if (auto branch = dyn_cast<scf::IfOp>(op)) {
       run(branch, times);
+    } else if (isa<FindOp, CountOp>(op)) {
+      search(&op);
     } else if (auto each = dyn_cast<EachRingOp>(op)) {
       for (ring = 0; std::cmp_less(ring, each.getRings()); ++ring)
         run(*each.getBody(), times);
       ring = -1;
+    } else if (auto turn = dyn_cast<WarpRangeOp>(op);
+               turn && turn.getKind() == RoleKind::Consumer) {
+      // One warpgroup's sample stands for all.
+      if (mode != Mode::Unroll ||
+          std::cmp_equal(turn.getFirstWarp() * warpSize, actor->rank * warpgroupSize))
+        run(*turn.getBody(), times);
     } else if (!isa<WarpRangeOp>(op) || &op == actor->scope) {
       if (!isa<WarpRangeOp>(op))
         guesses.control.insert(&op);
@@ -114,6 +123,39 @@ void ScalarTracer::run(scf::IfOp branch, double times) {
   assign(branch.getResults(), taken->getTerminator()->getOperands());
 }
 
+/// Its loads hit the cache and run beside other work, so they aren't events.
+void ScalarTracer::search(Operation *op) {
+  std::optional<int64_t> first = steer(op->getOperand(0), op), end = steer(op->getOperand(1), op);
+  known.erase(op->getResult(0));
+  if (!first || !end)
+    return;
+  llvm::SaveAndRestore silent(actor, static_cast<const Actor *>(nullptr));
+  Block &body = op->getRegion(0).front();
+  int64_t index = *first, last = std::min(*end, *first + mostScannedTrips), taken = 0;
+  for (; index < last && (isa<CountOp>(op) || taken == 0); ++index) {
+    set(body.getArgument(0), index);
+    run(body, 0);
+    taken += steer(body.getTerminator()->getOperand(0), op) != 0;
+  }
+  if (isa<CountOp>(op))
+    set(op->getResult(0), last > *first ? taken * (*end - *first) / (last - *first) : 0);
+  else
+    set(op->getResult(0), taken > 0 ? index - 1 : std::min(index, *end));
+}
+
+int64_t ScalarTracer::ticketAt(int64_t count) const {
+  if (ticketRun > 0)
+    return (count / ticketRun * takers + rank) * ticketRun + count % ticketRun;
+  return count * takers + (count % 2 == 0 ? rank : takers - 1 - rank);
+}
+
+int64_t ScalarTracer::ticketsBefore(int64_t ticket) const {
+  int64_t inRound = std::max<int64_t>(ticketRun, 1), count = ticket / (takers * inRound) * inRound;
+  while (ticketAt(count) < ticket)
+    ++count;
+  return count;
+}
+
 void ScalarTracer::run(AnyLoop loop, double times) {
   std::optional<int64_t> first = steer(loop.getLowerBound(), loop);
   std::optional<int64_t> end = steer(loop.getUpperBound(), loop);
@@ -122,9 +164,15 @@ void ScalarTracer::run(AnyLoop loop, double times) {
   if (first && end)
     trips = static_cast<int64_t>(
         std::clamp<__int128>((__int128{*end} - *first + step - 1) / step, 0, INT64_MAX / 2));
+  auto work = dyn_cast<WorkLoopOp>(loop.getOperation());
+  bool isTicketed = first && end && work && work.getTicketed();
+  if (isTicketed)
+    trips = ticketsBefore(*end) - ticketsBefore(*first);
   auto iterate = [&](int64_t trip, double weight) {
     known.erase(loop.getInductionVar());
-    if (first && end)
+    if (isTicketed)
+      set(loop.getInductionVar(), ticketAt(ticketsBefore(*first) + trip));
+    else if (first && end)
       set(loop.getInductionVar(), static_cast<int64_t>(*first + __int128{trip} * step));
     run(*loop.getBody(), weight);
     assign(loop.getRegionIterArgs(), loop.getYieldedValues());
@@ -158,7 +206,7 @@ SmallVector<int64_t> ScalarTracer::chooseTrips(AnyLoop loop, int64_t trips) cons
                            most);
   // Straight-line iterations all cost the same. A carried integer, such as which replica is next,
   // can only be followed through the first iterations.
-  if (llvm::all_of(*loop.getBody(), [](Operation &op) { return op.getNumRegions() == 0; }))
+  if (llvm::none_of(*loop.getBody(), llvm::IsaPred<AnyLoop, scf::IfOp, EachRingOp>))
     return samplePositions(trips, 1);
   bool counts = llvm::any_of(loop->getResultTypes(), llvm::IsaPred<IntegerType>);
   return samplePositions(counts ? std::min(trips, most) : trips, most);
@@ -179,6 +227,11 @@ void ScalarTracer::perform(Operation *op, double times) {
   }
   if (givesInteger)
     compute(op, result);
+  if (auto tickets = dyn_cast<TicketsOp>(op)) {
+    rank = valueOf(tickets.getRank()).value_or(0);
+    takers = valueOf(tickets.getTakers()).value_or(1);
+    ticketRun = valueOf(tickets.getDrawn()) == 0 ? valueOf(tickets.getRun()).value_or(1) : 0;
+  }
   if (actor && !isBookkeeping(op)) {
     if (mode == Mode::Unroll) {
       trace.events.push_back({op, ring, result.after});
@@ -200,6 +253,8 @@ void ScalarTracer::compute(Operation *op, Known &result) {
       .Case([&](tile::DimOp dim) { give(workload.dimensions[dim.getPosition()]); })
       .Case([&](CtaIdOp) { give(cta); })
       .Case([&](CtaCountOp) { give(ctas); })
+      // A mask from data is taken to keep its tiles whole.
+      .Case<HasWorkspaceOp, WarpAllOp>([&](auto) { give(1); })
       .Case([&](ReplicaOp) { give(actor ? actor->replica : 0); })
       .Case([&](LoadOp scalar) { load(scalar.getWindowOp(), result); })
       .Default([&](Operation *) { result.number = fold(op); });

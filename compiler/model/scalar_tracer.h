@@ -69,6 +69,10 @@ private:
   void run(mlir::Block &body, double times);
   void run(mlir::scf::IfOp branch, double times);
   void run(sched::AnyLoop loop, double times);
+  void search(mlir::Operation *op);
+  /// The CTA's ticket number `count`. CTAs that draw are taken to do so back and forth.
+  int64_t ticketAt(int64_t count) const;
+  int64_t ticketsBefore(int64_t ticket) const;
   llvm::SmallVector<int64_t> chooseTrips(sched::AnyLoop loop, int64_t trips) const;
   void perform(mlir::Operation *op, double times);
   void compute(mlir::Operation *op, Known &result);
@@ -88,6 +92,8 @@ private:
   int64_t cta = 0;
   int64_t breadth = 1; ///< The product of the samples of the loops around.
   int32_t ring = -1;
+  int64_t rank = 0, takers = 1; ///< Among the CTAs that share a queue of tickets.
+  int64_t ticketRun = 0;        ///< Zero where they are drawn.
   Mode mode = Mode::Spread;
   Visitor visitor;
   Trace trace;

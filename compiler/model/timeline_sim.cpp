@@ -193,7 +193,7 @@ private:
         .Case([&](CopyOp) { actor.copiesDone = std::max(actor.copiesDone, result); })
         .Case([&](TmemMmaOp) { actor.mmasDone = result; })
         .Case([&](CommitOp) { arriveOnRing(actor, Full, actor.copiesDone); })
-        .Case<ReleaseOp, SmemLoadOp>([&](auto) { arriveOnRing(actor, Empty, 0); })
+        .Case([&](ReleaseOp) { arriveOnRing(actor, Empty, 0); })
         .Case([&](PingpongArriveOp) { arrive(actor, pingpong(actor, 1), actor.now, 1); })
         .Case([&](SkipOp) {
           ++actor.waits[ring(actor, Full)];

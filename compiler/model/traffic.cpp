@@ -5,6 +5,8 @@
 
 #include <numeric>
 
+#include "llvm/ADT/TypeSwitch.h"
+
 using namespace mlir;
 
 namespace raddle {
@@ -63,33 +65,77 @@ Traffic measure(Operation *op, const ScalarTracer &tracer, int64_t clusterSize) 
   return traffic;
 }
 
+/// Where an access lies, if that is known.
+struct Place {
+  std::optional<llvm::hash_code> tile;
+  /// For picked rows: the part of the tensor that they are picked from, and its bytes.
+  llvm::hash_code region{0};
+  double regionBytes = INFINITY;
+};
+
 /// The bytes that some CTAs move of one stream, and how many of those are distinct.
 class Overlap {
 public:
-  void add(std::optional<llvm::hash_code> place, double bytes) {
+  void add(const Place &place, double bytes) {
     all += bytes;
     double unplaced = 0;
-    double &counted = place ? largest[*place] : unplaced;
-    distinct += std::max(0.0, bytes - counted);
+    double &counted = place.tile ? largest[*place.tile] : unplaced,
+           &inRegion = regions[place.region];
+    double more = std::clamp(bytes - counted, 0.0, std::max(place.regionBytes - inRegion, 0.0));
+    distinct += more;
+    inRegion += more;
     counted = std::max(counted, bytes);
   }
 
   double distinctShare() const { return all > 0 ? distinct / all : 1; }
 
 private:
-  DenseMap<llvm::hash_code, double> largest;
+  DenseMap<llvm::hash_code, double> largest, regions;
   double all = 0, distinct = 0;
 };
 
-std::optional<llvm::hash_code> placeOf(Operation *op, const ScalarTracer &tracer) {
-  if (cast<GlobalAccess>(op).isIndexed())
-    return std::nullopt;
-  llvm::hash_code place(0);
-  for (Value offset : windowOf(op).getOffsets()) {
-    std::optional<int64_t> index = tracer.valueOf(offset);
-    if (!index)
-      return std::nullopt;
-    place = llvm::hash_combine(place, *index);
+/// The tensor's axes along which tiles of indices pick.
+SmallVector<int64_t> pickedAxesOf(Operation *op) {
+  return llvm::TypeSwitch<Operation *, SmallVector<int64_t>>(op)
+      .Case([](CopyOp copy) { return llvm::to_vector(copy.getPickedAxes()); })
+      .Case<GatherOp, ScatterOp>([](auto access) {
+        return SmallVector<int64_t>{access.getWindowOp().getAxes()[access.getAlong()]};
+      })
+      .Default({});
+}
+
+/// Two accesses pick the same rows if all the scalars that their indices come from are equal.
+Place placeOf(Operation *op, const ScalarTracer &tracer) {
+  WindowOp window = windowOf(op);
+  SmallVector<int64_t> picked = pickedAxesOf(op);
+  Place place{llvm::hash_code(0)};
+  if (!picked.empty())
+    place.regionBytes = elementBytes(window);
+  for (auto [axis, offset] : llvm::enumerate(window.getOffsets())) {
+    bool isPicked = llvm::is_contained(picked, axis);
+    place.regionBytes *=
+        isPicked ? tracer.extentOf(window.getTensor(), axis) : extentMoved(window, axis, tracer);
+    if (!isPicked && !picked.empty())
+      place.region = llvm::hash_combine(place.region, tracer.valueOf(offset).value_or(0));
+  }
+
+  llvm::SetVector<Value> sources(window.getOffsets().begin(), window.getOffsets().end());
+  if (auto copy = dyn_cast<CopyOp>(op))
+    sources.insert_range(copy.getPicks());
+  else if (!picked.empty())
+    sources.insert(op->getOperands().back());
+  for (size_t next = 0; next < sources.size() && place.tile; ++next) {
+    Value source = sources[next];
+    if (source.getType().isInteger()) {
+      std::optional<int64_t> number = tracer.valueOf(source);
+      place.tile = number ? std::optional(llvm::hash_combine(*place.tile, *number)) : std::nullopt;
+    } else if (Operation *maker = source.getDefiningOp()) {
+      sources.insert_range(maker->getOperands());
+    } else if (auto loop = dyn_cast<scf::ForOp>(source.getParentBlock()->getParentOp())) {
+      // Indices that were loaded an iteration early.
+      sources.insert(loop.getInductionVar());
+      sources.insert(loop.getTiedLoopInit(cast<BlockArgument>(source))->get());
+    }
   }
   return place;
 }

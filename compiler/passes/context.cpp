@@ -20,20 +20,28 @@ std::vector<runtime::TensorClass> rowMajorClasses(tile::KernelOp kernel) {
     tensor.unitAxis = static_cast<int32_t>(view.getRank() - 1);
     int64_t length = view.getShape().back();
     bool isPacked = isa<Float4E2M1FNType>(view.getElementType());
-    if (ShapedType::isDynamic(length))
+    if (ShapedType::isDynamic(length)) {
       tensor.alignment = kernel.isScratch(classes.size() - 1) ? runtime::Alignment::Rows
                                                               : runtime::Alignment::Vectors;
-    else if (length * sched::bytesOf(view.getElementType()) % (isPacked ? 32 : 16) == 0)
+      continue;
+    }
+    int64_t bytes = length * sched::bytesOf(view.getElementType()) / (isPacked ? 2 : 1);
+    if (bytes % 16 == 0)
       tensor.alignment = runtime::Alignment::Vectors;
+    else if (bytes % 4 == 0)
+      tensor.wordBytes = bytes % 8 == 0 ? 8 : 4;
   }
   return classes;
 }
 
 Attribute toAttribute(runtime::TensorClass tensor, Builder &builder) {
-  return builder.getDictionaryAttr(
-      {{"unit_axis", builder.getI32IntegerAttr(tensor.unitAxis)},
-       {"alignment",
-        builder.getStringAttr(alignmentNames[static_cast<size_t>(tensor.alignment)])}});
+  NamedAttrList fields;
+  fields.append("unit_axis", builder.getI32IntegerAttr(tensor.unitAxis));
+  fields.append("alignment",
+                builder.getStringAttr(alignmentNames[static_cast<size_t>(tensor.alignment)]));
+  if (tensor.wordBytes > 0)
+    fields.append("word_bytes", builder.getI32IntegerAttr(tensor.wordBytes));
+  return fields.getDictionary(builder.getContext());
 }
 
 std::optional<runtime::TensorClass> toTensorClass(Attribute attribute) {
@@ -43,22 +51,33 @@ std::optional<runtime::TensorClass> toTensorClass(Attribute attribute) {
   const StringRef *alignment = llvm::find(alignmentNames, name ? name.getValue() : "");
   if (!axis || alignment == alignmentNames.end())
     return std::nullopt;
-  return runtime::TensorClass{static_cast<int32_t>(axis.getValue().getSExtValue()),
-                              static_cast<runtime::Alignment>(alignment - alignmentNames.begin())};
+  auto word = fields.getAs<IntegerAttr>("word_bytes");
+  return runtime::TensorClass{
+      .unitAxis = static_cast<int32_t>(axis.getValue().getSExtValue()),
+      .alignment = static_cast<runtime::Alignment>(alignment - alignmentNames.begin()),
+      .wordBytes = static_cast<uint8_t>(word ? word.getValue().getZExtValue() : 0)};
 }
 
 } // namespace
 
 void configure(tile::KernelOp kernel, StringRef target, const Pins &pins,
                ArrayRef<runtime::TensorClass> tensors) {
-  Builder builder(kernel);
   std::vector<runtime::TensorClass> classes = rowMajorClasses(kernel);
   llvm::copy(tensors, classes.begin());
-  kernel->setAttr(targetName, builder.getStringAttr(target));
-  kernel->setAttr(tensorsName, builder.getArrayAttr(llvm::map_to_vector(classes, [&](auto tensor) {
+  kernel->setAttr(targetName, StringAttr::get(kernel.getContext(), target));
+  setTensorClasses(kernel, classes);
+  setPins(kernel, pins);
+}
+
+void setTensorClasses(tile::KernelOp kernel, ArrayRef<runtime::TensorClass> tensors) {
+  Builder builder(kernel);
+  kernel->setAttr(tensorsName, builder.getArrayAttr(llvm::map_to_vector(tensors, [&](auto tensor) {
     return toAttribute(tensor, builder);
   })));
-  setPins(kernel, pins);
+}
+
+std::vector<runtime::TensorClass> tensorClassesOf(tile::KernelOp kernel) {
+  return contextOf(kernel)->tensors;
 }
 
 bool isConfigured(tile::KernelOp kernel) {

@@ -25,6 +25,10 @@ constexpr llvm::StringLiteral noOverlapFallback = "sched.no_overlap";
 /// beyond `tensors` are row-major, and as aligned as their static extents allow.
 void configure(tile::KernelOp kernel, llvm::StringRef target, const Pins &pins,
                llvm::ArrayRef<runtime::TensorClass> tensors = {});
+/// Of a configured kernel's arguments, with the scratch tensors that passes have added.
+std::vector<runtime::TensorClass> tensorClassesOf(tile::KernelOp kernel);
+void setTensorClasses(tile::KernelOp kernel, llvm::ArrayRef<runtime::TensorClass> tensors);
+
 bool isConfigured(tile::KernelOp kernel);
 
 mlir::FailureOr<PassContext> contextOf(tile::KernelOp kernel);

@@ -11,7 +11,8 @@ constexpr std::array everyKnob{&Knobs::specialize,   &Knobs::stages,       &Knob
                                &Knobs::overlap,      &Knobs::pingpong,     &Knobs::persistent,
                                &Knobs::cluster,      &Knobs::reorder,      &Knobs::splitMasks,
                                &Knobs::foldScales,   &Knobs::deferSums,    &Knobs::tmaStores,
-                               &Knobs::swapOperands, &Knobs::permuteDepth, &Knobs::loadAhead};
+                               &Knobs::swapOperands, &Knobs::permuteDepth, &Knobs::loadAhead,
+                               &Knobs::tickets,      &Knobs::repack,       &Knobs::seesaw};
 
 constexpr llvm::StringLiteral pinsName = "sched.pins", locationsName = "sched.pin_locations";
 

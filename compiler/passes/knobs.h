@@ -48,6 +48,9 @@ struct Knobs {
   Knob swapOperands{"swap_operands"};
   Knob permuteDepth{"permute_depth"};
   Knob loadAhead{"load_ahead"};
+  Knob tickets{"tickets"};
+  Knob repack{"repack"};
+  Knob seesaw{"seesaw"};
 
   /// The pins of the kernel's parallel blocks, and over those its `sched.pins`.
   static mlir::FailureOr<Knobs> read(tile::KernelOp kernel);

@@ -14,19 +14,19 @@ using PassFunction = mlir::LogicalResult(tile::KernelOp kernel, const PassContex
 // tile/
 PassFunction dropPrints, reuseOuterValues, guardIndices, simplify, nestRanges;
 // prepare/
-PassFunction resolveViews, stackGathers, formMasks, boundLoads, formRamps, relaxDivisions,
-    foldScales, hoistInvariants;
+PassFunction resolveViews, splitBranchingLoops, compactLoops, unrollLoops, stackGathers, formMasks,
+    boundLoads, formRamps, relaxDivisions, foldScales, hoistInvariants;
 // mma/
-PassFunction widenScaledDots, promoteSums, splitAccumulators, chooseConsumers, selectMmas;
+PassFunction widenScaledDots, promoteSums, splitAccumulators, chooseConsumers, selectMmas, seesaw;
 // tmem/
 PassFunction useTensorMemory, planTensorMemory, pairBlocks;
 // layout/
-PassFunction assignLayouts, permuteDepth, deferSums, lowerMovement;
+PassFunction assignLayouts, permuteDepth, deferReductions, lowerMovement;
 // memory/
 PassFunction formChannels, planSharedMemory, synchronize;
 // work/
 PassFunction mapWork, specializeWarps, budgetRegisters;
 // loops/
-PassFunction loadAhead, pipelineLoops, issueAhead, splitMaskedLoops, alternateWarpgroups;
+PassFunction guardDataMasks, scheduleLoops, expandLoops, splitMaskedLoops;
 
 } // namespace raddle

@@ -15,7 +15,9 @@ std::optional<Remark> Remark::of(Diagnostic &diagnostic) {
                 cast<DictionaryAttr>(parts[2].getAsAttribute())};
 }
 
-void emitRemark(Location location, StringRef id, StringRef pattern, ArrayRef<Attribute> values) {
+void emitRemark(Location location, StringRef id, StringRef pattern, ArrayRef<Attribute> values,
+                int64_t slowdown) {
+  constexpr int64_t mostUnannounced = 20;
   Builder builder(location.getContext());
   NamedAttrList fields;
   std::string text;
@@ -29,21 +31,28 @@ void emitRemark(Location location, StringRef id, StringRef pattern, ArrayRef<Att
   }
   assert(!pattern.contains('{') && "a field has no value");
   text += pattern;
-  InFlightDiagnostic note = mlir::emitRemark(location) << Remark{id}.topic() << ": " << text;
+  bool warns = slowdown > mostUnannounced;
+  if (slowdown > 0)
+    fields.append("slowdown", builder.getI64IntegerAttr(slowdown));
+  if (warns)
+    text += " (the loop takes about " + std::to_string(slowdown) + "% longer)";
+  InFlightDiagnostic note = warns ? emitWarning(location) : mlir::emitRemark(location);
+  note << Remark{id}.topic() << ": " << text;
   for (Attribute part :
        std::array<Attribute, 3>{builder.getStringAttr(id), builder.getStringAttr(text),
                                 builder.getDictionaryAttr(fields)})
     note.getUnderlyingDiagnostic()->getMetadata().emplace_back(part);
 }
 
-LogicalResult reportMissed(const Knob &knob, Location location, const Twine &reason) {
+LogicalResult reportMissed(const Knob &knob, Location location, const Twine &reason,
+                           int64_t slowdown) {
   if (knob.isPinnedOn() && knob.isBinding)
     return emitError(knob.location.value_or(location))
            << "'" << knob.text() << "' can't be honoured: " << reason << ". Remove the pin";
-  remark(location, knob.name.str() + ".off", "off: {reason}",
-         knob.isFallback      ? "ptxas ran out of registers with it"
-         : knob.isPinnedOff() ? "pinned so"
-                              : reason.str());
+  reportSlowPath(location, knob.name.str() + ".off", slowdown, "off: {reason}",
+                 knob.isFallback      ? "ptxas ran out of registers with it"
+                 : knob.isPinnedOff() ? "pinned so"
+                                      : reason.str());
   return success();
 }
 

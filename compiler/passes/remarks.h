@@ -19,12 +19,13 @@ struct Remark {
 };
 
 void emitRemark(mlir::Location location, llvm::StringRef id, llvm::StringRef pattern,
-                llvm::ArrayRef<mlir::Attribute> values);
+                llvm::ArrayRef<mlir::Attribute> values, int64_t slowdown);
 
-/// Each `{name}` in `pattern` is a field, which takes the next of `values`.
+/// A remark on something that the model expects to make its loop take `slowdown` percent longer.
+/// If that is much, it is a warning, which is shown without being asked for.
 template <typename... Values>
-void remark(mlir::Location location, llvm::StringRef id, llvm::StringRef pattern,
-            const Values &...values) {
+void reportSlowPath(mlir::Location location, llvm::StringRef id, int64_t slowdown,
+                    llvm::StringRef pattern, const Values &...values) {
   mlir::Builder builder(location.getContext());
   [[maybe_unused]] auto field = [&]<typename Value>(const Value &value) -> mlir::Attribute {
     if constexpr (std::is_integral_v<Value>)
@@ -32,13 +33,20 @@ void remark(mlir::Location location, llvm::StringRef id, llvm::StringRef pattern
     else
       return builder.getStringAttr(value);
   };
-  emitRemark(location, id, pattern, {field(values)...});
+  emitRemark(location, id, pattern, {field(values)...}, slowdown);
+}
+
+/// Each `{name}` in `pattern` is a field, which takes the next of `values`.
+template <typename... Values>
+void remark(mlir::Location location, llvm::StringRef id, llvm::StringRef pattern,
+            const Values &...values) {
+  reportSlowPath(location, id, 0, pattern, values...);
 }
 
 /// Reports, as "KNOB.off", that what `knob` asks for isn't done. That is an error if it is pinned
 /// on.
 mlir::LogicalResult reportMissed(const Knob &knob, mlir::Location location,
-                                 const llvm::Twine &reason);
+                                 const llvm::Twine &reason, int64_t slowdown = 0);
 
 /// "Choose a smaller BM or BN", naming the kernel's parameters that equal one of `extents`.
 std::string shrinkAdvice(tile::KernelOp kernel, llvm::ArrayRef<int64_t> extents);

@@ -17,7 +17,7 @@ struct Heuristics {
   // Registers of one thread.
   int64_t scalarRegisters = 16;         ///< What a consumer spends on addresses and counters.
   int64_t tmaProducerRegisters = 40;    ///< Enough not to spill while starting TMA copies.
-  int64_t threadProducerRegisters = 56; ///< Likewise, while copying elements.
+  int64_t threadProducerRegisters = 88; ///< Likewise, while copying elements.
   int64_t rescalerRegisters = 56;       ///< It holds a piece of a row.
   int64_t issuerRegisters = 120;        ///< It keeps a cursor in every channel.
   int64_t comfortableSlack = 40;        ///< With this many to spare, a consumer needs no more.
@@ -41,12 +41,27 @@ struct Heuristics {
   int64_t mostValuesInFlight = 8;
 
   // The order of instructions.
+  int64_t mostStages = 3;         ///< That one iteration is spread over, besides its early loads.
+  int64_t cacheLatency = 400;     ///< Of a load that hits L2.
+  int64_t refillCycles = 1024;    ///< From a slot's release until the producer has filled it again.
+  int64_t replyCycles = 2048;     ///< From a commit until other warps have answered it.
+  int64_t mostUnrolled = 8;       ///< Iterations of an inner loop of dots.
   int64_t substantialCycles = 32; ///< Less arithmetic is not worth holding in place.
   int64_t smallLoadValues = 16;   ///< A load from shared memory of no more may start early.
   int64_t negligibleShare = 8;    ///< Arithmetic under 1/8 of the MMAs' time needs no pingpong.
   size_t leastRepeats = 8; ///< A vote on repeated values pays once each serves this many elements.
 
+  // Operands that TMA can't address. Costs are in cycles of one SM for each KiB.
+  int64_t repackCost = 130; ///< Of copying one into the workspace.
+  /// What a load costs beyond TMA's, where rows are aligned to 4 bytes and where to fewer.
+  int64_t wordCost = 32, unalignedCost = 90;
+  int64_t repackLaunchCycles = 5000;
+
   // The order of work.
+  int64_t groupBytes = 32 << 20; ///< What a group of work items may stream, and still meet in L2.
+  int64_t balancingRounds = 3;   ///< Of items sorted by length, after which all CTAs end together.
+  /// A shorter launch gains less from tickets than it takes to clear their counter.
+  int64_t leastTicketedCycles = 300'000;
   int64_t clusterSize = 2;
   int64_t itemsPerGroup = 128; ///< Counting this many outer items takes tens of microseconds.
   int64_t fewRounds = 2;       ///< Work of no more rounds gains little from being dealt evenly.

@@ -8,6 +8,9 @@ def Sched_ChannelOp : Sched_Op<"channel"> {
     Each meets the slots in ring order, across loops and work items, so no op names a stage or a
     phase. `offset` is the ring's place in shared memory.
 
+    Loops that follow each other share a ring. The buffers of each are a *layer*, and each layer
+    starts at the slot's start; `layers` lists the first buffer of every layer but the first.
+
     A slot may instead hold `bands` of `columns` each in TMEM, where the ring starts at
     `firstColumn`; or nothing, as a signal. With several `rings`, the consumer warpgroups use one
     each, and the bands are divided among them.
@@ -22,7 +25,8 @@ def Sched_ChannelOp : Sched_Op<"channel"> {
                        DefaultValuedAttr<I64Attr, "1">:$rings,
                        DefaultValuedAttr<I64Attr, "0">:$bands,
                        DefaultValuedAttr<I64Attr, "0">:$columns,
-                       OptionalAttr<I64Attr>:$firstColumn);
+                       OptionalAttr<I64Attr>:$firstColumn,
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$layers);
   let results = (outs Res<Sched_ChannelType, "", [MemAlloc<Sched_Sync>]>:$result);
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "RoleKind":$filler, "RoleKind":$reader,
                                  CArg<"::llvm::ArrayRef<::mlir::Type>", "{}">:$buffers)>];
@@ -34,7 +38,7 @@ def Sched_ChannelOp : Sched_Op<"channel"> {
     BufferType getBufferType(unsigned index);
     /// Where buffer `index` starts in a slot.
     int64_t getBufferOffset(unsigned index);
-    int64_t getSlotBytes() { return getBufferOffset(getBuffers().size()); }
+    int64_t getSlotBytes();
     int64_t getSlotColumns() { return getBands() * getColumns(); }
   }];
   let hasVerifier = 1;
@@ -78,15 +82,6 @@ def Sched_ReleaseOp : Sched_ChannelEndOp<"release", "Reader", Sched_Signals> {
   let hasVerifier = 1;
 }
 
-def Sched_SmemLoadOp : Sched_ChannelEndOp<"smem_load", "Reader", Sched_Signals> {
-  let summary = "Reads a slot's one buffer into registers, and marks the slot free";
-  let arguments = (ins Sched_ChannelType:$channel,
-                       Arg<Sched_SlotType, "", [MemRead<Sched_Smem>, MemWrite<Sched_Sync>]>:$slot);
-  let results = (outs Sched_Tile:$result);
-  let assemblyFormat = "$channel `[` $slot `]` attr-dict `:` type($result)";
-  let hasVerifier = 1;
-}
-
 def Sched_SkipOp : Sched_ChannelEndOp<"skip", "Reader", Sched_TakesSlot> {
   let summary = "Steps over a slot that another replica consumes";
   let arguments = (ins Sched_Written<Sched_ChannelType, Sched_Sync>:$channel);
@@ -99,23 +94,34 @@ class Sched_FillOp<string mnemonic, list<Trait> traits = [], code declarations =
   BufferType $cppClass::getBufferType() { return getChannelOp().getBufferType(getIndex()); }
 }] # definitions>;
 
-class Sched_WindowCopyOp<string mnemonic, list<Trait> traits>
-    : Sched_FillOp<mnemonic, traits, "WindowOp getWindowOp();", Sched_GetWindowOp>;
+class Sched_WindowCopyOp<string mnemonic, list<Trait> traits, code declarations = "">
+    : Sched_FillOp<mnemonic, traits, "WindowOp getWindowOp();" # declarations, Sched_GetWindowOp>;
 
-def Sched_CopyOp : Sched_WindowCopyOp<"copy", [Sched_GlobalAccess]> {
+def Sched_CopyOp : Sched_WindowCopyOp<"copy", [Sched_GlobalAccess],
+                                      "bool isIndexed() { return !getPicks().empty(); }"> {
   let summary = "Copies a window into a buffer of an acquired slot";
   let description = [{
-    Without `tma`, the role's threads copy, and zero the padding. With `multicast`, while the
-    channel's holds, every CTA of the cluster names the same window, and loads a part for all. TMA
-    may fill just some rows of the buffer, from `row` on.
+    Without `tma`, the role's threads copy, and zero the padding: with `async` by `cp.async`, and
+    otherwise through their registers. With `multicast`, while the channel's holds, every CTA of the
+    cluster names the same window, and loads a part for all. TMA may fill just some rows of the
+    buffer, from `row` on.
+
+    An `async` copy may pick its rows. Along each of the tensor's `pickedAxes`, row r then lies
+    `picks[r]` from the window's start, and not r.
   }];
   let arguments = (ins Sched_Read<Sched_WindowType, Sched_Global>:$window,
                        Sched_ChannelType:$channel, Sched_Written<Sched_SlotType, Sched_Smem>:$slot,
-                       I64Attr:$index, UnitAttr:$tma, UnitAttr:$multicast,
-                       DefaultValuedAttr<I64Attr, "0">:$row);
+                       Variadic<Sched_Tile>:$picks, I64Attr:$index, UnitAttr:$tma, UnitAttr:$async,
+                       UnitAttr:$multicast, DefaultValuedAttr<I64Attr, "0">:$row,
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$pickedAxes);
+  let builders = [OpBuilder<(ins "::mlir::Value":$window, "::mlir::Value":$channel,
+                                 "::mlir::Value":$slot, "int64_t":$index), [{
+    build($_builder, $_state, window, channel, slot, ::mlir::ValueRange(), index, false, false, false);
+  }]>];
   let assemblyFormat = [{
-    (`tma` $tma^)? (`multicast` $multicast^)? $window `to` $channel `[` $slot `]` `[` $index `]`
-    (`row` $row^)? attr-dict `:` type($window)
+    (`tma` $tma^)? (`async` $async^)? (`multicast` $multicast^)? $window `to` $channel `[` $slot `]`
+    `[` $index `]` (`row` $row^)? (`picks` $pickedAxes `(` $picks^ `:` type($picks) `)`)? attr-dict
+    `:` type($window)
   }];
   let hasVerifier = 1;
 }

@@ -97,6 +97,16 @@ def Sched_MaskOp : Sched_Op<"mask", [Pure]> {
   let hasVerifier = 1;
 }
 
+def Sched_WarpAllOp : Sched_Op<"warp_all", [Pure]> {
+  let summary = "True only if all the elements that this warp holds are";
+  let description = [{
+    Warps differ, so it may only choose between two ways to the same result.
+  }];
+  let arguments = (ins StaticShapeTensorOf<[I1]>:$source);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$source attr-dict `:` type($source)";
+}
+
 def Sched_RampOp : Sched_Op<"ramp", [Pure]> {
   let summary = "`start + slopes · coordinate`, rounded to f32";
   let arguments = (ins DenseI64ArrayAttr:$slopes, I64:$start);

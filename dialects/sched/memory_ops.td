@@ -70,20 +70,29 @@ def Sched_ScatterOp : Sched_AccessOp<"scatter", Sched_Indexed> {
   }];
 }
 
-def Sched_TmaStoreOp : Sched_AccessOp<"tma_store", "bool getTma() { return true; }"> {
-  let summary = "Stores a tile through shared memory, by TMA";
+def Sched_StagedStoreOp : Sched_AccessOp<"staged_store"> {
+  let summary = "Stores a tile through shared memory";
   let description = [{
-    Each warp sends its own rows, in pieces `pieceBytes` wide, through its share of `staging`. The
-    copies may outlast the op, unless `drain` is set. With `add`, they add atomically.
+    Each warp sends its own rows, in pieces `pieceBytes` wide, through its share of `staging`. With `tma` the copies may outlast the op, unless `drain` is set, and with `add` they add
+    atomically. Otherwise the warp reads each piece back, and stores it a row at a time.
   }];
   let arguments = (ins Sched_Tile:$value, Sched_Written<Sched_WindowType, Sched_Global>:$window,
                        Sched_Written<AnyTypeOf<[Sched_ScratchType, Sched_BufferType]>,
                                      Sched_Smem>:$staging,
-                       I64Attr:$pieceBytes, UnitAttr:$drain, UnitAttr:$add);
+                       I64Attr:$pieceBytes, UnitAttr:$tma, UnitAttr:$drain, UnitAttr:$add);
   let assemblyFormat = [{
-    (`add` $add^)? $value `,` $window `through` $staging `pieces` $pieceBytes (`drain` $drain^)?
+    (`tma` $tma^)? (`add` $add^)? $value `,` $window `through` $staging `pieces` $pieceBytes (`drain` $drain^)?
     attr-dict `:` type($value) `,` type($window) `,` type($staging)
   }];
+}
+
+def Sched_ReserveOp : Sched_Op<"reserve", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Makes a scratch tensor take room in the workspace only if `needed`";
+  let description = [{
+    Its rows are padded to whole cache lines, and a launch may go without a workspace for it.
+  }];
+  let arguments = (ins AnyType:$tensor, I1:$needed);
+  let assemblyFormat = "$tensor `if` $needed attr-dict `:` type($tensor)";
 }
 
 def Sched_AllocOp : Sched_Op<"alloc"> {
@@ -115,6 +124,14 @@ def Sched_SmemStoreOp : Sched_Op<"smem_store"> {
   let assemblyFormat = [{
     $value `,` $buffer (`zeroed` $zeroed^)? attr-dict `:` type($value) `,` type($buffer)
   }];
+  let hasVerifier = 1;
+}
+
+def Sched_SmemLoadOp : Sched_Op<"smem_load"> {
+  let summary = "Reads a slot's buffer into registers";
+  let arguments = (ins Sched_Read<Sched_BufferType, Sched_Smem>:$buffer);
+  let results = (outs Sched_Tile:$result);
+  let assemblyFormat = "$buffer attr-dict `:` type($buffer) `->` type($result)";
   let hasVerifier = 1;
 }
 

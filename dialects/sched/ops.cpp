@@ -88,7 +88,8 @@ LogicalResult RoleOp::verify() {
       if (!tileOf(result) || !hasLayout(result))
         continue;
       const RegisterLayout &layout = layoutOf(result);
-      if (layout.threadCount() != getReplicaThreads())
+      // The picks of a copy are spread over just the warps that will run it.
+      if (layout.threadCount() > getReplicaThreads())
         return op->emitOpError() << "spreads a tile over " << layout.threadCount()
                                  << " threads, in a replica of " << getReplicaThreads();
       if (!llvm::equal(tileOf(result).getShape(), layout.shape(), std::less_equal{}))
@@ -122,6 +123,8 @@ AnyLoop AnyLoop::createLike(OpBuilder &builder, ValueRange bounds, ValueRange in
   OperationState state(getLoc(), (*this)->getName());
   WorkLoopOp::build(builder, state, bounds[0], bounds[1], bounds[2], inits);
   AnyLoop loop(builder.create(state));
+  if (auto work = dyn_cast<WorkLoopOp>(getOperation()))
+    cast<WorkLoopOp>(loop.getOperation()).getProperties() = work.getProperties();
   OpBuilder::InsertionGuard guard(builder);
   builder.setInsertionPointToStart(loop.getBody());
   SmallVector<Value> yielded = body(loop.getBody()->getArguments());
@@ -131,7 +134,8 @@ AnyLoop AnyLoop::createLike(OpBuilder &builder, ValueRange bounds, ValueRange in
 
 LogicalResult WarpRangeOp::verify() {
   int64_t end = getFirstWarp() + getWarps();
-  if (getWarps() < 1 || end * warpSize > getParentOp().getReplicaThreads())
+  auto role = (*this)->getParentOfType<RoleOp>();
+  if (!role || getWarps() < 1 || end * warpSize > role.getReplicaThreads())
     return emitOpError("needs some of its replica's warps");
   return success();
 }
@@ -145,6 +149,27 @@ int64_t warpsAt(Operation *op) {
 bool isElected(Operation *op) {
   auto range = op->getParentOfType<WarpRangeOp>();
   return range && range.getElected();
+}
+
+// Searches.
+
+/// The index runs from the least start to the greatest end.
+static void inferSearchRanges(Operation *search, ArrayRef<ConstantIntRanges> bounds,
+                              SetIntRangeFn set) {
+  const APInt &least = bounds[0].smin();
+  APInt last = llvm::APIntOps::smax(least, bounds[1].smax().ssub_sat(APInt(64, 1)));
+  set(search->getRegion(0).getArgument(0), ConstantIntRanges::fromSigned(least, last));
+}
+
+void FindOp::inferResultRanges(ArrayRef<ConstantIntRanges> bounds, SetIntRangeFn set) {
+  inferSearchRanges(*this, bounds, set);
+  set(getResult(), bounds[0].rangeUnion(bounds[1]));
+}
+
+void CountOp::inferResultRanges(ArrayRef<ConstantIntRanges> bounds, SetIntRangeFn set) {
+  inferSearchRanges(*this, bounds, set);
+  int64_t most = bounds[1].smax().ssub_sat(bounds[0].smin()).getSExtValue();
+  setRange(getResult(), 0, std::max<int64_t>(most, 0), set);
 }
 
 // Channels.
@@ -171,9 +196,16 @@ BufferType ChannelOp::getBufferType(unsigned index) {
 
 int64_t ChannelOp::getBufferOffset(unsigned index) {
   int64_t offset = 0;
-  for (unsigned earlier : llvm::seq(index))
-    offset += llvm::alignTo(getBufferType(earlier).getLayout().bytes(), bufferAlignment);
+  for (; index > 0 && !llvm::is_contained(getLayers(), index); --index)
+    offset += alignedBytes(getBufferType(index - 1));
   return offset;
+}
+
+int64_t ChannelOp::getSlotBytes() {
+  int64_t bytes = 0;
+  for (unsigned index : llvm::seq<unsigned>(getBuffers().size()))
+    bytes = std::max(bytes, getBufferOffset(index) + alignedBytes(getBufferType(index)));
+  return bytes;
 }
 
 LogicalResult ChannelOp::verify() {
@@ -191,6 +223,10 @@ LogicalResult CopyOp::verify() {
     return failure();
   if (getMulticast() && !(getTma() && getChannelOp().getMulticast()))
     return emitOpError("can multicast only by TMA, into a multicast channel");
+  if (getTma() && getAsync())
+    return emitOpError("is either by TMA or by cp.async");
+  if (getPicks().size() != getPickedAxes().size() || (isIndexed() && !getAsync()))
+    return emitOpError("can pick rows only by cp.async, with a tile for each picked axis");
   RankedTensorType part = tileOf(getWindow().getType().getContent()), whole = buffer->getTile();
   if (getTma() && part && part.getRank() == 2 && whole.getRank() == 2 &&
       std::cmp_less_equal(getRow() + part.getDimSize(0), whole.getDimSize(0)))
@@ -225,9 +261,9 @@ LogicalResult ReleaseOp::verify() {
 }
 
 LogicalResult SmemLoadOp::verify() {
-  if (!getChannelOp() || getChannelOp().getBuffers().size() != 1)
-    return emitOpError("needs a channel of one buffer");
-  return verifySameTile(*this, getType(), getChannelOp().getBufferType(0));
+  if (!getBuffer().getDefiningOp<SlotBufferOp>())
+    return emitOpError("needs the direct result of a sched.slot_buffer");
+  return verifySameTile(*this, getType(), getBuffer().getType());
 }
 
 LogicalResult SlotBufferOp::verify() {
@@ -271,10 +307,14 @@ LogicalResult LoadOp::verify() { return verifyAccess(*this, getResult()); }
 LogicalResult StoreOp::verify() { return verifyAccess(*this, getValue()); }
 LogicalResult GatherOp::verify() { return verifyAccess(*this, getResult()); }
 LogicalResult ScatterOp::verify() { return verifyAccess(*this, getValue()); }
-LogicalResult TmaStoreOp::verify() { return verifyAccess(*this, getValue()); }
+LogicalResult StagedStoreOp::verify() { return verifyAccess(*this, getValue()); }
 
 LogicalResult SmemStoreOp::verify() {
   return verifySameTile(*this, getValue().getType(), getBuffer().getType());
+}
+
+int64_t alignedBytes(BufferType buffer) {
+  return llvm::alignTo(buffer.getLayout().bytes(), bufferAlignment);
 }
 
 BufferType transposed(BufferType buffer) {

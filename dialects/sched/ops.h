@@ -82,6 +82,9 @@ inline const RegisterLayout &layoutOf(mlir::Value value) { return layoutOf(value
 
 mlir::RankedTensorType withLayout(mlir::RankedTensorType tile, const RegisterLayout &layout);
 
+/// What a buffer takes of a slot.
+int64_t alignedBytes(BufferType buffer);
+
 /// The same bytes, with the axes exchanged.
 BufferType transposed(BufferType buffer);
 

@@ -23,15 +23,20 @@ def Sched_WorkLoopOp : Sched_Op<"work_loop", [
   let description = [{
     It counts and carries values as `scf.for` does. Its iterations don't depend on each other
     through global memory. Ranges that only the device can count are `scf.for` loops around it.
+
+    With `ticketed`, it instead runs for those of the CTA's tickets that lie from `first` to `end`;
+    see `sched.tickets`. Of the loop's copies in the roles, the one that `draws` gets each ticket,
+    and tells the others.
   }];
-  let arguments = (ins I64:$first, I64:$end, I64:$step, Variadic<AnyType>:$initArgs);
+  let arguments = (ins I64:$first, I64:$end, I64:$step, Variadic<AnyType>:$initArgs,
+                       UnitAttr:$ticketed, UnitAttr:$draws);
   let results = (outs Variadic<AnyType>:$results);
   let regions = (region SizedRegion<1>:$region);
   let skipDefaultBuilders = 1;
   let builders = [OpBuilder<(ins "::mlir::Value":$first, "::mlir::Value":$end, "::mlir::Value":$step,
                                  CArg<"::mlir::ValueRange", "{}">:$initArgs)>];
   let assemblyFormat = [{
-    $first `to` $end `step` $step (`carrying` $initArgs^ `:` type($initArgs))?
+    (`ticketed` $ticketed^)? (`draws` $draws^)? $first `to` $end `step` $step (`carrying` $initArgs^ `:` type($initArgs))?
     attr-dict-with-keyword $region
   }];
   let extraClassDeclaration = [{
@@ -44,6 +49,29 @@ def Sched_WorkLoopOp : Sched_Op<"work_loop", [
     std::optional<::mlir::ResultRange> getLoopResults() { return getResults(); }
   }];
   let hasVerifier = 1;
+}
+
+def Sched_TicketsOp : Sched_Op<"tickets", [MemoryEffects<[MemWrite]>]> {
+  let summary = "Says where this CTA's tickets come from";
+  let description = [{
+    `takers` CTAs share the counter `queue` in the workspace, and this one is `rank` among them.
+    If `drawn`, its first ticket is `rank`, and each later one is the next that no CTA has had.
+    Otherwise the CTAs take runs of `run` tickets round-robin, and there is no counter. The host
+    computes `drawn`.
+  }];
+  let arguments = (ins I1:$drawn, I64:$queue, I64:$rank, I64:$takers, I64:$run);
+  let assemblyFormat = "`if` $drawn `queue` $queue `rank` $rank `of` $takers `run` $run attr-dict";
+  let extraClassDeclaration = [{
+    static constexpr int64_t mostQueues = 256;
+    /// The shared memory through which a CTA's warps learn their tickets.
+    static constexpr int64_t ringBytes = 48;
+  }];
+}
+
+def Sched_HasWorkspaceOp : Sched_Op<"has_workspace", [Pure]> {
+  let summary = "Whether the caller gave the launch a workspace";
+  let results = (outs I1:$result);
+  let assemblyFormat = "attr-dict";
 }
 
 def Sched_NextItemOp : Sched_Op<"next_item", [Pure, Terminator, HasParent<"WorkLoopOp">]> {
@@ -92,10 +120,12 @@ def Sched_RoleOp : Sched_ScopeOp<"role", [Sched_Synchronizes]> {
   let hasVerifier = 1;
 }
 
-def Sched_WarpRangeOp : Sched_ScopeOp<"warp_range", [HasParent<"RoleOp">, Sched_Synchronizes]> {
+def Sched_WarpRangeOp : Sched_ScopeOp<"warp_range", [Sched_Synchronizes]> {
   let summary = "Code that some consecutive warps of a role run by themselves";
   let description = [{
     With `elected`, one thread of each warp runs the body, and channel ops are that thread's alone.
+    Inside the consumers' code, it is one warpgroup, whose tiles have layouts in which every
+    warpgroup would hold the same.
   }];
   let arguments = (ins Sched_RoleKind:$kind, I64Attr:$firstWarp, I64Attr:$warps, UnitAttr:$elected);
   let assemblyFormat = [{

@@ -21,7 +21,7 @@ using namespace sched;
 namespace {
 
 Value addStorage(tile::KernelOp kernel, size_t logCount) {
-  // Scratch tensors lie in the order of their shapes.
+  // Scratch tensors lie in the order of the arguments.
   ImplicitLocOpBuilder builder(kernel.getLoc(), *kernel.getOps<RoleOp>().begin());
   auto words = static_cast<int64_t>(logCount * sizeof(trace::Log) / sizeof(uint32_t));
   // No name in the language has a space.

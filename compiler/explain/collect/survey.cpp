@@ -12,9 +12,11 @@ namespace {
 
 /// Replaces the model's figures by those of the code, as far as that has been generated.
 void takeFromCode(const BackendResult &result, size_t position, Launch &launch) {
-  if (position >= result.variant.steps.size())
+  const std::vector<runtime::Step> &steps = result.variant.steps;
+  if (steps.empty())
     return;
-  const auto &step = std::get<runtime::LaunchStep>(result.variant.steps[position]);
+  bool clearsFirst = std::holds_alternative<runtime::ClearStep>(steps.front());
+  const auto &step = std::get<runtime::LaunchStep>(steps[clearsFirst + position]);
   launch.footprint.sharedBytes = step.sharedBytes;
   auto entry = result.report.entries.find(step.entry);
   launch.isAssembled = entry != result.report.entries.end();
@@ -98,6 +100,12 @@ void survey(const Schedule &schedule, const Workload &workload, Explanation &exp
     launch.sm = target.sm;
 
     Estimate predicted = estimate(kernel, target, context.tensors, launch.footprint, workload);
+    // Of the kernels that repacking makes of a block, a launch runs only some.
+    if (predicted.ctas == 0 && contains<ReserveOp>(kernel) &&
+        (explanation.launches.size() > 1 || kernel->getNextNode())) {
+      explanation.launches.pop_back();
+      continue;
+    }
     takeFromEstimate(predicted, launch);
     addProfile(kernel, predicted, launch);
     addAssumptions(kernel, predicted.guesses, explanation.assumptions);

@@ -153,6 +153,45 @@ void lower(Lowering &lowering, RampOp op) {
   lowering.set(op, values);
 }
 
+void lower(Lowering &lowering, WarpAllOp op) {
+  using enum arith::CmpIPredicate;
+  Emitter &emit = lowering.emit;
+  auto distinct = [&](Value tile) {
+    Registers values = lowering.get(tile);
+    return llvm::SetVector<Value>(values.begin(), values.end());
+  };
+  auto extreme = [&](Value tile, Int (*of)(Int, Int)) {
+    Int found;
+    for (Value value : distinct(tile))
+      found = found.value ? of(found, emit.wrap(value)) : emit.wrap(value);
+    return found;
+  };
+
+  Value all;
+  auto comparison = op.getSource().getDefiningOp<arith::CmpIOp>();
+  if (comparison && comparison.getPredicate() == eq) {
+    llvm::SetVector<Value> values = distinct(comparison.getLhs());
+    values.set_union(distinct(comparison.getRhs()));
+    Int first = emit.wrap(values.front()), differing = first.like(0);
+    for (Value value : values) {
+      Int bits = first ^ emit.wrap(value);
+      differing =
+          emit.wrap(emit.make<LLVM::OrOp>(emit.resize(differing, bits.value.getType()), bits));
+    }
+    all = differing == 0;
+  } else if (comparison && llvm::is_contained({slt, sle, sgt, sge}, comparison.getPredicate())) {
+    bool ascends = comparison.getPredicate() == slt || comparison.getPredicate() == sle;
+    Int low = extreme(comparison->getOperand(!ascends), max),
+        high = extreme(comparison->getOperand(ascends), min);
+    all = comparison.getPredicate() == slt || comparison.getPredicate() == sgt ? low < high
+                                                                               : low <= high;
+  } else {
+    for (Value value : distinct(op.getSource()))
+      all = emit.both(all, value);
+  }
+  lowering.set(op, {emit.vote(NVVM::VoteSyncKind::all, all)});
+}
+
 void lower(Lowering &lowering, ReinterpretOp op) {
   Registers available;
   for (Value source : op.getSources())

@@ -100,8 +100,9 @@ SmallVector<Value> loadMatrices(Emitter &emit, Int address, bool transposed) {
                   SmallVector<Type>(4, emit.getI32Type()), address.value);
 }
 
-void storeMatrices(Emitter &emit, Int address, ArrayRef<Value> words) {
-  emit.make<NVVM::StMatrixOp>(sharedPointerTo(emit, address), words, NVVM::MMALayout::row,
+void storeMatrices(Emitter &emit, Int address, ArrayRef<Value> words, bool transposed) {
+  emit.make<NVVM::StMatrixOp>(sharedPointerTo(emit, address), words,
+                              transposed ? NVVM::MMALayout::col : NVVM::MMALayout::row,
                               emit.getAttr<NVVM::LdStMatrixShapeAttr>(8, 8),
                               NVVM::LdStMatrixEltType::B16);
 }
@@ -133,22 +134,23 @@ void lower(Lowering &lowering, SmemStoreOp op) {
   fenceAsyncProxy(emit);
 }
 
-Registers readBuffer(Lowering &lowering, RankedTensorType tile, const SharedLayout &layout,
-                     Int offset) {
+void lower(Lowering &lowering, SmemLoadOp op) {
+  Emitter &emit = lowering.emit;
+  RankedTensorType tile = op.getType();
+  Type element = tile.getElementType();
+  SharedLayout layout = op.getBuffer().getType().getLayout();
+  Int base = lowering.integer(op.getBuffer());
   Registers values;
-  if (movesAsMatrices(tile, layout)) {
-    forEachMatrix(lowering, tile, layout, offset, [&](int64_t, int64_t, Int address, Value) {
-      values.append(lowering.emit.unpack(loadMatrices(lowering.emit, address, /*transposed=*/false),
-                                         tile.getElementType()));
+  if (movesAsMatrices(tile, layout))
+    forEachMatrix(lowering, tile, layout, base, [&](int64_t, int64_t, Int address, Value) {
+      values.append(emit.unpack(loadMatrices(emit, address, /*transposed=*/false), element));
     });
-    return values;
-  }
-  forEachRun(lowering, tile, layout, offset,
-             [&](int64_t, int64_t length, Int address, Value inside) {
-               values.append(load(lowering.emit, Space::Shared, address,
-                                  storedType(tile.getElementType()), length, inside));
-             });
-  return values;
+  else
+    forEachRun(
+        lowering, tile, layout, base, [&](int64_t, int64_t length, Int address, Value inside) {
+          values.append(load(emit, Space::Shared, address, storedType(element), length, inside));
+        });
+  lowering.set(op, values);
 }
 
 void lower(Lowering &lowering, WriteOp op) {

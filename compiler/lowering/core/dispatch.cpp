@@ -57,12 +57,13 @@ void Lowering::lowerOp(Operation *op) {
       .Case<tile::CastOp, arith::UIToFPOp>([&](auto cast) { lowerCast(op->getOperand(0), cast); })
       .Case([&](cf::AssertOp check) { faultUnless(emit, scalar(check.getArg())); })
       .Case([](WindowOp) {})
+      .Case([&](TicketsOp source) { tickets.start(source); })
       .Case<arith::ConstantOp, tile::BroadcastOp, tile::IotaOp, tile::DivOp, tile::ModOp, MaskOp,
-            RampOp, ReinterpretOp, ExchangeOp, PartialReduceOp, ScaledExpOp, LoadOp, StoreOp,
-            GatherOp, ScatterOp, TmaStoreOp, AllocOp, SmemStoreOp, WriteOp, ReadOp, AcquireOp,
-            CopyOp, SmemTransposeOp, PrefetchOp, CommitOp, WaitOp, SkipOp, SlotBufferOp, ReleaseOp,
-            SmemLoadOp, SyncOp, PingpongWaitOp, PingpongArriveOp, OrderOp>(
-          [&](auto known) { lower(*this, known); })
+            RampOp, WarpAllOp, FindOp, CountOp, ReinterpretOp, ExchangeOp, PartialReduceOp,
+            ScaledExpOp, LoadOp, StoreOp, GatherOp, ScatterOp, StagedStoreOp, AllocOp, SmemStoreOp,
+            WriteOp, ReadOp, AcquireOp, CopyOp, SmemTransposeOp, PrefetchOp, CommitOp, WaitOp,
+            SkipOp, SlotBufferOp, ReleaseOp, SmemLoadOp, SyncOp, PingpongWaitOp, PingpongArriveOp,
+            OrderOp>([&](auto known) { lower(*this, known); })
       .Default([&](Operation *) {
         if (intersectMasks(*this, op) || divideByRepeated(*this, op) ||
             rescaleAccumulator(*this, op) || lowerElementwise(*this, op))
@@ -148,6 +149,17 @@ void Lowering::lowerLoop(AnyLoop loop) {
   if (isNarrow && ranges.least(loop.getUpperBound()) < 0)
     end = max(end, end.like(0));
   auto sized = [&](Int bound) { return isNarrow ? bound.i32() : bound.i64(); };
+  auto work = dyn_cast<WorkLoopOp>(loop.getOperation());
+  bool isTicketed = work && work.getTicketed();
+  auto asIndex = [&](Int ticket) {
+    return isNarrow ? min(ticket, ticket.like(INT32_MAX)).i32() : ticket;
+  };
+  if (isTicketed)
+    begin = asIndex(tickets.current());
+  auto advance = [&](Int index) {
+    return isTicketed ? asIndex(tickets.advance(work.getDraws()))
+                      : emit.wrap(emit.make<LLVM::AddOp>(index, sized(step)));
+  };
   auto body = [&](Int index, ValueRange state) {
     if (role.op.getKind() != RoleKind::Consumer)
       emit.keepRolled();
@@ -165,7 +177,7 @@ void Lowering::lowerLoop(AnyLoop loop) {
     }
   };
   unflatten(loop->getResults(),
-            emit.loop(sized(begin), sized(end), sized(step),
+            emit.loop(sized(begin), sized(end), advance,
                       flatten(loop.getInits(), loop->getResults()), body, leave));
 }
 

@@ -259,8 +259,22 @@ SmallVector<Value> Emitter::choose(Value condition, Branch ifTrue, Branch ifFals
   return SmallVector<Value>(join->getArguments());
 }
 
-SmallVector<Value> Emitter::loop(Int begin, Int end, Int step, ValueRange state, LoopBody body,
-                                 LoopExit leave) {
+SmallVector<Value>
+Emitter::repeat(ValueRange state,
+                function_ref<std::pair<Value, SmallVector<Value>>(ValueRange)> body) {
+  Block *head = addBlock(state.getTypes());
+  make<LLVM::BrOp>(state, head);
+  setInsertionPointToEnd(head);
+  keepRolled();
+  auto [goesOn, next] = body(head->getArguments());
+  Block *exit = addBlock();
+  make<LLVM::CondBrOp>(goesOn, head, next, exit, ValueRange());
+  setInsertionPointToEnd(exit);
+  return next;
+}
+
+SmallVector<Value> Emitter::loop(Int begin, Int end, function_ref<Int(Int index)> advance,
+                                 ValueRange state, LoopBody body, LoopExit leave) {
   auto below = bitsOf(end) == 32 ? LLVM::ICmpPredicate::ult : LLVM::ICmpPredicate::slt;
   auto withIndex = [](Value index, ValueRange rest) {
     SmallVector<Value> values{index};
@@ -284,7 +298,7 @@ SmallVector<Value> Emitter::loop(Int begin, Int end, Int step, ValueRange state,
       leave(current);
     make<LLVM::BrOp>(current, exit);
   };
-  enterOrLeave(binary<LLVM::AddOp>(index, step), next);
+  enterOrLeave(advance(index), next);
   restoreInsertionPoint(before);
   enterOrLeave(begin, state);
   setInsertionPointToEnd(exit);
@@ -292,8 +306,9 @@ SmallVector<Value> Emitter::loop(Int begin, Int end, Int step, ValueRange state,
 }
 
 void Emitter::forEach(Int begin, Int end, Int step, function_ref<void(Int)> body) {
-  loop(begin, end, step, {},
-       [&](Int index, ValueRange) { return body(index), SmallVector<Value>(); });
+  loop(
+      begin, end, [&](Int index) { return binary<LLVM::AddOp>(index, step); }, {},
+      [&](Int index, ValueRange) { return body(index), SmallVector<Value>(); });
 }
 
 } // namespace raddle::lowering

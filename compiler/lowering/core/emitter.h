@@ -113,8 +113,11 @@ public:
   /// `leave` runs on the state on each way out, before those ways join.
   using LoopExit = function_ref<void(MutableArrayRef<Value> state)>;
   /// Counts while below `end`. An i32 count is unsigned, so it may pass 2³¹ on its last step.
-  SmallVector<Value> loop(Int begin, Int end, Int step, ValueRange state, LoopBody body,
-                          LoopExit leave = nullptr);
+  SmallVector<Value> loop(Int begin, Int end, function_ref<Int(Int index)> advance,
+                          ValueRange state, LoopBody body, LoopExit leave = nullptr);
+  /// Runs `body` at least once. It returns whether to go on, and the next state.
+  SmallVector<Value> repeat(ValueRange state,
+                            function_ref<std::pair<Value, SmallVector<Value>>(ValueRange)> body);
   /// A loop without state.
   void forEach(Int begin, Int end, Int step, function_ref<void(Int index)> body);
   /// Called in a loop's body, keeps ptxas from unrolling it. A role with few registers would spill.

@@ -36,7 +36,7 @@ Lowering::Lowering(tile::KernelOp kernel, const Target &target, const LoweringOp
     : kernel(kernel), target(target), options(options), emit(kernel.getLoc(), kernel.getContext()),
       module(ModuleOp::create(kernel.getLoc())),
       function(createEntry(emit, *module, kernel.getSymName())),
-      parameters(emit, function, kernel) {
+      parameters(emit, function, kernel, options) {
   clusterSize = gridOf(kernel).getClusterSize();
   isPaired = raddle::isPaired(kernel);
 }
@@ -69,6 +69,8 @@ void Lowering::layOutSharedMemory() {
       sharedBytes += count * mbarrierBytes;
     }
   }
+  if (contains<TicketsOp>(kernel))
+    tickets = Tickets(*this, std::exchange(sharedBytes, sharedBytes + TicketsOp::ringBytes));
   if (contains<ChannelOp>(kernel))
     spareOffset = std::exchange(sharedBytes, sharedBytes + mbarrierBytes);
   if (contains<OrderOp>(kernel))
@@ -116,6 +118,8 @@ void Lowering::setUpBarriers(bool orders) {
     prefetchPoint = emit.getInsertionBlock();
     for (ChannelOp channel : kernel.getOps<ChannelOp>())
       initializeBarriers(*this, channel);
+    if (contains<TicketsOp>(kernel))
+      tickets.initializeBarriers();
     if (contains<OrderOp>(kernel))
       emit.make<NVVM::MBarrierInitOp>(sharedPointer(emit.i32(idleBarrierOffset())), emit.i32(1),
                                       Value());
@@ -146,12 +150,12 @@ void Lowering::lowerRole(RoleOp op, Int thread, Int warp) {
   cursors = Cursors(emit, op);
   // Each role computes the kernel's scalars for itself.
   for (Operation &outer : *kernel.getBody())
-    if (!isa<RoleOp, GridOp, ChannelOp, tile::ShapeOp, tile::RequireOp>(outer))
+    if (!isa<RoleOp, GridOp, ChannelOp, ReserveOp, tile::ShapeOp, tile::RequireOp>(outer))
       lowerOp(&outer);
   if (contains<PingpongWaitOp>(op))
     startPingpong(*this);
   lowerBlock(*op.getBody());
-  if (contains<TmaStoreOp>(op))
+  if (contains<StagedStoreOp>(op))
     awaitTmaStores(*this, 0);
   finishRole();
 }

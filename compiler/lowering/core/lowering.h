@@ -12,6 +12,7 @@
 #include "compiler/lowering/core/parameters.h"
 #include "compiler/lowering/lower.h"
 #include "compiler/lowering/sync/cursors.h"
+#include "compiler/lowering/sync/tickets.h"
 
 namespace raddle::lowering {
 
@@ -83,6 +84,10 @@ public:
   int64_t clusterSize = 1;
   bool isPaired = false; ///< Whether the CTAs of a cluster share their MMAs.
   Cursors cursors;
+  Tickets tickets;
+
+  /// Leaves out the terminator.
+  void lowerBlock(Block &block);
 
 protected:
   /// Lowers an op that differs between targets; false for any other.
@@ -106,7 +111,6 @@ private:
   void layOutSharedMemory();
   void lowerEachRing(sched::EachRingOp op);
   void lowerRole(sched::RoleOp op, Int thread, Int warp);
-  void lowerBlock(Block &block);
   void lowerOp(Operation *op);
   bool leaveToHost(Operation *op);
   void lowerLoop(sched::AnyLoop loop);

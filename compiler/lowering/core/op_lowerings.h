@@ -36,6 +36,7 @@ void lower(Lowering &lowering, tile::BroadcastOp op);
 void lower(Lowering &lowering, tile::IotaOp op);
 void lower(Lowering &lowering, sched::MaskOp op);
 void lower(Lowering &lowering, sched::RampOp op);
+void lower(Lowering &lowering, sched::WarpAllOp op);
 void lower(Lowering &lowering, sched::ReinterpretOp op);
 void lower(Lowering &lowering, sched::PartialReduceOp op);
 /// False unless `op` is the conjunction of masks.
@@ -53,6 +54,15 @@ void lower(Lowering &lowering, sched::LoadOp op);
 void lower(Lowering &lowering, sched::StoreOp op);
 void lower(Lowering &lowering, sched::GatherOp op);
 void lower(Lowering &lowering, sched::ScatterOp op);
+// searches.cpp
+void lower(Lowering &lowering, sched::FindOp op);
+void lower(Lowering &lowering, sched::CountOp op);
+
+// async_copies.cpp
+/// The role's threads start to copy a window into the buffer at `offset`.
+void copyAsynchronously(Lowering &lowering, sched::CopyOp copy, Int offset);
+
+// thread_copies.cpp
 /// The role's threads copy a window into the buffer at `offset`, with zeros in its padding.
 void copyByThreads(Lowering &lowering, sched::CopyOp copy, Int offset);
 
@@ -61,9 +71,7 @@ void lower(Lowering &lowering, sched::AllocOp op);
 void lower(Lowering &lowering, sched::SmemStoreOp op);
 void lower(Lowering &lowering, sched::WriteOp op);
 void lower(Lowering &lowering, sched::ReadOp op);
-/// This thread's values of a tile, from the buffer at `offset`. A vector is the buffer's first row.
-Registers readBuffer(Lowering &lowering, RankedTensorType tile, const sched::SharedLayout &layout,
-                     Int offset);
+void lower(Lowering &lowering, sched::SmemLoadOp op);
 Int evaluate(const layout::Layout &layout, Int index);
 /// The unswizzled byte offset of a coordinate along one axis of a buffer.
 Int offsetAlong(const sched::SharedLayout &layout, int axis, Int coordinate);
@@ -72,7 +80,7 @@ Int swizzled(const sched::SharedLayout &layout, Int offset);
 void fenceAsyncProxy(Emitter &emit);
 /// Moves four 8×8 matrices of 16-bit elements. Each lane names one row, by its address.
 SmallVector<Value> loadMatrices(Emitter &emit, Int address, bool transposed);
-void storeMatrices(Emitter &emit, Int address, ArrayRef<Value> words);
+void storeMatrices(Emitter &emit, Int address, ArrayRef<Value> words, bool transposed = false);
 
 // smem_transpose.cpp
 /// Carries out `op`, into the buffer at `offset`.
@@ -84,8 +92,8 @@ void transposeInto(Lowering &lowering, sched::SmemTransposeOp op, Int offset);
 void copyByTma(Lowering &lowering, sched::CopyOp op, Int offset, Int barrier);
 void prefetchByTma(Lowering &lowering, sched::PrefetchOp op);
 
-// tma_stores.cpp
-void lower(Lowering &lowering, sched::TmaStoreOp op);
+// staged_stores.cpp
+void lower(Lowering &lowering, sched::StagedStoreOp op);
 /// Waits until at most `pending` of this warp's groups of TMA stores still read shared memory.
 void awaitTmaStores(Lowering &lowering, int64_t pending);
 
@@ -106,7 +114,8 @@ void lower(Lowering &lowering, sched::WaitOp op);
 void lower(Lowering &lowering, sched::SkipOp op);
 void lower(Lowering &lowering, sched::SlotBufferOp op);
 void lower(Lowering &lowering, sched::ReleaseOp op);
-void lower(Lowering &lowering, sched::SmemLoadOp op);
+/// Runs `body` in the one thread that starts the role's TMA copies.
+void inLeader(Lowering &lowering, function_ref<void()> body);
 
 // barriers.cpp
 void lower(Lowering &lowering, sched::SyncOp op);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int64_t tensorMapBytes = 128;
 constexpr int64_t tensorMapAlignment = 64;
-constexpr int64_t scratchAlignment = 256, rowAlignment = 16;
+constexpr int64_t scratchAlignment = 256, rowAlignment = 16, lineBytes = 128;
 
 } // namespace
 
@@ -20,29 +20,54 @@ Expr roundUp(const Expr &value, int64_t step) {
   return Expr::apply(Mul, {steps, Expr::constant(step)});
 }
 
-Parameters::Parameters(Emitter &emitter, LLVM::LLVMFuncOp function, tile::KernelOp kernel)
-    : emitter(emitter), function(function) {
+Parameters::Parameters(Emitter &emitter, LLVM::LLVMFuncOp function, tile::KernelOp kernel,
+                       const LoweringOptions &options)
+    : emitter(emitter), function(function), scratchEnd(options.counterBytes),
+      ownCounters(options.ownCounters) {
   using enum Expr::Op;
-  for (tile::ShapeOp shape : kernel.getOps<tile::ShapeOp>()) {
-    unsigned argument = tile::rootOf(shape.getArgument()).getArgNumber();
-    if (!kernel.isScratch(argument))
-      continue;
-    Type element = shape.getArgument().getType().getElementType();
-    runtime::ScratchTensor &tensor = scratch[argument] = {toElementType(element), scratchEnd};
+  std::map<unsigned, tile::ShapeOp> shapes;
+  for (tile::ShapeOp shape : kernel.getOps<tile::ShapeOp>())
+    if (unsigned argument = tile::rootOf(shape.getArgument()).getArgNumber();
+        kernel.isScratch(argument))
+      shapes[argument] = shape;
+
+  for (auto [argument, shape] : shapes) {
+    tile::ViewType view = shape.getArgument().getType();
+    int64_t element = sched::bytesOf(view.getElementType());
+    auto users = shape.getArgument().getUsers();
+    auto reserve = llvm::find_if(users, llvm::IsaPred<sched::ReserveOp>);
+    bool isReserved = reserve != users.end();
+    runtime::ScratchTensor &tensor =
+        scratch[argument] = {toElementType(view.getElementType()), scratchEnd};
+    for (Value extent : shape.getExtents())
+      tensor.extents.push_back(*toHostExpr(extent));
+    tensor.strides.assign(view.getRank(), Expr::constant(1));
+    if (isReserved)
+      tensor.axesAfterUnit =
+          static_cast<int32_t>(view.getRank()) - 1 - options.tensors[argument].unitAxis;
+
     Expr elements = Expr::constant(1);
-    for (Value extent : llvm::reverse(shape.getExtents())) {
-      bool isRow = tensor.extents.empty();
-      tensor.extents.insert(tensor.extents.begin(), *toHostExpr(extent));
-      tensor.strides.insert(tensor.strides.begin(), elements);
+    if (int32_t unit = tensor.unitAxis(); unit >= 0) {
+      elements = tensor.extents[unit];
       // Rows of a length that isn't known start where TMA can address them.
-      elements = isRow && ShapedType::isDynamic(shape.getArgument().getType().getShape().back())
-                     ? roundUp(tensor.extents.front(), rowAlignment / sched::bytesOf(element))
-                     : Expr::apply(Mul, {elements, tensor.extents.front()});
+      if (isReserved || ShapedType::isDynamic(view.getShape()[unit]))
+        elements = roundUp(elements, (isReserved ? lineBytes : rowAlignment) / element);
     }
-    Expr bytes = Expr::apply(Mul, {elements, Expr::constant(sched::bytesOf(element))});
-    scratchEnd = Expr::apply(
-        Add, {scratchEnd, roundUp(Expr::apply(Max, {bytes, Expr::constant(1)}), scratchAlignment)});
+    for (int64_t axis : llvm::reverse(llvm::seq(view.getRank())))
+      if (axis != tensor.unitAxis())
+        tensor.strides[axis] =
+            std::exchange(elements, Expr::apply(Mul, {elements, tensor.extents[axis]}));
+    Expr bytes = Expr::apply(Mul, {elements, Expr::constant(element)});
+    bytes = roundUp(Expr::apply(Max, {bytes, Expr::constant(1)}), scratchAlignment);
+    if (isReserved)
+      bytes = Expr::apply(Mul, {bytes, *toHostExpr(cast<sched::ReserveOp>(*reserve).getNeeded())});
+    scratchEnd = Expr::apply(Add, {scratchEnd, bytes});
   }
+}
+
+Int Parameters::counters() {
+  return emitter.wrap(find(runtime::WorkspaceParameter{}, emitter.getI64Type())) +
+         emitter.wrap(value(ownCounters, emitter.getI32Type()));
 }
 
 std::vector<runtime::ScratchTensor> Parameters::scratchTensors() const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/lowering/core/emitter.h"
+#include "compiler/lowering/lower.h"
 #include "dialects/tile/ops.h"
 #include "runtime/plan.h"
 
@@ -14,7 +15,8 @@ runtime::Expr roundUp(const runtime::Expr &value, int64_t step);
 
 class Parameters {
 public:
-  Parameters(Emitter &emitter, LLVM::LLVMFuncOp function, tile::KernelOp kernel);
+  Parameters(Emitter &emitter, LLVM::LLVMFuncOp function, tile::KernelOp kernel,
+             const LoweringOptions &options);
 
   /// `type` is i32, i64 or f32.
   Value value(const runtime::Expr &expr, Type type);
@@ -22,7 +24,10 @@ public:
   Int address(unsigned argument);
   Int extent(unsigned argument, size_t axis);
   Int stride(unsigned argument, size_t axis);
-  /// What the kernel's scratch tensors take together.
+  /// The address of the kernel's ticket counters.
+  Int counters();
+
+  /// What the counters and the kernel's scratch tensors take together.
   const runtime::Expr &workspaceBytes() const { return scratchEnd; }
   std::vector<runtime::ScratchTensor> scratchTensors() const;
   /// Whether a tensor that has a map isn't empty; null for an argument, whose guard says so.
@@ -42,7 +47,7 @@ private:
   std::vector<runtime::Parameter> list;
 
   std::map<unsigned, runtime::ScratchTensor> scratch; ///< By argument.
-  runtime::Expr scratchEnd = runtime::Expr::constant(0);
+  runtime::Expr scratchEnd, ownCounters;
 };
 
 } // namespace raddle::lowering

@@ -41,12 +41,21 @@ Operation *anyUser(ChannelOp channel) {
   return user == channel->user_end() ? nullptr : *user;
 }
 
-/// Runs `body` in the one thread that starts the role's TMA copies.
-void inLeader(Lowering &lowering, function_ref<void()> body) {
-  Emitter &emit = lowering.emit;
-  if (lowering.role.isOneThread)
-    return body();
-  emit.when(lowering.role.warp == 0, [&] { emit.when(electLane(emit), body); });
+bool isReadIntoRegisters(Operation *slotUser) {
+  return isa<SlotBufferOp>(slotUser) &&
+         llvm::any_of(slotUser->getUsers(), llvm::IsaPred<SmemLoadOp>);
+}
+
+bool isAsyncCopy(Operation *op) { return isa<CopyOp>(op) && cast<CopyOp>(op).getAsync(); }
+
+/// Whether an MMA reads what cp.async wrote to the slot that `wait` takes.
+bool multipliesAsyncCopy(WaitOp wait) {
+  return llvm::any_of(wait.getChannel().getUsers(), isAsyncCopy) &&
+         !llvm::all_of(wait->getUsers(), [](Operation *user) {
+           return isa<ReleaseOp>(user) ||
+                  (isa<SlotBufferOp>(user) &&
+                   llvm::all_of(user->getUsers(), llvm::IsaPred<SmemLoadOp, SmemTransposeOp>));
+         });
 }
 
 void signalFree(Lowering &lowering, Operation *op) {
@@ -72,6 +81,13 @@ void signalFree(Lowering &lowering, Operation *op) {
 }
 
 } // namespace
+
+void inLeader(Lowering &lowering, function_ref<void()> body) {
+  Emitter &emit = lowering.emit;
+  if (lowering.role.isOneThread)
+    return body();
+  emit.when(lowering.role.warp == 0, [&] { emit.when(electLane(emit), body); });
+}
 
 void initializeBarriers(Lowering &lowering, ChannelOp channel) {
   Emitter &emit = lowering.emit;
@@ -110,7 +126,7 @@ void lower(Lowering &lowering, AcquireOp op) {
                 crossesPair(lowering, channel.getReader(), channel.getFiller()));
   // The readers' loads may still be in flight after their release. The fence keeps TMA, which is
   // another proxy, from overwriting the slot under them.
-  if (anyUser<SmemLoadOp>(channel) && !channel.getMulticast())
+  if (llvm::any_of(channel->getUsers(), isReadIntoRegisters) && !channel.getMulticast())
     fenceAsyncProxy(lowering.emit);
   lowering.set(op, {stage});
 }
@@ -121,6 +137,8 @@ void lower(Lowering &lowering, CopyOp op) {
   if (op.getTma())
     inLeader(lowering,
              [&] { copyByTma(lowering, op, offset, fullBarrier(lowering, channel, stage)); });
+  else if (op.getAsync())
+    copyAsynchronously(lowering, op, offset);
   else
     copyByThreads(lowering, op, offset);
 }
@@ -141,7 +159,7 @@ void lower(Lowering &lowering, CommitOp op) {
   for (Operation *user : op.getSlot().getUsers()) {
     if (auto copy = dyn_cast<CopyOp>(user)) {
       bytes += copy.getTma() ? copiedBytes(copy) : 0;
-      threadsWrote |= !copy.getTma();
+      threadsWrote |= !copy.getTma() && !copy.getAsync();
     }
     threadsWrote |= isa<SmemTransposeOp>(user);
   }
@@ -151,6 +169,19 @@ void lower(Lowering &lowering, CommitOp op) {
   Value announces = lowering.role.isOneThread ? Value() : lowering.role.thread == 0;
   Value expected = emit.select(announces, emit.i32(bytes), emit.i32(0));
   ChannelOp channel = op.getChannelOp();
+  if (llvm::any_of(op.getSlot().getUsers(), isAsyncCopy)) {
+    // A thread's copies arrive for it once they have landed. Its stores need an arrival of their
+    // own.
+    Int barrier = lowering.sharedAddress(offset);
+    if (!threadsWrote && bytes > 0)
+      emit.ptx("@$2 mbarrier.expect_tx.shared::cta.b64 [$0], $1;", {},
+               {barrier, emit.i32(bytes), announces});
+    emit.ptx(threadsWrote ? "cp.async.mbarrier.arrive.shared::cta.b64 [$0];"
+                          : "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];",
+             {}, barrier.value);
+    if (!threadsWrote)
+      return;
+  }
   if (crossesPair(lowering, channel.getFiller(), channel.getReader()))
     emit.ptx("mbarrier.arrive.expect_tx.release.cluster.shared::cluster.b64 _, [$0], $1;", {},
              {lowering.clusterAddress(offset, emit.i32(0)), expected});
@@ -166,6 +197,9 @@ void lower(Lowering &lowering, WaitOp op) {
   auto [stage, phase] = lowering.cursors.advance(lowering.emit, op);
   waitOnBarrier(lowering, fullBarrier(lowering, channel, stage), phase, channel.getName() + ".full",
                 crossesPair(lowering, channel.getFiller(), channel.getReader()));
+  // The threads that started the copies have long gone on, so the reader fences for them.
+  if (multipliesAsyncCopy(op))
+    fenceAsyncProxy(lowering.emit);
   lowering.set(op, {stage});
 }
 
@@ -177,20 +211,16 @@ void lower(Lowering &lowering, SlotBufferOp op) {
 }
 
 void lower(Lowering &lowering, ReleaseOp op) {
-  // One lane arrives for its warp, so the warp must have converged. A wait for an MMA does that.
-  if (op.getReaders().empty())
-    syncWarp(lowering.emit);
-  signalFree(lowering, op);
-}
-
-void lower(Lowering &lowering, SmemLoadOp op) {
+  // A slot that was carried here is taken to be read as the channel's others are.
   ChannelOp channel = op.getChannelOp();
-  lowering.set(op, readBuffer(lowering, op.getType(), channel.getBufferType(0).getLayout(),
-                              bufferOffset(channel, lowering.integer(op.getSlot()), 0)));
-  // Another CTA's loader can't fence for these reads, so the reader does.
-  if (channel.getMulticast())
+  Value named = op.getSlot().getDefiningOp<WaitOp>() ? Value(op.getSlot()) : channel;
+  bool wasLoaded = llvm::any_of(named.getUsers(), isReadIntoRegisters);
+  // Another CTA's loader can't fence for this one's loads, so the reader does.
+  if (wasLoaded && channel.getMulticast())
     fenceAsyncProxy(lowering.emit);
-  syncWarp(lowering.emit);
+  // One lane arrives for its warp, so the warp must have converged. A wait for an MMA does that.
+  if (wasLoaded || op.getReaders().empty())
+    syncWarp(lowering.emit);
   signalFree(lowering, op);
 }
 

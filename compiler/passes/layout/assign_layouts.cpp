@@ -9,7 +9,9 @@
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
+#include "compiler/passes/layout/lane_planner.h"
 #include "compiler/passes/layout/layout_rules.h"
+#include "compiler/passes/memory/picked_rows.h"
 #include "compiler/passes/mma/mma_tiling.h"
 #include "compiler/passes/passes.h"
 
@@ -34,26 +36,43 @@ Value flowTarget(OpOperand &use) {
   return isa<scf::YieldOp>(op) ? op->getParentOp()->getResult(use.getOperandNumber()) : Value();
 }
 
-/// The width of the equal parts that `tile`, or what is made of it element by element, is cut into
-/// along `axis`; its whole width if there are none.
-int64_t partWidth(Value tile, int axis) {
+/// The first few users of `tile`, and of what is made of it element by element.
+SmallVector<Operation *> eventualUsers(Value tile) {
   constexpr size_t mostFollowed = 16;
-  int64_t whole = tileOf(tile).getDimSize(axis);
   llvm::SetVector<Value> tiles;
+  SmallVector<Operation *> users;
   tiles.insert(tile);
   for (size_t next = 0; next < std::min(tiles.size(), mostFollowed); ++next) {
     for (Operation *user : tiles[next].getUsers()) {
-      if (isElementwise(user))
+      if (isElementwise(user) && user->getNumResults() == 1)
         tiles.insert(user->getResult(0));
-      auto slice = dyn_cast<tile::SliceOp>(user);
-      if (!slice || slice.getStrides()[axis] != 1)
-        continue;
-      int64_t width = tileOf(slice).getDimSize(axis);
-      if (whole % width == 0 && slice.getOffsets()[axis] % width == 0)
-        return width;
+      users.push_back(user);
     }
   }
+  return users;
+}
+
+/// The width of the equal parts that `tile` is cut into along `axis`; its whole width if none.
+int64_t partWidth(Value tile, int axis) {
+  int64_t whole = tileOf(tile).getDimSize(axis);
+  for (Operation *user : eventualUsers(tile)) {
+    auto slice = dyn_cast<tile::SliceOp>(user);
+    if (!slice || slice.getStrides()[axis] != 1)
+      continue;
+    int64_t width = tileOf(slice).getDimSize(axis);
+    if (whole % width == 0 && slice.getOffsets()[axis] % width == 0)
+      return width;
+  }
   return whole;
+}
+
+/// The axis along which `tile` is reduced, if there is just one.
+std::optional<int> reducedAxis(Value tile) {
+  llvm::SmallSetVector<int, 2> axes;
+  for (Operation *user : eventualUsers(tile))
+    if (auto reduce = dyn_cast<tile::ReduceOp>(user))
+      axes.insert(static_cast<int>(reduce.getAxis()));
+  return axes.size() == 1 ? std::optional(axes.front()) : std::nullopt;
 }
 
 class LayoutSolver {
@@ -182,6 +201,8 @@ private:
       return find(scatter.getValue());
     if (auto anchor = dyn_cast<AnchorOp>(op))
       return anchor.getLayout().getValue();
+    if (isa<CopyOp>(op))
+      return pickLayout(tileOf(use.get()).getDimSize(0), copyingWarps());
     if (auto mma = dyn_cast<MmaOp>(op)) {
       if (&use != &mma.getLhsMutable())
         return find(mma);
@@ -191,11 +212,19 @@ private:
     return result ? operandLayout(op, use.get(), *result) : std::nullopt;
   }
 
+  /// Those of the producer that issue no MMAs, where there will be one.
+  int64_t copyingWarps() const {
+    if (context.knobs.specialize.isPinnedOff())
+      return role.getReplicaThreads() / warpSize;
+    return loaderWarpsOf(role->getParentOfType<tile::KernelOp>());
+  }
+
   /// The layout that an operand must have. Ops that move data take any that it has.
   RegisterLayout neededBy(OpOperand &use) const {
     Operation *op = use.getOwner();
     MaybeLayout own = find(use.get());
-    if (own && !isElementwise(op) && !flowTarget(use) && !isa<MmaOp, AnchorOp, ScatterOp>(op))
+    if (own && !isElementwise(op) && !flowTarget(use) &&
+        !isa<MmaOp, AnchorOp, ScatterOp, CopyOp>(op))
       return *own;
     MaybeLayout preferred = preferredBy(use);
     return preferred ? *preferred : *own;
@@ -246,6 +275,16 @@ private:
       return coalescedLayout(shape, axis, SharedLayout::chunkBytes / bytesOf(tile.getElementType()),
                              role.getWarpgroups());
     };
+    // A thread that holds whole lines across the contiguous axis can reduce them by itself.
+    if (std::optional<int> reduced = reducedAxis(value); reduced && *reduced != axis) {
+      SmallVector<int64_t> line(tile.getShape());
+      line[*reduced] = 1;
+      RegisterLayout byLines = coalesced(line).resized(*reduced, tile.getDimSize(*reduced));
+      if (byLines.valueCount() <= coalesced(tile.getShape()).valueCount() &&
+          byLines.runLength(axis) * bytesOf(tile.getElementType()) >= wordBytes)
+        return byLines;
+    }
+
     // A thread that holds the same places of each part can combine the parts by itself.
     SmallVector<int64_t> part(tile.getShape());
     part[axis] = partWidth(value, axis);

@@ -105,10 +105,12 @@ public:
         return "no one order of the depth suits the left operands' threads";
       permutations.push_back(*permutation);
     }
-    if (CopyOp copy = copyInto(storage); copy && copy.getTma()) {
-      if (!knob.isPinnedOn() || fillsPart(copy))
-        return "TMA writes the right operand, which is worth more than " + moves;
+    if (CopyOp copy = copyInto(storage); copy && (copy.getTma() || copy.getAsync())) {
+      if (!knob.isPinnedOn() || fillsPart(copy) || copy.isIndexed())
+        return (copy.getTma() ? "TMA" : "cp.async") +
+               (" writes the right operand, which is worth more than " + moves);
       copy.setTma(false);
+      copy.setAsync(false);
     }
     auto type = cast<BufferType>(storage.getType());
     SharedLayout layout = type.getLayout();

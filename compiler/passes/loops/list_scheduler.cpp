@@ -1,11 +1,7 @@
-// Orders straight-line code so that arithmetic runs while MMAs do.
-#include "compiler/analysis/dependences.h"
-#include "compiler/analysis/queries.h"
+#include "compiler/passes/loops/list_scheduler.h"
+
 #include "compiler/model/resources.h"
 #include "compiler/passes/layout/layout_rules.h"
-#include "compiler/passes/loops/reordering.h"
-
-#include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 
@@ -16,55 +12,35 @@ namespace {
 /// Each choice looks at every op that is left, so a long run is scheduled a window at a time.
 constexpr size_t windowOps = 256;
 
-/// The op that filled the registers of `op`'s result, looking through reinterpretations.
-Operation *originOf(Operation *op) {
-  while (isa_and_present<ReinterpretOp>(op))
-    op = op->getOperand(0).getDefiningOp();
-  return op;
+bool isSmemLoad(Operation *op) {
+  return op && op->getNumResults() == 1 && originOf(op->getResult(0)).getDefiningOp<SmemLoadOp>();
 }
-
-bool isSmemLoad(Operation *op) { return isa_and_present<SmemLoadOp>(originOf(op)); }
 
 class ListScheduler {
 public:
-  ListScheduler(ArrayRef<Operation *> ops, const Target &target)
-      : remaining(ops.begin(), ops.end()), end(ops.back()->getNextNode()), target(target),
-        graph(ops) {
-    for (Operation *op : ops)
-      if (auto mma = dyn_cast<MmaOp>(op))
-        protectOperand(mma);
+  ListScheduler(ArrayRef<Operation *> ops, const DependenceGraph &graph, const Target &target)
+      : remaining(ops.begin(), ops.end()), graph(graph), target(target) {
     // The original order is a valid one, so going backward meets each op after its successors.
     for (Operation *op : llvm::reverse(ops))
       for (Operation *predecessor : graph.predecessorsOf(op))
         urgency[predecessor] = std::max(urgency[predecessor], urgency[op] + isa<AwaitOp>(op));
   }
 
-  void run() {
+  SmallVector<Operation *> run() {
     while (!remaining.empty())
       emit(pick());
+    return order;
   }
 
 private:
   bool isSmall(Operation *load) const {
-    return layoutOf(originOf(load)->getResult(0)).valueCount() <= target.heuristics.smallLoadValues;
+    return layoutOf(originOf(load->getResult(0))).valueCount() <= target.heuristics.smallLoadValues;
   }
 
-  /// A left operand that the loop carries has one set of registers. So the op that makes its next
-  /// value, a tile of the same type, must wait for the MMA that reads the current one.
-  void protectOperand(MmaOp mma) {
-    Operation *await = awaitOf(mma);
-    Value operand = mma.getLhs();
-    while (auto reinterpret = operand.getDefiningOp<ReinterpretOp>())
-      operand = reinterpret.getSources().front();
-    if (!isa<BlockArgument>(operand) || !remaining.contains(await))
-      return;
-    for (Operation *op : remaining) {
-      if (!llvm::is_contained(op->getResultTypes(), operand.getType()))
-        continue;
-      Operation *maker = originOf(op);
-      if (remaining.contains(maker) && await->isBeforeInBlock(maker))
-        graph.addEdge(await, maker);
-    }
+  /// The MMA that `await` waits for, or null if that was issued in an earlier pass.
+  Operation *mmaOf(Operation *await) const {
+    Operation *mma = await->getOperand(0).getDefiningOp();
+    return llvm::is_contained(graph.predecessorsOf(await), mma) ? mma : nullptr;
   }
 
   /// Whether `op` can be reached without waiting for an MMA, and with `freely` without arithmetic.
@@ -97,7 +73,7 @@ private:
   bool gainsByWaiting(Operation *op) {
     Cycles cycles = cyclesOf(op, target);
     auto isHeldBack = [&](Operation *user) {
-      return remaining.contains(user) &&
+      return remaining.contains(user) && llvm::is_contained(graph.predecessorsOf(user), op) &&
              llvm::any_of(graph.predecessorsOf(user), [&](Operation *predecessor) {
                return isa<AwaitOp>(predecessor) && remaining.contains(predecessor) &&
                       !llvm::is_contained(predecessor->getUsers(), user);
@@ -110,6 +86,10 @@ private:
   Operation *pick() {
     if (Operation *release = firstReachable(llvm::IsaPred<ReleaseOp>, true, false))
       return release;
+    // MMAs would slow the loads that a vote needs, and the vote would then hold up the product's
+    // user.
+    if (Operation *vote = firstReachable(llvm::IsaPred<WarpAllOp>, false, false))
+      return vote;
     for (bool freely : {true, false})
       if (Operation *mma = firstReachable(llvm::IsaPred<MmaOp>, freely, true)) {
         // MMAs take most of shared memory's bandwidth, so a small load goes before the first.
@@ -119,20 +99,19 @@ private:
     // A wait may block, and a tile that is loaded or made on demand would only hold registers, so
     // each comes just before its user.
     auto isArithmetic = [&](Operation *op) {
-      return !op->hasTrait<Waits>() && !isa<SlotBufferOp, TransposeOp>(op) && !isSmemLoad(op) &&
+      return !op->hasTrait<Waits>() && !isa<SlotBufferOp, TransposeOp, ReleaseOp>(op) &&
+             !isSmemLoad(op) &&
              !(op->getNumResults() == 1 && tileOf(op->getResult(0)) &&
-               isMadeOnDemand(op->getResult(0)));
+               (isMadeOnDemand(op->getResult(0)) || isWidenedOnDemand(op->getResult(0))));
     };
     Operation *work = firstReachable(isArithmetic, false, false);
     if (work && !gainsByWaiting(work))
       return work;
     // MMAs finish in the order of their issue.
     Operation *oldest = nullptr;
-    auto issued = [&](Operation *await) {
-      return issueOrder.lookup(await->getOperand(0).getDefiningOp());
-    };
+    auto issued = [&](Operation *await) { return issueOrder.lookup(mmaOf(await)); };
     for (Operation *op : remaining)
-      if (isa<AwaitOp>(op) && !remaining.contains(op->getOperand(0).getDefiningOp()) &&
+      if (isa<AwaitOp>(op) && !remaining.contains(mmaOf(op)) &&
           (!oldest || issued(op) < issued(oldest)))
         oldest = op;
     if (!oldest)
@@ -152,9 +131,14 @@ private:
       if (isElementwise(user))
         results.insert(user);
       bool isDirect = llvm::is_contained(graph.predecessorsOf(user), await);
-      for (Operation *other : graph.predecessorsOf(user))
+      for (Operation *other : graph.predecessorsOf(user)) {
+        if (other->getNumResults() == 1 && isWidenedOnDemand(other->getResult(0))) {
+          other = other->getOperand(0).getDefiningOp();
+          isDirect = true;
+        }
         if (remaining.contains(other) && isSmemLoad(other) && (isDirect || isSmall(other)))
           return other;
+      }
     }
     return nullptr;
   }
@@ -164,56 +148,45 @@ private:
       return;
     for (Operation *predecessor : graph.predecessorsOf(op))
       emit(predecessor);
-    op->moveBefore(end);
+    order.push_back(op);
+    // A slot that has been read into registers is free at once.
+    for (Operation *user :
+         isa<SmemLoadOp>(op) ? llvm::to_vector(remaining) : SmallVector<Operation *>())
+      if (isa<ReleaseOp>(user) &&
+          llvm::none_of(graph.predecessorsOf(user),
+                        [&](Operation *earlier) { return remaining.contains(earlier); }))
+        emit(user);
     if (isa<MmaOp>(op))
       issueOrder.try_emplace(op, issueOrder.size() + 1);
   }
 
   llvm::SetVector<Operation *> remaining;
-  Operation *end;
+  SmallVector<Operation *> order;
+  const DependenceGraph &graph;
   const Target &target;
-  DependenceGraph graph;
   DenseMap<Operation *, int> urgency; ///< The most waits on any path onward.
   DenseMap<Operation *, size_t> issueOrder;
 };
 
 } // namespace
 
-void listSchedule(ArrayRef<Operation *> ops, const Target &target) {
-  for (; !ops.empty(); ops = ops.drop_front(std::min(ops.size(), windowOps)))
-    ListScheduler(ops.take_front(windowOps), target).run();
+Value originOf(Value tile) {
+  while (auto reinterpret = tile.getDefiningOp<ReinterpretOp>())
+    tile = reinterpret.getSources().front();
+  return tile;
 }
 
-void finishArithmeticBefore(Block &block, function_ref<bool(Operation *)> isPoint,
-                            const Target &target) {
-  auto isSubstantial = [&](Operation *op) {
-    return cyclesOf(op, target).vector() >= target.heuristics.substantialCycles;
-  };
-  SmallVector<Operation *> overlapped;
-  for (Operation &op : llvm::make_early_inc_range(block)) {
-    if (!isa<AwaitOp, MmaOp>(op)) {
-      overlapped.push_back(&op);
-      continue;
-    }
-    auto isLater = [&](OpOperand &use) {
-      return !block.findAncestorOpInBlock(*use.getOwner())->isBeforeInBlock(&op);
-    };
-    SmallVector<Value> finished;
-    if (isPoint(&op) && llvm::any_of(overlapped, isSubstantial))
-      for (Operation *earlier : overlapped)
-        for (Value result : earlier->getResults())
-          if (isa<RankedTensorType>(result.getType()) && !isa<ReinterpretOp>(earlier) &&
-              !isMadeOnDemand(result) && getElementTypeOrSelf(result).isF32() &&
-              llvm::any_of(result.getUses(), isLater))
-            finished.push_back(result);
-    overlapped.clear();
-    if (finished.empty())
-      continue;
-    OpBuilder builder(&op);
-    auto order = OrderOp::create(builder, op.getLoc(), ValueRange(finished).getTypes(), finished);
-    for (auto [before, after] : llvm::zip(finished, order.getResults()))
-      before.replaceUsesWithIf(after, isLater);
+SmallVector<Operation *> listSchedule(ArrayRef<Operation *> ops, const DependenceGraph &graph,
+                                      const Target &target) {
+  SmallVector<Operation *> order;
+  while (!ops.empty()) {
+    // A fence is a window by itself.
+    ArrayRef<Operation *> window = ops.take_front(windowOps).take_until(isFence);
+    order.append(window.empty() ? SmallVector{ops.front()}
+                                : ListScheduler(window, graph, target).run());
+    ops = ops.drop_front(std::max<size_t>(window.size(), 1));
   }
+  return order;
 }
 
 } // namespace raddle

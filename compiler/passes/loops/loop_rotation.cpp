@@ -1,95 +1,115 @@
-// Rebuilds a loop so that part of each iteration runs during the next.
-#include "compiler/passes/loops/reordering.h"
+#include "compiler/passes/loops/loop_rotation.h"
+
+#include "compiler/analysis/dependences.h"
 #include "compiler/passes/scalar_builder.h"
 
 #include "mlir/IR/IRMapping.h"
-#include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
 
 namespace raddle {
+
+using namespace sched;
+
 namespace {
 
-/// The steady loop's state is what the early part hands to the late part of the same iteration,
-/// then the values that the early part itself carries.
+/// The new loop's state is what the early part hands to the late part of the same iteration, then
+/// the values that the early part itself carries.
 class LoopRotator {
 public:
-  LoopRotator(sched::AnyLoop loop, const llvm::DenseSet<Operation *> &late)
-      : loop(loop), late(late), builder(loop) {
+  LoopRotator(AnyLoop loop, IsLate isLateOp, OnRepeat onRepeat)
+      : loop(loop), onRepeat(onRepeat), builder(loop), scalars(builder, loop.getLoc()) {
+    for (Operation &op : loop.getBody()->without_terminator())
+      if (isLateOp(&op))
+        late.insert(&op);
     for (Operation &op : loop.getBody()->without_terminator())
       if (late.contains(&op))
-        handOverOperands(&op);
+        handOverInputs(&op);
     for (Value next : loop.getYieldedValues())
       if (!isLate(next))
         state.insert(next);
   }
 
-  RotatedLoop rotate() {
+  AnyLoop rotate() {
     Location location = loop.getLoc();
-    ScalarBuilder scalars(builder, location);
-    auto guard =
-        scf::IfOp::create(builder, location, loop->getResultTypes(),
-                          scalars.less(loop.getLowerBound(), loop.getUpperBound()), true, true);
+    Value begin = loop.getLowerBound(), end = loop.getUpperBound();
+    auto guard = scf::IfOp::create(builder, location, loop->getResultTypes(),
+                                   scalars.less(begin, end), true, true);
     builder.setInsertionPointToStart(guard.elseBlock());
     scf::YieldOp::create(builder, location, loop.getInits());
 
     builder.setInsertionPointToStart(guard.thenBlock());
+    SmallVector<Value> first = runEarly(begin, loop.getInits());
+    AnyLoop kernel =
+        loop.createLike(builder, {scalars.add(begin, loop.getStep()), end, loop.getStep()}, first,
+                        [&](ValueRange arguments) {
+                          return runEarly(arguments.front(), runLate(arguments.drop_front()));
+                        });
+    scf::YieldOp::create(builder, location, runLate(kernel->getResults()));
+    return finish(kernel, guard.getResults());
+  }
+
+  AnyLoop rotateSpeculatively() {
+    state.remove(loop.getInductionVar());
+    state.insert_range(loop.getRegionIterArgs());
     SmallVector<Value> first = runEarly(loop.getLowerBound(), loop.getInits());
-    Operation *lastLate = nullptr;
-    Value second = scalars.add(loop.getLowerBound(), loop.getStep());
-    sched::AnyLoop steady = loop.createLike(
-        builder, {second, loop.getUpperBound(), loop.getStep()}, first, [&](ValueRange arguments) {
-          SmallVector<Value> carried = runLate(arguments.drop_front());
-          lastLate = &builder.getInsertionBlock()->back();
-          return runEarly(arguments.front(), carried);
+    AnyLoop kernel =
+        loop.createLike(builder, loop->getOperands(), first, [&](ValueRange arguments) {
+          SmallVector<Value> carried = runLate(arguments.drop_front(), arguments.front());
+          return runEarly(scalars.add(arguments.front(), loop.getStep()), carried);
         });
-    scf::YieldOp::create(builder, location, runLate(steady->getResults()));
-    return {guard, steady, lastLate->getNextNode()};
+    IRMapping last;
+    last.map(state, kernel->getResults());
+    return finish(kernel, llvm::map_to_vector(loop.getRegionIterArgs(),
+                                              [&](Value value) { return last.lookup(value); }));
   }
 
 private:
+  AnyLoop finish(AnyLoop kernel, ValueRange results) {
+    loop->replaceAllUsesWith(results);
+    loop->erase();
+    return kernel;
+  }
+
   bool isLate(Value value) const { return late.contains(value.getDefiningOp()); }
 
   /// What is made from scalars alone is made again in the late part. That saves registers, and
   /// keeps what is known of the results.
-  void handOverOperands(Operation *op) {
-    for (Value operand : op->getOperands()) {
-      if (isLate(operand) || loop.isDefinedOutsideOfLoop(operand) || isAwaitedEarly(operand))
+  void handOverInputs(Operation *op) {
+    for (Value input : inputsOf(op)) {
+      if (isLate(input) || loop.isDefinedOutsideOfLoop(input) || isAwaitedEarly(input))
         continue;
-      Operation *maker = operand.getDefiningOp();
-      if (!maker || !(isPure(maker) || isa<sched::AllocOp>(maker)) || maker->getNumRegions() > 0 ||
+      Operation *maker = input.getDefiningOp();
+      if (!maker || !(isPure(maker) || isa<AllocOp>(maker)) || maker->getNumRegions() > 0 ||
           llvm::any_of(maker->getOperandTypes(), llvm::IsaPred<RankedTensorType>))
-        state.insert(operand);
+        state.insert(input);
       else if (repeated.insert(maker).second)
-        handOverOperands(maker);
+        handOverInputs(maker);
     }
   }
 
   /// A late release has no need to name an MMA that the early part has already waited for.
   bool isAwaitedEarly(Value value) const {
     return llvm::any_of(value.getUsers(), [&](Operation *user) {
-      return isa<sched::AwaitOp>(user) && !late.contains(user);
+      return isa<AwaitOp>(user) && !late.contains(user);
     });
   }
 
-  void cloneLateRelease(sched::ReleaseOp release, IRMapping &mapping) {
-    SmallVector<Value> readers;
-    for (Value reader : release.getReaders())
-      if (!isAwaitedEarly(reader))
-        readers.push_back(mapping.lookup(reader));
-    cast<sched::ReleaseOp>(builder.clone(*release, mapping)).getReadersMutable().assign(readers);
+  void cloneLate(Operation &op, IRMapping &mapping) {
+    Operation *copy = builder.clone(op, mapping);
+    if (repeated.contains(&op))
+      onRepeat(copy);
+    if (auto release = dyn_cast<ReleaseOp>(op)) {
+      SmallVector<Value> readers;
+      for (Value reader : release.getReaders())
+        if (!isAwaitedEarly(reader))
+          readers.push_back(mapping.lookup(reader));
+      cast<ReleaseOp>(copy).getReadersMutable().assign(readers);
+    }
   }
 
-  SmallVector<Value> run(bool latePart, IRMapping &mapping, ValueRange wanted) {
-    for (Operation &op : loop.getBody()->without_terminator()) {
-      if (late.contains(&op) != latePart && !repeated.contains(&op))
-        continue;
-      if (auto release = dyn_cast<sched::ReleaseOp>(op); release && latePart)
-        cloneLateRelease(release, mapping);
-      else
-        builder.clone(op, mapping);
-    }
-    return llvm::map_to_vector(wanted, [&](Value value) { return mapping.lookupOrDefault(value); });
+  static SmallVector<Value> lookUp(ValueRange values, const IRMapping &mapping) {
+    return llvm::map_to_vector(values, [&](Value value) { return mapping.lookupOrDefault(value); });
   }
 
   /// From the original loop's carried values to the state.
@@ -97,37 +117,40 @@ private:
     IRMapping mapping;
     mapping.map(loop.getInductionVar(), index);
     mapping.map(loop.getRegionIterArgs(), carried);
-    return run(false, mapping, state.getArrayRef());
+    for (Operation &op : loop.getBody()->without_terminator())
+      if (!late.contains(&op))
+        builder.clone(op, mapping);
+    return lookUp(state.getArrayRef(), mapping);
   }
 
   /// From the state to the original loop's next carried values.
-  SmallVector<Value> runLate(ValueRange current) {
+  SmallVector<Value> runLate(ValueRange current, Value index = {}) {
     IRMapping mapping;
     mapping.map(state, current);
-    return run(true, mapping, loop.getYieldedValues());
+    if (index)
+      mapping.map(loop.getInductionVar(), index);
+    for (Operation &op : loop.getBody()->without_terminator())
+      if (late.contains(&op) || repeated.contains(&op))
+        cloneLate(op, mapping);
+    return lookUp(loop.getYieldedValues(), mapping);
   }
 
-  sched::AnyLoop loop;
-  const llvm::DenseSet<Operation *> &late;
+  AnyLoop loop;
+  OnRepeat onRepeat;
   OpBuilder builder;
+  ScalarBuilder scalars;
   llvm::SetVector<Value> state;
-  llvm::DenseSet<Operation *> repeated; ///< In both parts.
+  llvm::DenseSet<Operation *> late, repeated;
 };
 
 } // namespace
 
-RotatedLoop rotateLoop(sched::AnyLoop loop, const llvm::DenseSet<Operation *> &late) {
-  return LoopRotator(loop, late).rotate();
+AnyLoop rotateLoop(AnyLoop loop, IsLate isLate, OnRepeat onRepeat) {
+  return LoopRotator(loop, isLate, onRepeat).rotate();
 }
 
-RotatedLoop delayByAnIteration(sched::AnyLoop loop, const llvm::DenseSet<Operation *> &late) {
-  RotatedLoop rotated = rotateLoop(loop, late);
-  Block &body = *rotated.steady.getBody();
-  body.getOperations().splice(std::prev(body.end()), body.getOperations(), body.begin(),
-                              rotated.firstEarly->getIterator());
-  loop->replaceAllUsesWith(rotated.guard);
-  loop->erase();
-  return rotated;
+AnyLoop rotateSpeculatively(AnyLoop loop, IsLate isLate, OnRepeat onRepeat) {
+  return LoopRotator(loop, isLate, onRepeat).rotateSpeculatively();
 }
 
 } // namespace raddle

@@ -1,6 +1,7 @@
 // Splits a loop where its masks cover whole tiles, and drops them there. The parts carry the same
-// state, so a pipeline runs on through them. An iteration that pipelining peeled off branches
-// around its mask instead. A mask from outside the loop sends all iterations to one part.
+// state, so a pipeline runs on through them. A prologue branches around its mask instead, and so
+// does a loop whose index is loaded or searched for. A mask from outside the loop sends all
+// iterations to one part.
 //
 //     for j in 0:n {                           for j in 0:whole { f(x) }
 //       f(where(mask(-128 j + b), x, y))   →   for j in whole:n {
@@ -91,7 +92,8 @@ Coverages findCoverages(scf::ForOp loop) {
   return outermost;
 }
 
-void split(scf::ForOp loop, const Coverages &coverages) {
+/// Adds the parts' bodies to `parts`.
+void split(scf::ForOp loop, const Coverages &coverages, llvm::DenseSet<Block *> &parts) {
   OpBuilder builder(loop);
   ScalarBuilder scalars(builder, loop.getLoc());
   Coverage all;
@@ -108,6 +110,7 @@ void split(scf::ForOp loop, const Coverages &coverages) {
     part.setUpperBound(to);
     part.getInitArgsMutable().assign(state);
     state = part.getResults();
+    parts.insert(part.getBody());
     return part;
   };
   IRMapping head, whole, tail;
@@ -155,12 +158,11 @@ Value selectIfCut(OpBuilder &builder, Location location, ArrayRef<MaskOp> masks,
 
 /// Masks of one slope share a comparison, so each slope gets one branch. In a loop's masked part, a
 /// single slope always cuts the tile and needs no branch.
-void skipWhereWhole(arith::SelectOp select) {
+void skipWhereWhole(arith::SelectOp select, bool isAlwaysCut) {
   std::map<int64_t, SmallVector<MaskOp>> bySlope;
   for (MaskOp mask : conjoinedMasks(select.getCondition()))
     bySlope[mask.getCoefficients().back()].push_back(mask);
-  bool isPeeled = !select->getBlock()->getOps<scf::ForOp>().empty();
-  if (bySlope.size() < (isPeeled ? 1 : 2))
+  if (bySlope.size() < (isAlwaysCut ? 2 : 1))
     return;
   IRRewriter rewriter(select);
   Value kept = select.getTrueValue();
@@ -174,6 +176,7 @@ void skipWhereWhole(arith::SelectOp select) {
 LogicalResult splitMaskedLoops(tile::KernelOp kernel, const PassContext &context) {
   const Knob &knob = context.knobs.splitMasks;
   bool found = false;
+  llvm::DenseSet<Block *> parts;
   for (scf::ForOp loop : collect<scf::ForOp>(consumerOf(kernel))) {
     // Splitting an outer loop would multiply the code of those inside.
     if (!matchPattern(loop.getStep(), m_One()) || collect<AnyLoop>(loop).size() > 1)
@@ -186,10 +189,16 @@ LogicalResult splitMaskedLoops(tile::KernelOp kernel, const PassContext &context
       break;
     remark(loop.getLoc(), "split_masks.on",
            "iterations whose tiles are wholly visible run without masks");
-    split(loop, coverages);
+    split(loop, coverages, parts);
   }
-  if (found && !knob.isPinnedOff())
-    llvm::for_each(collect<arith::SelectOp>(kernel), skipWhereWhole);
+  for (arith::SelectOp select : collect<arith::SelectOp>(consumerOf(kernel))) {
+    // A branch pays where the mask stands between a product and what waits for that.
+    Block *block = select->getBlock();
+    bool isUrgent = llvm::any_of(*block, llvm::IsaPred<AwaitOp, TmemLoadOp>) &&
+                    !isa<WorkLoopOp>(block->getParentOp());
+    if ((isUrgent || parts.contains(block)) && !knob.isPinnedOff())
+      skipWhereWhole(select, parts.contains(block));
+  }
   eraseDeadOps(kernel);
   if (found ? knob.isPinnedOff() : knob.isPinnedOn())
     return reportMissed(knob, kernel.getLoc(), "no innermost loop has a mask");

@@ -3,39 +3,69 @@
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
+#include "compiler/passes/mma/tile_slicer.h"
 
 #include <numeric>
 
 using namespace mlir;
 
 namespace raddle {
+
 using namespace sched;
 
-bool isWorthBuffering(LoadOp load, const Target &target) {
-  if (!tileOf(load) || layoutOf(load).valueCount() <= target.heuristics.mostValuesInFlight)
-    return false;
-  if (auto loop = load->getParentOfType<scf::ForOp>())
-    return contains<AsyncMma>(loop);
-  // With several replicas, one's loads already run under another's loop.
-  return load->getParentOfType<RoleOp>().getReplicas() == 1 &&
-         llvm::any_of(load->getBlock()->getOps<scf::ForOp>(), [&](scf::ForOp loop) {
-           return load->isBeforeInBlock(loop) && contains<WaitOp>(loop);
-         });
+namespace {
+
+StringRef tmaObstacleTo(LoadOp load, const PassContext &context) {
+  SharedLayout layout = bufferFor(load, context).getLayout();
+  WindowOp window = load.getWindowOp();
+  return tmaObstacle(window, rowAxisOf(window, layout), layout.swizzleBytes, context.tensors,
+                     context.target);
 }
 
-BufferType bufferFor(LoadOp load, const PassContext &context) {
-  RankedTensorType tile = tileOf(load).dropEncoding();
+} // namespace
+
+std::optional<Place> placeToBuffer(LoadOp load, const Target &target) {
+  if (!tileOf(load) || layoutOf(load).valueCount() <= target.heuristics.mostValuesInFlight)
+    return std::nullopt;
+  // In a seesaw, one warpgroup loads under its own product.
+  if (load->getParentOfType<WarpRangeOp>() || llvm::any_of(load->getUsers(), [](Operation *user) {
+        return isa<MmaOp>(user) && warpsAt(user) < warpsAt(user->getParentOp());
+      }))
+    return std::nullopt;
+  if (auto loop = load->getParentOfType<scf::ForOp>())
+    return contains<AsyncMma>(loop) ? std::optional(Place::InLoop) : std::nullopt;
+  // With several replicas, one's loads already run under another's loop.
+  if (load->getParentOfType<RoleOp>().getReplicas() > 1)
+    return std::nullopt;
+  std::optional<Place> place;
+  for (scf::ForOp loop : load->getBlock()->getOps<scf::ForOp>()) {
+    if (!contains<WaitOp>(loop))
+      continue;
+    if (load->isBeforeInBlock(loop))
+      return Place::BeforeLoop;
+    // An issuer starts on the next item during the consumers' epilogue.
+    if (target.mma.issuer == RoleKind::Consumer)
+      place = Place::AfterLoop;
+  }
+  return place;
+}
+
+BufferType bufferFor(RankedTensorType tile, int contiguousAxis) {
   SharedLayout layout{.shape = {1, tile.getShape().back()},
                       .elementBytes = bytesOf(tile.getElementType())};
   if (tile.getRank() == 2) {
     layout.shape[0] = tile.getDimSize(0);
-    layout.contiguousAxis = contiguousAxis(load.getWindowOp(), context.tensors).value_or(1);
+    layout.contiguousAxis = contiguousAxis;
   }
   int64_t &rows = layout.shape[layout.outerAxis()], &width = layout.shape[layout.contiguousAxis];
   rows = llvm::alignTo(rows, SharedLayout::rowsPerAtom);
   width = llvm::alignTo(width, SharedLayout::narrowestSwizzle / layout.elementBytes);
   layout.swizzleBytes = std::gcd(SharedLayout::widestSwizzle, width * layout.elementBytes);
-  return BufferType::get(load.getContext(), tile, layout);
+  return BufferType::get(tile.getContext(), tile.dropEncoding(), layout);
+}
+
+BufferType bufferFor(LoadOp load, const PassContext &context) {
+  return bufferFor(tileOf(load), contiguousAxis(load.getWindowOp(), context.tensors).value_or(1));
 }
 
 StringRef bufferingObstacle(LoadOp load, const PassContext &context) {
@@ -44,30 +74,113 @@ StringRef bufferingObstacle(LoadOp load, const PassContext &context) {
   if (context.knobs.loadAhead.isPinnedOff() || context.knobs.specialize.isPinnedOff())
     return "pinned so";
   if (dependsOnWrites(load))
-    return "it depends on what the kernel writes";
+    return "it depends on what the work item writes; write that in a block of its own";
   if (tile.getRank() > 2)
-    return "it is large, and neither a vector nor a matrix";
+    return "it is large, and has over two axes; load it as a matrix";
   // These have another form in registers than in memory, or another value outside.
-  if (element.isInteger(1) || element.isInteger(64) ||
-      isa<Float4E2M1FNType, Float8E8M0FNUType>(element))
-    return "it is large, and its type doesn't suit TMA";
-  SharedLayout layout = bufferFor(load, context).getLayout();
-  return tmaObstacle(load.getWindowOp(), tile.getRank() == 2 ? layout.contiguousAxis : 0,
-                     layout.swizzleBytes, context.tensors, context.target);
+  if (element.isInteger(64) || isa<Float4E2M1FNType, Float8E8M0FNUType>(element))
+    return "it is large, and its type doesn't suit a copy; use i32 for indices";
+  WindowOp window = load.getWindowOp();
+  // One row isn't worth giving all the producer's warps to.
+  bool suitsThreads =
+      tile.getRank() == 2 &&
+      asyncBytes(window, bufferFor(load, context).getLayout().contiguousAxis, context.tensors) > 0;
+  return suitsThreads ? "" : tmaObstacleTo(load, context);
 }
 
-ChannelOp loadThroughChannel(LoadOp load, const PassContext &context) {
-  Location location = load.getLoc();
-  OpBuilder top(load->getParentOfType<RoleOp>());
-  auto channel = ChannelOp::create(top, location, nameOf(load.getWindowOp()), RoleKind::Loader,
-                                   RoleKind::Consumer, Type(bufferFor(load, context)));
+CopyOp readThroughChannel(Value tile, WindowOp window, BufferType buffer) {
+  Operation *maker = tile.getDefiningOp();
+  ImplicitLocOpBuilder builder(window.getLoc(), maker->getParentOfType<RoleOp>());
+  auto channel = ChannelOp::create(builder, nameOf(window), RoleKind::Loader, RoleKind::Consumer,
+                                   Type(buffer));
+  builder.setInsertionPoint(maker);
+  Value free = AcquireOp::create(builder, channel);
+  auto copy = CopyOp::create(builder, window, channel, free, 0);
+  CommitOp::create(builder, channel, free);
+  Value full = WaitOp::create(builder, channel);
+  tile.replaceAllUsesWith(SmemLoadOp::create(
+      builder, tile.getType(), SlotBufferOp::create(builder, buffer, channel, full, 0)));
+  ReleaseOp::create(builder, channel, full, ValueRange());
+  return copy;
+}
+
+CopyOp loadThroughChannel(LoadOp load, const PassContext &context) {
+  bool suitsTma = tmaObstacleTo(load, context).empty();
+  CopyOp copy = readThroughChannel(load, load.getWindowOp(), bufferFor(load, context));
+  copy.setTma(suitsTma);
+  copy.setAsync(!suitsTma);
+  load.erase();
+  return copy;
+}
+
+bool readFromOperand(LoadOp load) {
+  Block &block = *load->getBlock();
+  auto copies = block.getOps<CopyOp>();
+  auto found = llvm::find_if(copies, [&](CopyOp copy) {
+    return copy.getWindow() == load.getWindow() &&
+           copy.getChannelOp().getReader() == RoleKind::Consumer &&
+           !isPartOf(copy.getWindowOp(), copy.getBufferType());
+  });
+  if (found == copies.end() || load->use_empty())
+    return false;
+  CopyOp copy = *found;
+  auto onChannel = [&]<typename Op>(Op) {
+    return *llvm::find_if(block.getOps<Op>(), [&](Op op) {
+      return op.getChannel() == copy.getChannel() && copy->isBeforeInBlock(op);
+    });
+  };
+  WaitOp wait = onChannel(WaitOp());
+  ReleaseOp release = onChannel(ReleaseOp());
+  auto users = llvm::to_vector(load->getUsers());
+  users.push_back(release);
+  Operation *needed = spanIn(block, users).first;
+  if (needed->isBeforeInBlock(onChannel(CommitOp())))
+    return false;
+  if (needed->isBeforeInBlock(wait))
+    wait->moveBefore(needed);
+  IRRewriter rewriter(needed);
+  rewriter.replaceOpWithNewOp<SmemLoadOp>(
+      load, load.getType(),
+      SlotBufferOp::create(rewriter, load.getLoc(), copy.getBufferType(), copy.getChannel(), wait,
+                           copy.getIndex()));
+  return true;
+}
+
+SmallVector<LoadOp> splitLoad(LoadOp load, int64_t bytes, const PassContext &context) {
+  RankedTensorType whole = tileOf(load), part = whole;
+  const RegisterLayout &layout = layoutOf(load);
+  int axis = rowAxisOf(load.getWindowOp(), bufferFor(load, context).getLayout());
+  SmallVector<int64_t> shape(whole.getShape());
+  while (alignedBytes(bufferFor(part, axis)) > bytes) {
+    if (shape[axis] * bytesOf(whole.getElementType()) % (2 * SharedLayout::widestSwizzle) != 0)
+      return {};
+    shape[axis] /= 2;
+    part = withLayout(whole.clone(shape), layout.resized(axis, shape[axis]));
+  }
+  if (part == whole)
+    return {load};
+  const RegisterLayout &inPart = layoutOf(part);
+  if (inPart.shape()[axis] != shape[axis] || layout.shape()[axis] != whole.getDimSize(axis))
+    return {};
+
   IRRewriter rewriter(load);
-  Value free = AcquireOp::create(rewriter, location, channel);
-  CopyOp::create(rewriter, location, load.getWindow(), channel, free, 0, true, false);
-  CommitOp::create(rewriter, location, channel, free);
-  Value full = WaitOp::create(rewriter, location, channel);
-  rewriter.replaceOpWithNewOp<SmemLoadOp>(load, load.getType(), channel, full);
-  return channel;
+  SmallVector<LoadOp> loads;
+  std::map<Coordinate, int32_t> sources;
+  for (int64_t start = 0; start < whole.getDimSize(axis); start += shape[axis]) {
+    loads.push_back(LoadOp::create(rewriter, load.getLoc(), part,
+                                   shiftWindow(rewriter, load.getLoc(), load.getWindowOp(), axis,
+                                               start, part.dropEncoding())));
+    for (int64_t value : llvm::seq(inPart.valueCount())) {
+      Coordinate step = inPart.valueCoordinate(value);
+      step[axis] += start;
+      sources.emplace(step, sources.size());
+    }
+  }
+  auto picks = llvm::map_to_vector(llvm::seq(layout.valueCount()), [&](int64_t value) {
+    return sources.at(layout.valueCoordinate(value));
+  });
+  rewriter.replaceOpWithNewOp<ReinterpretOp>(load, whole, llvm::to_vector_of<Value>(loads), picks);
+  return loads;
 }
 
 } // namespace raddle

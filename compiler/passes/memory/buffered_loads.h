@@ -5,16 +5,33 @@
 
 namespace raddle {
 
-/// Whether `load` is in or before a loop of MMAs, and too large to wait in registers.
-bool isWorthBuffering(sched::LoadOp load, const Target &target);
+/// Where a load stands among the loops that multiply.
+enum class Place : uint8_t { InLoop, BeforeLoop, AfterLoop };
 
-/// The buffer in which TMA would put the tile.
+/// Nothing for a load that is small enough to wait in registers, or that has nothing to hide under.
+std::optional<Place> placeToBuffer(sched::LoadOp load, const Target &target);
+
+/// The buffer in which a copy would put a tile.
+sched::BufferType bufferFor(mlir::RankedTensorType tile, int contiguousAxis);
 sched::BufferType bufferFor(sched::LoadOp load, const PassContext &context);
 
-/// Why `load` can't go through a channel, whatever the room; empty if it can.
+/// Why `load` can't go through a channel, whatever the room, and what to do; empty if it can.
 llvm::StringRef bufferingObstacle(sched::LoadOp load, const PassContext &context);
 
-/// Replaces `load` with a copy into a new channel, and an `smem_load` from it.
-sched::ChannelOp loadThroughChannel(sched::LoadOp load, const PassContext &context);
+/// Replaces the uses of `tile` with an `smem_load` from a new channel. Returns the copy that fills
+/// it, which has no engine yet.
+sched::CopyOp readThroughChannel(mlir::Value tile, sched::WindowOp window,
+                                 sched::BufferType buffer);
+
+/// Likewise for a load, which is erased. TMA copies it where it can.
+sched::CopyOp loadThroughChannel(sched::LoadOp load, const PassContext &context);
+
+/// Where a copy brings the same window to the consumers' MMAs, reads the tile from there.
+bool readFromOperand(sched::LoadOp load);
+
+/// Replaces `load` with loads of equal parts that each fit `bytes`; none if the threads' values
+/// don't divide so.
+llvm::SmallVector<sched::LoadOp> splitLoad(sched::LoadOp load, int64_t bytes,
+                                           const PassContext &context);
 
 } // namespace raddle

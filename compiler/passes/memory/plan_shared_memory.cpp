@@ -1,17 +1,20 @@
 // Divides shared memory. Allocations whose lives don't overlap share bytes, unless they are small.
-// Channels that a loop reads get as many stages as then fit, and stores get what is left or borrow
-// a channel's slot. While there is room, large loads into registers get channels too, and so do
-// operands that the warpgroups make for one another.
+// Channels whose lives don't overlap share a ring. Rings that a loop reads get as many stages as
+// then fit, and stores get what is left or borrow a slot. While there is room, large loads into
+// registers get rings too, or slots of one that is idle, and so do operands that the warpgroups
+// make for one another. What is still left deepens the rings that are too shallow, one by one.
 //
 //     sched.channel "k" stages 1              sched.channel "k" stages 2 at 32768
 //     sched.load %window                      sched.smem_load %channel[%slot]
-//     sched.store %o, %window           →     sched.tma_store %o, %window through %staging
+//     sched.store %o, %window           →     sched.staged_store tma %o, %window through %staging
 #include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/model/resources.h"
 #include "compiler/passes/memory/buffered_loads.h"
 #include "compiler/passes/memory/buffers.h"
-#include "compiler/passes/memory/tma_stores.h"
+#include "compiler/passes/memory/shared_rings.h"
+#include "compiler/passes/memory/slow_loads.h"
+#include "compiler/passes/memory/staged_stores.h"
 #include "compiler/passes/passes.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -45,10 +48,6 @@ int64_t packAllocations(RoleOp role, DenseMap<Operation *, int64_t> &offsets, bo
     total = std::max(total, offset + bytes);
   }
   return total;
-}
-
-int64_t bufferBytes(BufferType buffer) {
-  return llvm::alignTo(buffer.getLayout().bytes(), bufferAlignment);
 }
 
 bool isStreamed(ChannelOp channel) {
@@ -88,15 +87,21 @@ public:
     for (ChannelOp channel : kernel.getOps<ChannelOp>()) {
       if (channel.getBuffers().empty())
         signalBytes += channel.getStages() * channel.getRings() * barrierBytesPerStage;
+      else if (channel.getFiller() == RoleKind::Consumer &&
+               channel.getReader() == RoleKind::Consumer)
+        single.push_back(channel);
       else
         (isStreamed(channel) ? streamed : resident).push_back(channel);
     }
   }
 
   LogicalResult plan() {
-    if (failed(planBufferedLoads(/*isInLoop=*/true)) ||
-        failed(planBufferedLoads(/*isInLoop=*/false)))
-      return failure();
+    shareRings();
+    for (Place place : {Place::InLoop, Place::BeforeLoop, Place::AfterLoop})
+      for (LoadOp load : collect<LoadOp>(role))
+        if (placeToBuffer(load, context.target) == place && failed(planBufferedLoad(load, place)))
+          return failure();
+    eraseDeadOps(role);
     if (streamed.empty())
       std::swap(streamed, resident);
     const Knob &knob = context.knobs.stages;
@@ -124,7 +129,8 @@ private:
 
   int64_t spare(int64_t streamedStages) const {
     return context.target.sharedBytes - signalBytes - replicas * replicaBytes -
-           residentStages * stageBytes(resident) - streamedStages * stageBytes(streamed);
+           residentStages * stageBytes(resident) - stageBytes(shallow) - stageBytes(single) -
+           streamedStages * stageBytes(streamed);
   }
 
   int64_t mostStages() const {
@@ -144,36 +150,88 @@ private:
     replicaBytes += more;
   }
 
-  LogicalResult planBufferedLoads(bool isInLoop) {
-    const Knob &knob = context.knobs.loadAhead;
-    for (LoadOp load : collect<LoadOp>(role)) {
-      if (!isWorthBuffering(load, context.target) ||
-          isInLoop != (load->getParentOfType<scf::ForOp>() != nullptr))
-        continue;
-      std::string name = nameOf(load.getWindowOp());
-      int64_t least = context.knobs.stages.pin.value_or(isInLoop ? 2 : ampleStages());
-      int64_t bytes = bufferBytes(bufferFor(load, context)) + barrierBytesPerStage;
-      StringRef obstacle = bufferingObstacle(load, context);
-      if (obstacle.empty() && spare(least) < (isInLoop ? least : 1) * bytes) {
-        obstacle = "shared memory has no room for it";
-        if (knob.isPinnedOn() && isInLoop)
-          return reportMissed(knob, load.getLoc(), "shared memory has no room for " + name);
-      }
-      if (!obstacle.empty()) {
-        remark(load.getLoc(), "load_ahead.missed",
-               "{tensor} is loaded into registers when it is needed: {reason}", name, obstacle);
-        continue;
-      }
-      remark(load.getLoc(), "load_ahead.by_tma",
-             "{tensor} is loaded ahead by TMA, and read from shared memory", name);
-      SmallVector<ChannelOp> &channels = isInLoop ? streamed : resident;
-      channels.insert(channels.begin(), loadThroughChannel(load, context));
+  void shareRings() {
+    for (ChannelOp channel : std::exchange(streamed, {})) {
+      if (ChannelOp host = findHost(streamed, channel))
+        shareRing(host, channel);
+      else
+        streamed.push_back(channel);
     }
+    // A tile for the whole work item arrives sooner in bytes of its own, unless those cost a stage.
+    for (ChannelOp channel : llvm::to_vector(resident)) {
+      ChannelOp host = findHost(streamed, channel);
+      int64_t count =
+          context.knobs.stages.pin.value_or(std::min(mostStages() + 1, ampleStages() + 1));
+      if (!host || channel.getSlotBytes() > host.getSlotBytes() || spare(count) >= 0)
+        continue;
+      llvm::erase(resident, channel);
+      shareRing(host, channel);
+    }
+  }
+
+  CopyOp buffer(LoadOp load) {
+    CopyOp copy = loadThroughChannel(load, context);
+    remark(copy.getLoc(), "load_ahead.by_copy",
+           "{tensor} is loaded ahead by {engine}, and read from shared memory",
+           nameOf(copy.getWindowOp()), copy.getTma() ? "TMA" : "cp.async");
+    return copy;
+  }
+
+  /// Sends the load through slots of a ring that is idle meanwhile, in as many parts as that takes.
+  bool borrowSlots(LoadOp load, Place place) {
+    ChannelOp host;
+    for (ChannelOp channel : llvm::concat<ChannelOp>(streamed, shallow))
+      if (channel.getFiller() == RoleKind::Loader && channel.getReader() == RoleKind::Consumer &&
+          (!host || channel.getSlotBytes() > host.getSlotBytes()) &&
+          isIdleDuring(channel, load, load))
+        host = channel;
+    if (!host ||
+        (place == Place::InLoop && alignedBytes(bufferFor(load, context)) > host.getSlotBytes()))
+      return false;
+    SmallVector<LoadOp> parts = splitLoad(load, host.getSlotBytes(), context);
+    for (LoadOp part : parts)
+      shareRing(host, buffer(part).getChannelOp());
+    return !parts.empty();
+  }
+
+  LogicalResult planBufferedLoad(LoadOp load, Place place) {
+    const Knob &knob = context.knobs.loadAhead;
+    WindowOp window = load.getWindowOp();
+    if (!knob.isPinnedOff() && readFromOperand(load)) {
+      remark(window.getLoc(), "load_ahead.from_operand",
+             "{tensor} is read from the buffer that an MMA reads", nameOf(window));
+      return success();
+    }
+    if (StringRef obstacle = bufferingObstacle(load, context); !obstacle.empty()) {
+      reportNotAhead(window, load, "load_ahead.missed", obstacle, context);
+      return success();
+    }
+
+    int64_t bytes = alignedBytes(bufferFor(load, context)) + barrierBytesPerStage;
+    int64_t least = context.knobs.stages.pin.value_or(place == Place::InLoop ? 2 : ampleStages());
+    auto addTo = [&](SmallVector<ChannelOp> &channels) {
+      channels.insert(channels.begin(), buffer(load).getChannelOp());
+      return success();
+    };
+    // After the loop, its slots come free just when they are wanted.
+    if (place != Place::BeforeLoop && borrowSlots(load, place))
+      return success();
+    if (place == Place::InLoop && spare(least) >= least * bytes)
+      return addTo(streamed);
+    // A slot that is read at once has nearly a whole iteration in which to be filled again.
+    if (spare(least) >= bytes)
+      return addTo(place == Place::InLoop ? shallow : resident);
+    if (place == Place::BeforeLoop && borrowSlots(load, place))
+      return success();
+    if (knob.isPinnedOn() && place == Place::InLoop)
+      return reportMissed(knob, load.getLoc(), "shared memory has no room for " + nameOf(window));
+    reportNotAhead(window, load, "load_ahead.missed",
+                   "shared memory has no room for it; choose smaller tiles", context);
     return success();
   }
 
   /// Gives a channel to each operand that the warpgroups make for one another, so that no barrier
-  /// keeps them in step. That helps only if pipeline-loops delays its MMA, which needs a producer.
+  /// keeps them in step. That helps only if schedule-loops delays its MMA, which needs a producer.
   void planSharedOperands() {
     const Knobs &knobs = context.knobs;
     if (role.getWarpgroups() == 1 || streamed.empty() ||
@@ -182,7 +240,7 @@ private:
       return;
     int64_t least = knobs.stages.pin.value_or(2);
     for (SmemStoreOp store : collect<SmemStoreOp>(role)) {
-      int64_t bytes = bufferBytes(store.getBuffer().getType()) + barrierBytesPerStage;
+      int64_t bytes = alignedBytes(store.getBuffer().getType()) + barrierBytesPerStage;
       if (!feedsOnlyStores(store) || spare(least) < least * bytes)
         continue;
       remark(store.getLoc(), "overlap.shared_operand",
@@ -206,7 +264,8 @@ private:
 
   void giveUpStagesFor(int64_t bytes) {
     int64_t ample = ampleStages();
-    while (!context.knobs.stages.pin && stages > ample && spare(stages) < bytes)
+    while (!context.knobs.stages.pin && stages > std::max<int64_t>(ample, single.empty() ? 0 : 3) &&
+           spare(stages) < bytes)
       --stages;
   }
 
@@ -214,7 +273,7 @@ private:
     const Knob &knob = context.knobs.tmaStores;
     if (knob.isPinnedOff())
       return reportMissed(knob, role.getLoc(), "");
-    TmaStores stores(role, context);
+    StagedStores stores(role, context);
     if (stores.empty())
       return knob.pin ? reportMissed(knob, role.getLoc(), "no store suits TMA") : success();
 
@@ -248,19 +307,36 @@ private:
     return success();
   }
 
-  void place() {
-    int64_t offset = 0;
-    auto placeChannels = [&](ArrayRef<ChannelOp> channels, int64_t count) {
-      for (ChannelOp channel : channels) {
-        channel.setStages(count);
-        channel.setOffset(std::exchange(offset, offset + count * channel.getSlotBytes()));
-        remark(channel.getLoc(), "stages.count", "{channel} has {stages} of {bytes} bytes",
-               channel.getName(), count, channel.getSlotBytes());
+  /// Rings of one depth share their cursors, so they differ only while they are too shallow.
+  void deepenRings() {
+    int64_t room = spare(stages), ample = context.knobs.stages.pin.value_or(ampleStages());
+    for (int64_t depth = 2; depth <= ample; ++depth) {
+      for (ChannelOp channel : llvm::concat<ChannelOp>(streamed, shallow)) {
+        if (std::cmp_not_equal(channel.getStages() + 1, depth) || room < stageBytes(channel))
+          continue;
+        channel.setStages(depth);
+        room -= stageBytes(channel);
       }
-    };
+    }
+  }
+
+  void place() {
     // A second slot lets the next work item's tile arrive during this one.
-    placeChannels(resident, spare(stages) >= stageBytes(resident) ? 2 : residentStages);
-    placeChannels(streamed, stages);
+    if (spare(stages) >= stageBytes(resident))
+      residentStages = 2;
+    for (ChannelOp channel : resident)
+      channel.setStages(residentStages);
+    for (ChannelOp channel : streamed)
+      channel.setStages(stages);
+    deepenRings();
+
+    int64_t offset = 0;
+    for (ChannelOp channel : llvm::concat<ChannelOp>(resident, single, shallow, streamed)) {
+      channel.setOffset(
+          std::exchange(offset, offset + channel.getStages() * channel.getSlotBytes()));
+      remark(channel.getLoc(), "stages.count", "{channel} has {stages} of {bytes} bytes",
+             channel.getName(), channel.getStages(), channel.getSlotBytes());
+    }
     for (auto [op, inReplica] : offsets) {
       cast<AllocOp>(op).setOffset(offset + inReplica);
       cast<AllocOp>(op).setReplicaStride(replicaBytes);
@@ -270,7 +346,7 @@ private:
   LogicalResult refuse(int64_t count) {
     SmallVector<int64_t> extents;
     SmallVector<std::string> parts;
-    for (ChannelOp channel : llvm::concat<ChannelOp>(resident, streamed)) {
+    for (ChannelOp channel : llvm::concat<ChannelOp>(resident, single, shallow, streamed)) {
       int64_t slots = llvm::is_contained(streamed, channel) ? count : 1;
       parts.push_back(
           llvm::formatv("{0} for {1}", slots * channel.getSlotBytes(), channel.getName()));
@@ -298,7 +374,9 @@ private:
   int64_t signalBytes = barrierBytesPerStage; ///< Of mbarriers that guard no buffer.
   DenseMap<Operation *, int64_t> offsets;     ///< Of each allocation, in its replica's bytes.
   SmallVector<ChannelOp> streamed;            ///< Refilled in a loop.
-  SmallVector<ChannelOp> resident;            ///< Filled once for a work item.
+  SmallVector<ChannelOp> shallow;  ///< Likewise, but with room for only one slot at first.
+  SmallVector<ChannelOp> single;   ///< A seesaw's, which has one for each turn.
+  SmallVector<ChannelOp> resident; ///< Filled once for a work item.
 };
 
 } // namespace

@@ -41,7 +41,9 @@ MmaTiling::MmaTiling(const MmaAtom &atom, int64_t rows, int64_t columns, int64_t
 MmaTiling::MmaTiling(MmaOp mma, const Target &target)
     : MmaTiling(*target.mmaAtom(tileOf(mma.getLhs()).getElementType()),
                 tileOf(mma.getLhs()).getDimSize(0), tileOf(mma.getRhs()).getDimSize(1),
-                mma->getParentOfType<RoleOp>().getWarpgroups()) {}
+                warpsAt(mma) * warpSize / warpgroupSize) {
+  bystanders = mma->getParentOfType<RoleOp>().getReplicaThreads() / (warpsAt(mma) * warpSize);
+}
 
 RegisterLayout MmaTiling::repeat(const RegisterLayout &fragment, int64_t columns) const {
   Digits threads = fragment.threadDigits(), values = fragment.valueDigits();
@@ -51,7 +53,7 @@ RegisterLayout MmaTiling::repeat(const RegisterLayout &fragment, int64_t columns
   threads.push_back({rowGroups, 0, rowsPerGroup});
   (sharers > 1 ? threads : values).push_back(shared);
   values.push_back({rowsPerGroup / atom.rows(), 0, atom.rows()});
-  threads.push_back({columnGroups, 1, columnsPerGroup});
+  threads.append({{columnGroups, 1, columnsPerGroup}, {bystanders}});
   return RegisterLayout::fromDigits(2, threads, values);
 }
 

@@ -36,6 +36,7 @@ private:
 
   const MmaAtom &atom;
   int64_t rowGroups, sharers, columnGroups, rowsPerGroup, columnsPerGroup;
+  int64_t bystanders = 1; ///< Where one warpgroup multiplies: all those of the replica.
 };
 
 } // namespace raddle

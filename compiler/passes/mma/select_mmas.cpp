@@ -7,8 +7,10 @@
 //                                          %d = sched.await %pending
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/queries.h"
+#include "compiler/analysis/slice.h"
 #include "compiler/model/resources.h"
 #include "compiler/passes/layout/layout_rules.h"
+#include "compiler/passes/memory/picked_rows.h"
 #include "compiler/passes/mma/mma_tiling.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
@@ -35,7 +37,13 @@ struct Operand {
   /// The axis of `tile` that the product sees as `axis`.
   int tileAxis(int axis) const { return isTransposed ? 1 - axis : axis; }
   int64_t extent(int axis) const { return tileOf(tile).getDimSize(tileAxis(axis)); }
-  bool isLoaded() const { return !stackedLoads(tile).empty(); }
+  /// The axis of `tile` that is contiguous in memory, if a copy can bring the tile from there.
+  std::optional<int> storedAxis(TensorClasses tensors) const {
+    if (SmallVector<LoadOp> loads = stackedLoads(tile); !loads.empty())
+      return contiguousAxis(loads.front().getWindowOp(), tensors).value_or(1);
+    std::optional<PickedRows> rows = PickedRows::of(tile, tensors);
+    return rows && rows->obstacle.empty() ? std::optional(1 - rows->rowAxis) : std::nullopt;
+  }
 };
 
 /// Whether a product becomes the left operand of another, element by element. That is free only
@@ -53,6 +61,12 @@ bool feedsLeftOperand(Operation *dot) {
     }
   }
   return false;
+}
+
+/// Whether a tile is computed anew for each run of `dot`, without waiting for any product.
+bool isDecodedFor(Operation *dot, Value tile) {
+  return tile.getParentBlock() == dot->getBlock() && dot->getParentOfType<scf::ForOp>() &&
+         llvm::none_of(Slice(tile).ops(), llvm::IsaPred<tile::DotOp, MmaOp>);
 }
 
 /// Whether all products have so few rows that computing their transposes is worth the exchanges
@@ -81,7 +95,9 @@ public:
     bool swapped = scales.empty() && shouldSwap(dot, lhs, rhs, atom);
     if (swapped) {
       remark(dot.getLoc(), "swap_operands.on", "the transpose is computed, as {reason}",
-             context.knobs.swapOperands.pin ? "pinned" : "it needs less padding");
+             context.knobs.swapOperands.pin ? "pinned"
+             : isLoaded(rhs) || isThin      ? "it needs less padding"
+                                            : "the computed operand then stays in registers");
       std::tie(lhs, rhs) = std::pair{rhs.transposed(), lhs.transposed()};
       swappedAny = true;
     }
@@ -136,6 +152,20 @@ public:
   bool swappedAny = false;
 
 private:
+  bool isLoaded(Operand operand) const { return operand.storedAxis(context.tensors).has_value(); }
+
+  /// Only a left operand can stay in registers, and so a loaded one gives way to a computed one.
+  bool takesRightFromRegisters(Operation *dot, Operand lhs, Operand rhs,
+                               const MmaAtom &atom) const {
+    MmaTiling swapped(atom, rhs.extent(1), lhs.extent(0), warpgroups);
+    return context.target.mma.computedLhs == Storage::Registers && atom.lhs && isLoaded(lhs) &&
+           !isLoaded(rhs) && rhs.isTransposed && isDecodedFor(dot, rhs.tile) &&
+           !swapped.splitsColumns() && swapped.paddedRows() == rhs.extent(1) &&
+           collect<tile::DotOp>(dot->getParentOp()).size() +
+                   collect<MmaOp>(dot->getParentOp()).size() ==
+               1 &&
+           !feedsLeftOperand(dot);
+  }
   /// A load of e2m1 as one of bytes; any other operand as it is.
   Operand inPairs(Operand operand, int depthAxis) {
     if (!isa<Float4E2M1FNType>(getElementTypeOrSelf(operand.tile)))
@@ -156,9 +186,9 @@ private:
     // otherwise take all of TMEM.
     bool fillsTmem = context.target.mma.accumulator == Storage::Tmem &&
                      rhs.extent(1) >= context.target.sm.tmemColumns;
-    bool isFree = lhs.isLoaded() && rhs.isLoaded() && !(atom.lhs && feedsLeftOperand(dot));
+    bool isFree = isLoaded(lhs) && isLoaded(rhs) && !(atom.lhs && feedsLeftOperand(dot));
     if (knob.pin || isThin || !(isFree || fillsTmem))
-      return knob.pin.value_or(isThin);
+      return knob.pin.value_or(isThin || takesRightFromRegisters(dot, lhs, rhs, atom));
     auto area = [&](int64_t rows, int64_t columns) {
       MmaTiling tiling(atom, rows, columns, warpgroups);
       return tiling.paddedRows() * tiling.paddedColumns();
@@ -171,7 +201,7 @@ private:
   /// holds its registers throughout, so it goes to shared memory unless as many again are free.
   bool staysInRegisters(Operand lhs, Operation *dot, const MmaAtom &atom,
                         const MmaTiling &tiling) const {
-    if (!atom.lhs || tiling.splitsColumns() || lhs.isTransposed || lhs.isLoaded())
+    if (!atom.lhs || tiling.splitsColumns() || lhs.isTransposed || isLoaded(lhs))
       return false;
     auto loop = dot->getParentOfType<scf::ForOp>();
     int64_t bytes =
@@ -190,13 +220,12 @@ private:
     layout.elementBytes = bytesOf(tile.getElementType());
     layout.shape[depth] = llvm::alignTo(tile.getDimSize(depth), atom.depth);
     layout.shape[1 - depth] = padded;
-    LoadOp load = operand.isLoaded() ? stackedLoads(operand.tile).front() : nullptr;
-    int stored = load ? contiguousAxis(load.getWindowOp(), context.tensors).value_or(1) : 1;
-    layout.contiguousAxis = atom.transposes ? stored : depth;
+    std::optional<int> stored = operand.storedAxis(context.tensors);
+    layout.contiguousAxis = atom.transposes ? stored.value_or(1) : depth;
 
     // A load may first land as it is stored, and so needs whole slabs along that axis too.
     int64_t narrowest = SharedLayout::narrowestSwizzle / layout.elementBytes;
-    for (int axis : {layout.contiguousAxis, load ? stored : layout.contiguousAxis})
+    for (int axis : {layout.contiguousAxis, stored.value_or(layout.contiguousAxis)})
       layout.shape[axis] = llvm::alignTo(layout.shape[axis], narrowest);
     int64_t width = layout.shape[layout.contiguousAxis];
     int64_t starts = layout.contiguousAxis == depth ? width : std::gcd(width, step);

@@ -1,5 +1,5 @@
 // Folds scalar factors into the exponential that they feed, so that an element costs one FMA and
-// one exp2. A positive factor passes through a mask of −∞ and through a maximum on the way.
+// one exp2. A positive factor passes through a mask of −∞, a branch and a maximum on the way.
 //
 //     s = where(visible, x * scale, -inf)        s = where(visible, x, -inf)
 //     top = rowmax(s)                        →   top = rowmax(s) * scale
@@ -8,6 +8,7 @@
 // A power of two that multiplies the exponential joins its exponent.
 // A relaxed division by a constant becomes a multiplication. On its way into `tanh` or the like, a
 // constant factor joins a scalar factor before it.
+#include "compiler/analysis/queries.h"
 #include "compiler/analysis/ranges.h"
 #include "compiler/passes/passes.h"
 
@@ -50,9 +51,43 @@ struct Scaled {
 
 enum class Sign : bool { Any, Positive };
 
+std::optional<Scaled> extractScale(Value tile, Sign sign, OpBuilder &builder);
+
+/// Several sides of a branch may share a product. Anything else must have no other use.
+std::optional<Scaled> extractFromOperand(Value operand, Sign sign, OpBuilder &builder) {
+  auto isInBranch = [&](Operation *user) {
+    return isa<scf::IfOp>(user->getParentOp()) && user->getBlock() != operand.getParentBlock();
+  };
+  bool isShared =
+      operand.getDefiningOp<arith::MulFOp>() && llvm::all_of(operand.getUsers(), isInBranch);
+  return operand.hasOneUse() || isShared ? extractScale(operand, sign, builder) : std::nullopt;
+}
+
+/// Takes a scale that both sides have out of a branch, whose result is then the unscaled tile.
+std::optional<Scaled> extractFromBranch(OpResult tile, Sign sign, OpBuilder &builder) {
+  auto branch = cast<scf::IfOp>(tile.getOwner());
+  OpOperand &first = branch.thenYield()->getOpOperand(tile.getResultNumber());
+  OpOperand &second = branch.elseYield()->getOpOperand(tile.getResultNumber());
+  // Another branch would be changed before it is known that this one can be.
+  if (first.get().getDefiningOp<scf::IfOp>() || second.get().getDefiningOp<scf::IfOp>() ||
+      collect<scf::IfOp>(branch).size() > 1)
+    return std::nullopt;
+  std::optional<Scaled> a = extractFromOperand(first.get(), sign, builder);
+  std::optional<Scaled> b = a ? extractFromOperand(second.get(), sign, builder) : std::nullopt;
+  std::optional<float> constant = b ? constantOf(a->scale) : std::nullopt;
+  if (!b || (constant ? constant != constantOf(b->scale) : a->scale != b->scale))
+    return std::nullopt;
+  first.set(a->tile);
+  second.set(b->tile);
+  builder.setInsertionPoint(branch);
+  return Scaled{tile, constant ? f32Constant(builder, branch.getLoc(), *constant) : a->scale};
+}
+
 /// Splits `tile` into a tile and a scale of that sign, building what that takes before `tile`'s op.
 std::optional<Scaled> extractScale(Value tile, Sign sign, OpBuilder &builder) {
   Operation *op = tile.getDefiningOp();
+  if (isa_and_present<scf::IfOp>(op))
+    return extractFromBranch(cast<OpResult>(tile), sign, builder);
   if (auto quotient = dyn_cast_if_present<arith::DivFOp>(op); quotient && isRelaxed(quotient)) {
     builder.setInsertionPoint(op);
     if (std::optional<float> divisor = constantOf(quotient.getRhs());
@@ -76,9 +111,10 @@ std::optional<Scaled> extractScale(Value tile, Sign sign, OpBuilder &builder) {
     return std::nullopt;
   for (unsigned side : {1U, 2U}) {
     Value kept = op->getOperand(side);
-    if (!matchPattern(op->getOperand(3 - side), m_NegInfFloat()) || !kept.hasOneUse())
+    if (!matchPattern(op->getOperand(3 - side), m_NegInfFloat()) ||
+        (kept.getDefiningOp<scf::IfOp>() && kept.getParentBlock() != op->getBlock()))
       continue;
-    std::optional<Scaled> scaled = extractScale(kept, Sign::Positive, builder);
+    std::optional<Scaled> scaled = extractFromOperand(kept, Sign::Positive, builder);
     if (!scaled)
       continue;
     builder.setInsertionPoint(op);

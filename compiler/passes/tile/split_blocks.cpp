@@ -1,11 +1,13 @@
 // Makes each parallel block a kernel of its own, which the later passes schedule by itself. The
-// caller's pins are meant for the first block, and a later one keeps those that it can honour.
+// caller's pins are meant for the first block, and a later one keeps those that it can honour. A
+// block whose operands may be repacked becomes several kernels; see repack_operands.cpp.
 //
 //     tile.kernel @k {                   tile.kernel @k { tile.parallel { a } }
 //       tile.parallel { a }        →     tile.kernel @k_2 { tile.parallel { b } }
 //       tile.parallel { b } }
 #include "compiler/passes/passes.h"
 #include "compiler/passes/pipeline.h"
+#include "compiler/passes/tile/repack_operands.h"
 
 using namespace mlir;
 
@@ -36,12 +38,18 @@ void dropUnhonouredPins(tile::KernelOp kernel, size_t block) {
 }
 
 LogicalResult split(tile::KernelOp whole) {
-  if (failed(contextOf(whole)))
+  FailureOr<PassContext> context = contextOf(whole);
+  if (failed(context))
     return failure();
+  SmallVector<Repacking> repackings;
+  for (tile::ParallelOp block : llvm::to_vector(whole.getOps<tile::ParallelOp>()))
+    repackings.push_back(planRepacking(block, *context));
+  repackings.resize(std::max<size_t>(repackings.size(), 1));
+
   OpBuilder builder(whole);
-  size_t count = llvm::range_size(whole.getOps<tile::ParallelOp>());
-  for (size_t kept : llvm::seq(std::max<size_t>(count, 1))) {
-    auto kernel = cast<tile::KernelOp>(builder.clone(*whole));
+  for (auto [kept, repacking] : llvm::enumerate(repackings)) {
+    IRMapping mapping;
+    auto kernel = cast<tile::KernelOp>(builder.clone(*whole, mapping));
     for (auto [index, block] : llvm::enumerate(llvm::to_vector(kernel.getOps<tile::ParallelOp>())))
       if (index != kept)
         block.erase();
@@ -51,6 +59,8 @@ LogicalResult split(tile::KernelOp whole) {
     }
     if (failed(keepSourcePins(kernel)))
       return failure();
+    if (repacking.pays)
+      repack(kernel, {mapping.lookup(repacking.pays), repacking.copies});
   }
   whole.erase();
   return success();

@@ -99,6 +99,23 @@ Value takeItemsInPairs(tile::ParallelOp work, unsigned position) {
     if (writesGlobalMemory(op))
       op->moveBefore(scf::IfOp::create(builder, op->getLoc(), exists).thenYield());
   });
+  // What the neighbour may be writing isn't read either.
+  for (GlobalAccess load : collect<GlobalAccess>(work)) {
+    if (!isa<LoadOp, GatherOp>(load) || !tileOf(load->getResult(0)) ||
+        !isWritable(load.getWindowOp()))
+      continue;
+    Type type = load->getResult(0).getType();
+    builder.setInsertionPoint(load);
+    Value zeros = arith::ConstantOp::create(builder, location, builder.getZeroAttr(type));
+    auto branch = scf::IfOp::create(builder, location, type, exists, true);
+    load->replaceAllUsesWith(branch);
+    load->moveBefore(branch.thenBlock(), branch.thenBlock()->end());
+    for (auto [side, value] :
+         llvm::zip(branch->getRegions(), std::array<Value, 2>{load->getResult(0), zeros})) {
+      builder.setInsertionPointToEnd(&side.front());
+      scf::YieldOp::create(builder, location, value);
+    }
+  }
   return rank;
 }
 
@@ -120,6 +137,14 @@ LogicalResult pairBlocks(tile::KernelOp kernel, const PassContext &context) {
   if (mmas.empty() || !context.target.mma.spansCtaPairs)
     return success();
   tile::ParallelOp work = workOf(kernel);
+  if (knob.pin.value_or(2) == 2 &&
+      llvm::any_of(collect<CopyOp>(kernel), [](CopyOp copy) { return copy.getAsync(); }))
+    return reportMissed(knob, work.getLoc(), "cp.async can't signal another CTA");
+  if (knob.pin.value_or(2) == 2 && llvm::any_of(collect<CopyOp>(kernel), [](CopyOp copy) {
+        return isWritable(copy.getWindowOp());
+      }))
+    return reportMissed(knob, work.getLoc(),
+                        "a CTA that repeats an item would load what its neighbour writes");
   if (knob.pin.value_or(2) != 2)
     return reportMissed(knob, work.getLoc(), "on this target a cluster is a pair of CTAs");
   for (TmemMmaOp mma : mmas)

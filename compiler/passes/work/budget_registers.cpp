@@ -54,19 +54,23 @@ LogicalResult budgetRegisters(tile::KernelOp kernel, const PassContext &context)
 
   int64_t pool = even * warpgroups - (rescaler ? tuned.rescalerRegisters : 0);
   auto leftBy = [&](int64_t kept) { return shareOf(target, pool - kept, count); };
+  SmallVector<CopyOp> copies = collect<CopyOp>(producer);
   bool movesElements =
-      llvm::any_of(collect<CopyOp>(producer), [](CopyOp copy) { return !copy.getTma(); });
+      llvm::any_of(copies, [](CopyOp copy) { return !copy.getTma() && !copy.getAsync(); });
+  bool addressesRows = llvm::any_of(copies, [](CopyOp copy) { return copy.getAsync(); });
   bool issues = hasWorkFor(producer, RoleKind::Issuer);
   int64_t kept = movesElements ? tuned.threadProducerRegisters : tuned.tmaProducerRegisters;
   while (issues && kept < tuned.issuerRegisters &&
          need + 2 * tuned.comfortableSlack <= leftBy(kept + 2 * target.registerStep))
     kept += 2 * target.registerStep;
-  // A transposer or an issuer is in the main loop too, and spills sooner than the consumers do.
-  bool keepsPace = (issues || hasWorkFor(producer, RoleKind::Transposer)) && !context.leanProducer;
+  // A producer with more to do than start TMA copies spills sooner than the consumers do.
+  bool keepsPace = (issues || addressesRows || hasWorkFor(producer, RoleKind::Transposer)) &&
+                   !context.leanProducer;
   if (!movesElements && !keepsPace &&
       (context.leanProducer || need + tuned.comfortableSlack > leftBy(kept)))
     kept = target.minRegisters;
-  while (!keepsPace && kept > target.minRegisters && need + tuned.scalarRegisters > leftBy(kept))
+  while ((!keepsPace || movesElements) && kept > target.minRegisters &&
+         need + tuned.scalarRegisters > leftBy(kept))
     kept -= target.registerStep;
   int64_t given = llvm::alignDown(leftBy(kept), target.registerStep);
   // `setmaxnreg` can only raise the consumers' count. Where the producer has none to spare, all

@@ -1,18 +1,21 @@
 // Maps work items to CTAs. Each CTA loops over its work units and decodes the indices of each item.
 // A unit is one item, or, in a persistent grid whose trip counts grow along an index, a long item
-// with a short one, so that all units weigh the same. A CTA pair takes each unit together. Ranges
-// that only the device can count become loops around the work loop.
+// with a short one, so that all units weigh the same. With tickets, a CTA draws its next item when
+// it is ready for one instead. A CTA pair takes each unit together. Ranges that only the device can
+// count become loops around the work loop.
 //
 //     tile.parallel (%m, %n) in (%rows, %columns)      sched.grid %units cluster 2 persistent
 //                                                  →   sched.work_loop cta_id to %units
 //                                                              step cta_count {
 //                                                      ^bb0(%unit): %m, %n = ... %unit ...
+#include "compiler/analysis/host_expr.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/ranges.h"
 #include "compiler/analysis/slice.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
 #include "compiler/passes/work/work_order.h"
+#include "compiler/target/card.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -28,9 +31,9 @@ constexpr int64_t tooManyItems = int64_t{1} << 31;
 
 class WorkMapper {
 public:
-  WorkMapper(tile::ParallelOp work, WorkOrder order, bool persistent, const Heuristics &tuned)
-      : work(work), tuned(tuned), order(std::move(order)), persistent(persistent),
-        isCountedOnDevice(isInnerLevel(work)),
+  WorkMapper(tile::ParallelOp work, WorkOrder order, bool persistent, const Target &target)
+      : work(work), tuned(target.heuristics), multiprocessors(cardFor(target.name).multiprocessors),
+        order(std::move(order)), persistent(persistent), isCountedOnDevice(isInnerLevel(work)),
         ctasPerItem(isPaired(work->getParentOfType<tile::KernelOp>()) ? 2 : 1),
         rewriter(work->getParentOp()), scalars(rewriter, work.getLoc()) {}
 
@@ -53,10 +56,10 @@ public:
     enableMulticast(role);
 
     rewriter.setInsertionPoint(levels.front());
-    if (levels.size() == 1)
-      takeUnits(outermost, amongAll());
-    else
+    if (levels.size() > 1)
       walkOutermost(levels, outermost);
+    else
+      takeUnits(outermost, startDealing(outermost, scalars.get(0), amongAll()));
   }
 
 private:
@@ -66,7 +69,8 @@ private:
     SmallVector<Value> extents; ///< How many lie along each axis; at least 1.
   };
 
-  /// A CTA takes the units from `first` on, `takers` apart.
+  /// A CTA takes the units from `first` on, `takers` apart. With tickets, `first` is instead the
+  /// ticket that stands for a box's first item.
   struct Dealing {
     Value first, takers;
   };
@@ -91,7 +95,97 @@ private:
 
   Value extentOf(Value count) { return scalars.clamp(count, 1, tooManyItems - 1); }
 
-  bool unitsArePairs() const { return order.trend != 0 && persistent; }
+  bool unitsArePairs() const { return order.trend != 0 && persistent && !order.isTicketed; }
+
+  /// The trips of the longest item's main loop, if its indices alone decide them; else null.
+  Value longestTrips() {
+    IRMapping mapping;
+    for (auto [axis, index] : llvm::enumerate(work.getIndices()))
+      mapping.map(index,
+                  axis == order.axes[0] && order.trend > 0 ? lastIndex(axis) : scalars.get(0));
+    Value first = recompute(order.mainLoop.getLowerBound(), work.getRegion(), rewriter, mapping);
+    Value end = recompute(order.mainLoop.getUpperBound(), work.getRegion(), rewriter, mapping);
+    return first && end ? extentOf(scalars.sub(end, first)) : nullptr;
+  }
+
+  /// Whether a launch is long enough to draw tickets. Where only the device can tell, it does.
+  Value drawsTickets(const Box &box) {
+    Value hasCounter = HasWorkspaceOp::create(rewriter, work.getLoc(), rewriter.getI1Type());
+    if (order.alwaysDraws || isCountedOnDevice)
+      return hasCounter;
+    extents = box.extents;
+    Value trips = longestTrips(), pays = scalars.less(multiprocessors, box.items);
+    auto both = [&](Value a, Value b) -> Value {
+      return arith::AndIOp::create(rewriter, work.getLoc(), a, b);
+    };
+    if (trips && toHostExpr(trips) && !order.mainLoop->getParentOfType<scf::ForOp>()) {
+      // Where items have a trend, the mean one is half as long, and there is thrice as much to
+      // gain.
+      int64_t leastTrips =
+          tuned.leastTicketedCycles * multiprocessors / std::max<int64_t>(order.cyclesPerTrip, 1);
+      if (order.trend != 0)
+        leastTrips = leastTrips * 2 / 3;
+      pays = both(pays, scalars.less(leastTrips, scalars.mul(box.items, trips)));
+    }
+    Value draws = both(hasCounter, pays);
+    return toHostExpr(draws) ? draws : hasCounter;
+  }
+
+  Dealing startDealing(const Box &outermost, Value queue, Dealing dealing) {
+    if (!order.isTicketed)
+      return dealing;
+    drawn = drawsTickets(outermost);
+    // Pairs would leave SMs idle where there is one for each item.
+    Value run = scalars.get(order.trend != 0 ? 2 : 1);
+    if (!isCountedOnDevice)
+      run = scalars.select(scalars.less(dealing.takers, outermost.items), run, 1);
+    TicketsOp::create(rewriter, work.getLoc(), drawn, queue, dealing.first, dealing.takers, run);
+    return {scalars.get(0), dealing.takers};
+  }
+
+  /// Builds the work loop over a box, and returns the ticket that follows the box's last.
+  Value takeTickets(const Box &box, Dealing dealing) {
+    if (isCountedOnDevice)
+      checkCount(box, work.getLoc());
+    Value items = scalars.min(box.items, tooManyItems - 1), end = scalars.add(dealing.first, items);
+    Value ticket = enterLoop(dealing.first, end, dealing.takers);
+    cast<WorkLoopOp>(ticket.getParentBlock()->getParentOp()).setTicketed(true);
+    Value position = scalars.clamp(scalars.sub(ticket, dealing.first), 0, tooManyItems - 2);
+    SmallVector<Value> indices =
+        order.trend == 0 ? decode(position) : decodeTicket(position, items);
+    inlineLevel(work, indices);
+    return end;
+  }
+
+  /// Items go line by line along the fastest axis, longest first, so that few lines are in the
+  /// cache at once. The last lines form one group, as large as it takes for all CTAs to end
+  /// together and as the cache allows, whose longest items go first. CTAs that don't draw take
+  /// pairs instead.
+  SmallVector<Value> decodeTicket(Value position, Value items) {
+    unsigned fastest = order.axes[0];
+    Value length = extents[fastest], lines = extentOf(scalars.div(items, length)),
+          trips = longestTrips();
+    int64_t cachedTrips = tuned.groupBytes / std::max<int64_t>(order.bytesPerTrip, 1);
+    Value wanted = scalars.add(scalars.div(tuned.balancingRounds * multiprocessors - 1, length), 1);
+    Value grouped = extentOf(
+        scalars.min(scalars.min(wanted, lines), scalars.div(cachedTrips, trips ? trips : length)));
+    Value single = scalars.sub(lines, grouped),
+          inGroup = scalars.sub(position, scalars.mul(single, length));
+    Value within = scalars.clamp(inGroup, 0, tooManyItems - 1),
+          inLine = scalars.mod(position, length);
+    Value isGrouped =
+        arith::AndIOp::create(rewriter, work.getLoc(), drawn, scalars.less(-1, inGroup));
+
+    Value line = scalars.select(isGrouped, scalars.add(single, scalars.mod(within, grouped)),
+                                scalars.div(position, length));
+    Value rank = scalars.select(isGrouped, scalars.div(within, grouped), inLine);
+    Value longest = order.trend > 0 ? scalars.sub(lastIndex(fastest), rank) : rank;
+    SmallVector<Value> indices(extents.size());
+    indices[fastest] = bounded(scalars.select(drawn, longest, longestFirst(inLine)), fastest);
+    split(scalars.clamp(line, 0, tooManyItems - 1), extents, ArrayRef(order.axes).drop_front(),
+          indices);
+    return indices;
+  }
 
   Value unitsOf(Value items) {
     if (!unitsArePairs())
@@ -109,6 +203,8 @@ private:
   /// no unit in most boxes, so the count is checked and divided only where it has one.
   Value takeUnits(const Box &box, Dealing dealing) {
     extents = box.extents;
+    if (order.isTicketed)
+      return takeTickets(box, dealing);
     Value items = scalars.min(box.items, tooManyItems - 1);
     Value units =
         unitsArePairs() ? scalars.max(scalars.sub(items, scalars.div(items, 2)), 0) : items;
@@ -204,6 +300,8 @@ private:
     Value cluster = scalars.div(cta, order.cluster);
     Value clusters = scalars.max(scalars.div(ctas, order.cluster), 1);
     Value groups = scalars.clamp(countGroups(levels, box.items, clusters), 1, clusters);
+    if (order.isTicketed)
+      groups = scalars.min(groups, TicketsOp::mostQueues);
     auto divide = [&] {
       Value group = scalars.mod(cluster, groups);
       Value later = scalars.max(scalars.sub(scalars.sub(clusters, 1), group), 0);
@@ -214,7 +312,7 @@ private:
     Value group = place[0], rank = place[1], size = place[2];
     Dealing dealing{scalars.add(scalars.mul(rank, order.cluster), scalars.mod(cta, order.cluster)),
                     extentOf(scalars.mul(size, order.cluster))};
-    walk(levels, box, {group, groups}, dealing);
+    walk(levels, box, {group, groups}, startDealing(box, group, dealing));
   }
 
   /// Goes through the `outer` items of the first level. The units of all their boxes are dealt
@@ -224,7 +322,8 @@ private:
         scf::ForOp::create(rewriter, work.getLoc(), outer.first,
                            scalars.min(box.items, tooManyItems - 1), outer.takers, dealing.first);
     rewriter.setInsertionPointToStart(loop.getBody());
-    dealing.first = scalars.clamp(loop.getRegionIterArg(0), 0, tooManyItems - 1);
+    dealing.first = scalars.clamp(loop.getRegionIterArg(0), 0,
+                                  order.isTicketed ? INT64_MAX / 2 : tooManyItems - 1);
     auto yield = scf::YieldOp::create(rewriter, work.getLoc(), dealing.first);
     rewriter.setInsertionPoint(yield);
     SmallVector<Value> indices(box.extents.size(), loop.getInductionVar());
@@ -328,12 +427,14 @@ private:
 
   tile::ParallelOp work;
   const Heuristics &tuned;
+  int64_t multiprocessors; ///< Of the target's typical card.
   WorkOrder order;
   bool persistent, isCountedOnDevice;
   int64_t ctasPerItem;
   IRRewriter rewriter;
   ScalarBuilder scalars;
   SmallVector<Value> extents; ///< Of the innermost box.
+  Value drawn;                ///< Whether this launch draws tickets.
 };
 
 } // namespace
@@ -353,7 +454,7 @@ LogicalResult mapWork(tile::KernelOp kernel, const PassContext &context) {
   else
     (void)reportMissed(knob, work.getLoc(),
                        "no load runs ahead, and small CTAs balance themselves");
-  WorkMapper(work, *order, persistent, context.target.heuristics).map();
+  WorkMapper(work, *order, persistent, context.target).map();
   eraseDeadOps(kernel);
   return success();
 }

@@ -27,11 +27,32 @@ void cloneSlice(ArrayRef<Operation *> roots, Block &from, OpBuilder &builder, IR
   slice.clone(from, builder, mapping);
 }
 
-/// A channel of one stage can't load ahead, so its next tile is prefetched into L2 instead.
+bool isInItemLoop(Operation *op) {
+  auto loop = op->getParentOfType<scf::ForOp>();
+  return loop && !isOverWorkItems(loop);
+}
+
+/// The first loader that streams tiles draws the tickets. It wants its next item just early enough
+/// for the loads to arrive in time.
+void chooseDrawer(RoleOp producer) {
+  for (AcquireOp acquire : collect<AcquireOp>(producer)) {
+    if (!isInItemLoop(acquire) || roleKindOf(acquire) != RoleKind::Loader)
+      continue;
+    auto items = acquire->getParentOfType<WorkLoopOp>();
+    return items.setDraws(items.getTicketed());
+  }
+}
+
+/// A ring that an iteration needs all of can't load ahead, so its next tile is prefetched into L2.
 void prefetchWhileWaiting(RoleOp producer) {
   for (CopyOp copy : collect<CopyOp>(producer)) {
     OpBuilder builder(copy.getSlot().getDefiningOp());
-    if (copy.getTma() && !copy.getMulticast() && copy.getChannelOp().getStages() == 1)
+    auto loop = dyn_cast<scf::ForOp>(copy->getParentOp());
+    int64_t needed = !loop ? 1 : llvm::count_if(loop.getOps<AcquireOp>(), [&](AcquireOp acquire) {
+      return acquire.getChannel() == copy.getChannel();
+    });
+    if (copy.getTma() && (!copy.getMulticast() || needed > 1) &&
+        std::cmp_less_equal(copy.getChannelOp().getStages(), needed))
       PrefetchOp::create(builder, copy.getLoc(), copy.getWindow(), copy.getChannel(),
                          copy.getIndex());
   }
@@ -43,7 +64,7 @@ SmallVector<SmallVector<Operation *>> dealByChannel(ArrayRef<Operation *> ops, s
   llvm::SetVector<Operation *> channels, looped;
   for (Operation *op : ops) {
     channels.insert(channelOf(op));
-    if (op->getParentOfType<scf::ForOp>())
+    if (isInItemLoop(op))
       looped.insert(channelOf(op));
   }
   bool separates = warps > 1 && channels.size() > warps && looped.size() < channels.size();
@@ -63,7 +84,8 @@ class RoleSplitter {
 public:
   explicit RoleSplitter(RoleOp consumer)
       : consumer(consumer), builder(consumer),
-        rings(ringsOf(consumer->getParentOfType<tile::KernelOp>())) {
+        rings(ringsOf(consumer->getParentOfType<tile::KernelOp>())),
+        warps(loaderWarpsOf(consumer->getParentOfType<tile::KernelOp>())) {
     consumer.walk([&](Operation *op) {
       if (std::optional<RoleKind> kind = roleKindOf(op); kind && kind != RoleKind::Consumer)
         work[*kind].push_back(op);
@@ -92,8 +114,10 @@ private:
   }
 
   void addWork(ArrayRef<Operation *> ops) {
+    SmallVector<Operation *> roots(ops);
+    llvm::append_range(roots, consumer.getOps<TicketsOp>());
     IRMapping mapping;
-    cloneSlice(ops, *consumer.getBody(), builder, mapping);
+    cloneSlice(roots, *consumer.getBody(), builder, mapping);
   }
 
   void addWarpRange(RoleKind kind, ArrayRef<Operation *> ops, int64_t first, int64_t count,
@@ -111,12 +135,12 @@ private:
   /// warps work on every channel. The last warps are issuers, one for each ring.
   void addProducer() {
     RoleOp producer = addRole(RoleKind::Producer);
-    int64_t issuers = work[RoleKind::Issuer].empty() ? 0 : rings;
-    int64_t warps = warpgroupSize / warpSize - issuers;
+    // A whole warp searches a range many times faster than one thread.
+    bool isElected = !contains<FindOp>(consumer);
     if (llvm::all_of(collect<CopyOp>(consumer), [](CopyOp copy) { return copy.getTma(); })) {
       for (auto [warp, ops] : llvm::enumerate(dealByChannel(
                work[RoleKind::Loader], work[RoleKind::Transposer].empty() ? warps : 1)))
-        addWarpRange(RoleKind::Loader, ops, warp, 1, true);
+        addWarpRange(RoleKind::Loader, ops, warp, 1, isElected);
       addWarpRange(RoleKind::Transposer, work[RoleKind::Transposer], 1, warps - 1, false);
     } else {
       addWarpRange(RoleKind::Loader,
@@ -124,8 +148,10 @@ private:
                                                              work[RoleKind::Transposer])),
                    0, warps, false);
     }
-    addWarpRange(RoleKind::Issuer, work[RoleKind::Issuer], warps, issuers, true);
+    addWarpRange(RoleKind::Issuer, work[RoleKind::Issuer], warps, warpgroupSize / warpSize - warps,
+                 true);
     prefetchWhileWaiting(producer);
+    chooseDrawer(producer);
   }
 
   /// One warpgroup serves all rings. It repeats each rescaling, from its first wait to its commit.
@@ -148,7 +174,7 @@ private:
 
   RoleOp consumer;
   OpBuilder builder;
-  int64_t rings;
+  int64_t rings, warps; ///< The warps are the producer's that issue no MMAs.
   std::map<RoleKind, SmallVector<Operation *>> work;
 };
 

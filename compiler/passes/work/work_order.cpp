@@ -4,8 +4,11 @@
 #include "compiler/analysis/linear_form.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/slice.h"
+#include "compiler/model/estimate.h"
 #include "compiler/model/resources.h"
 #include "compiler/target/card.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include <cmath>
 
@@ -66,7 +69,7 @@ public:
   }
 
   FailureOr<WorkOrder> choose() {
-    if (failed(reorder()) || failed(formClusters()))
+    if (failed(reorder()) || failed(formClusters()) || failed(chooseTickets()))
       return failure();
     return order;
   }
@@ -81,13 +84,78 @@ private:
     return bytes;
   }
 
-  int trendAlong(unsigned axis) {
+  /// What an iteration keeps in the cache for the neighbours along `index`. Lines that are added to
+  /// are the costlier to lose, and count twice.
+  static int64_t cachedBytes(scf::ForOp loop, Value index) {
+    int64_t bytes = 0;
+    loop.walk([&](GlobalAccess access) {
+      WindowOp window = access.getWindowOp();
+      if (!moves(window, index))
+        bytes += computeProduct(window.getShape()) * bytesOf(window.getElementType()) *
+                 (access.writes() ? 2 : 1);
+    });
+    return bytes;
+  }
+
+  /// The first loop whose trips grow or shrink along `axis`, and which of the two.
+  std::pair<scf::ForOp, int> trendAlong(unsigned axis) {
     for (CopyOp copy : streams) {
-      Value trips = copy->getParentOfType<scf::ForOp>().getUpperBound();
-      if (int trend = trendOf(trips, work.getIndices()[axis]).value_or(0))
-        return trend;
+      auto loop = copy->getParentOfType<scf::ForOp>();
+      if (int trend = trendOf(loop.getUpperBound(), work.getIndices()[axis]).value_or(0))
+        return {loop, trend};
     }
-    return 0;
+    return {nullptr, 0};
+  }
+
+  /// Whether a loop's trips, or a branch around its loads, may differ from item to item.
+  bool areUneven() {
+    Slice control;
+    for (CopyOp copy : streams)
+      control.add(copy->getParentOp());
+    for (auto level = work; level; level = dyn_cast<tile::ParallelOp>(level->getParentOp()))
+      if (llvm::any_of(level.getIndices(), [&](Value index) { return control.contains(index); }))
+        return true;
+    return false;
+  }
+
+  StringRef obstacleToTickets() {
+    auto kernel = work->getParentOfType<tile::KernelOp>();
+    // Shared memory is planned in whole KiB, and the last one also holds the barriers.
+    int64_t used = likelyFootprint(kernel, context.target).sharedBytes + TicketsOp::ringBytes;
+    for (ChannelOp channel : kernel.getOps<ChannelOp>())
+      used += 2 * (channel.getStages() * channel.getRings() + 1) *
+              context.target.barriers.mbarrierBytes;
+    if (streams.empty() || context.knobs.specialize.isPinnedOff() ||
+        context.knobs.persistent.isPinnedOff())
+      return "only CTAs that stay, and whose producer streams tiles, draw them";
+    if (order.cluster > 1 || isPaired(kernel))
+      return "the CTAs of a cluster take their items together";
+    if (used > context.target.sharedBytes)
+      return "no shared memory is left to pass them through";
+    return "";
+  }
+
+  LogicalResult chooseTickets() {
+    const Knob &knob = context.knobs.tickets;
+    // Even items gain too, since some SMs run faster than others, but less than from a cluster.
+    if (!knob.pin &&
+        (streams.empty() || (!areUneven() && (isInnerLevel(work) || order.cluster > 1 ||
+                                              isPaired(work->getParentOfType<tile::KernelOp>())))))
+      return success();
+    StringRef obstacle = obstacleToTickets();
+    if (obstacle.empty() && !knob.pin && outrunsCache())
+      obstacle = "memory limits the kernel, and an idle SM leaves its share to the others";
+    if (knob.isPinnedOff() || !obstacle.empty())
+      return reportMissed(knob, work.getLoc(), obstacle);
+    order.isTicketed = true;
+    order.alwaysDraws = knob.isPinnedOn();
+    if (!order.mainLoop)
+      order.mainLoop = streams.front()->getParentOfType<scf::ForOp>();
+    order.cyclesPerTrip = work->getParentOfType<RoleOp>().getWarpgroups() *
+                          cyclesOf(*order.mainLoop.getBody(), context.target).tensor;
+    remark(work.getLoc(), "tickets.on",
+           "CTAs draw their items at run time, in long launches that have a workspace");
+    return success();
   }
 
   LogicalResult reorder() {
@@ -96,12 +164,13 @@ private:
       return knob.pin ? reportMissed(knob, work.getLoc(), "no loop streams tiles") : success();
 
     auto priority = [&](unsigned axis) {
-      return std::tuple(trendAlong(axis) != 0, sharedBytes(axis), axis);
+      return std::tuple(trendAlong(axis).second != 0, sharedBytes(axis), axis);
     };
     llvm::sort(order.axes, [&](unsigned a, unsigned b) { return priority(a) > priority(b); });
     unsigned fastest = order.axes[0] + 1;
-    order.trend = trendAlong(order.axes[0]);
+    std::tie(order.mainLoop, order.trend) = trendAlong(order.axes[0]);
     if (order.trend != 0) {
+      order.bytesPerTrip = cachedBytes(order.mainLoop, work.getIndices()[order.axes[0]]);
       remark(work.getLoc(), "reorder.longest_first",
              "index {index} runs fastest, longest items first", fastest);
     } else if (order.axes.size() > 1 && sharedBytes(order.axes[1]) > 0) {
@@ -122,7 +191,8 @@ private:
   bool outrunsCache() {
     int64_t bytes = 0;
     for (CopyOp copy : streams)
-      bytes += copiedBytes(copy);
+      if (copy->getBlock() == streams.front()->getBlock())
+        bytes += copiedBytes(copy);
     int64_t cycles = work->getParentOfType<RoleOp>().getWarpgroups() *
                      cyclesOf(*streams.front()->getBlock(), context.target).tensor;
     return bytes > cycles * context.target.cacheBytesPerCycle;
@@ -142,12 +212,18 @@ private:
     if (order.trend != 0)
       return reportMissed(knob, work.getLoc(),
                           "neighbouring items run different numbers of iterations");
-    if (work->getParentOfType<RoleOp>()->isProperAncestor(
-            work.getCounts()[order.axes[0]].getParentBlock()->getParentOp()))
+    // Only what is known before the roles start can switch multicast on.
+    auto role = work->getParentOfType<RoleOp>();
+    OpOperand &neighbours = work.getCountsMutable()[order.axes[0]];
+    OpBuilder builder(role);
+    IRMapping hoisted;
+    if (Value count = recompute(neighbours.get(), role.getRegion(), builder, hoisted))
+      neighbours.set(count);
+    else
       return reportMissed(knob, work.getLoc(),
                           "only the device knows how many neighbours there are");
 
-    if (!knob.pin && !outrunsCache())
+    if (!knob.pin && !outrunsCache() && !contains<WarpRangeOp>(work))
       return reportMissed(knob, work.getLoc(),
                           "the cache keeps up with the loads, and CTAs run better apart");
 

@@ -16,6 +16,13 @@ struct WorkOrder {
   /// Where set, items grow longer (+1) or shorter (−1) along the fastest axis.
   int trend = 0;
 
+  /// Whether CTAs may draw their items at run time, and whether a pin says that they always do
+  /// where the launch has a workspace.
+  bool isTicketed = false, alwaysDraws = false;
+  /// The loop whose trips grow, or else the first that streams tiles.
+  mlir::scf::ForOp mainLoop;
+  int64_t bytesPerTrip = 0; ///< That it keeps in the cache for its neighbours.
+  int64_t cyclesPerTrip = 0;
   /// Neighbours along the fastest axis form clusters of this size, and share `multicast` copies.
   int64_t cluster = 1;
   llvm::SmallVector<sched::CopyOp> multicast;

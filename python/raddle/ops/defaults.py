@@ -169,6 +169,8 @@ def attention_fp8(
         columns = 192
     if blackwell:
         rows, columns = 256 if dim <= 128 else 128, 128
+    # With narrow heads the threads are busier than the tensor cores, which then sum the weights.
+    sum_by_dot = fast and dim <= 128 and not blackwell
     return Recipe(
         "attention_fp8",
         {
@@ -177,9 +179,11 @@ def attention_fp8(
             "D": dim,
             "causal": causal,
             "fast": fast,
+            "sum_by_dot": sum_by_dot,
             "BM": rows,
             "BN": columns,
         },
+        {"pingpong": False} if sum_by_dot else {},
     )
 
 

@@ -136,7 +136,7 @@ tile.kernel @tma_store_shape(inout "x" %x: !tile.view<?x?xf16>) {
   %scratch = sched.alloc 512 : !sched.scratch
   %t = arith.constant dense<0.0> : tensor<8x8xf16>
   // expected-error @below {{moves 'tensor<8x8xf16>' where}}
-  sched.tma_store %t, %w through %scratch pieces 32 : tensor<8x8xf16>, !window, !sched.scratch
+  sched.staged_store tma %t, %w through %scratch pieces 32 : tensor<8x8xf16>, !window, !sched.scratch
 }
 
 tile.kernel @smem_store_shape() {

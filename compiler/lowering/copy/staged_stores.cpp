@@ -1,5 +1,6 @@
-// Stores and atomic adds by TMA. Each warp sends its own rows.
+// Stores and atomic adds through shared memory. Each warp sends its own part, a piece at a time.
 #include "compiler/lowering/copy/memory_access.h"
+#include "compiler/lowering/copy/thread_window.h"
 #include "compiler/lowering/copy/tma_boxes.h"
 #include "compiler/lowering/core/op_lowerings.h"
 
@@ -8,8 +9,8 @@ using namespace sched;
 namespace {
 
 /// Writes a warp's fragments of one piece to the shared memory `offset` bytes into `staging`.
-void stagePiece(Lowering &lowering, const SharedLayout &piece, Int staging, int64_t offset,
-                ArrayRef<Value> values) {
+void stagePiece(Lowering &lowering, const SharedLayout &piece, bool isTransposed, Int staging,
+                int64_t offset, ArrayRef<Value> values) {
   Emitter &emit = lowering.emit;
   constexpr int64_t fragmentSide = 8, quad = 4;
   Int lane = lowering.role.lane;
@@ -18,6 +19,15 @@ void stagePiece(Lowering &lowering, const SharedLayout &piece, Int staging, int6
     Int first = lowering.sharedAddress(staging + swizzled(piece, inFirst));
     return (first ^ (column * piece.elementBytes)) + (offset + row * piece.swizzleBytes);
   };
+  if (isTransposed) {
+    Int row = (lane % fragmentSide + lane / WarpRows::rows * fragmentSide) * piece.swizzleBytes +
+              lane / fragmentSide % 2 * SharedLayout::chunkBytes;
+    for (int64_t first = 0; !values.empty(); first += WarpRows::rows) {
+      storeMatrices(emit, addressOf(row, first, 0), emit.pack(values.take_front(2 * quad)), true);
+      values = values.drop_front(2 * quad);
+    }
+    return;
+  }
   if (piece.elementBytes == 2) {
     Int row = lane % WarpRows::rows * piece.swizzleBytes +
               lane / WarpRows::rows * SharedLayout::chunkBytes;
@@ -49,6 +59,35 @@ void send(Emitter &emit, Value map, Value source, ArrayRef<Value> coordinates, b
   });
 }
 
+/// Stores the piece at `staged`, whose first element is `step` from the warp's corner. Neighbouring
+/// lanes take neighbouring elements, so that a row leaves in few requests however it is aligned.
+void sendByThreads(Lowering &lowering, StagedStoreOp op, Int staged, Coordinate step) {
+  Emitter &emit = lowering.emit;
+  SharedLayout piece = pieceOf(op);
+  Type element = op.getWindowOp().getElementType();
+  int64_t length = vectorLength(op.getWindowOp(), lowering.options.tensors, piece.runLength());
+  int64_t lanesPerRow = std::min(warpSize, piece.slabWidth() / length);
+  Int row = lowering.role.lane / lanesPerRow, column = lowering.role.lane % lanesPerRow * length;
+  SmallVector<Int> warp = lowering.threadCoordinate(layoutOf(op.getValue()), warpSize);
+  ThreadWindow place(lowering, op.getWindowOp(),
+                     {warp[0] + row + step[0], warp[1] + column + step[1]});
+  Int own = lowering.sharedAddress(
+      staged + swizzled(piece, row * piece.swizzleBytes + column * piece.elementBytes));
+
+  SmallVector<std::pair<Coordinate, SmallVector<Value>>> read;
+  for (int64_t down = 0; down < WarpRows::rows; down += warpSize / lanesPerRow)
+    for (int64_t along = 0; along < piece.slabWidth(); along += lanesPerRow * length) {
+      int64_t inAtom = down % SharedLayout::rowsPerAtom;
+      Int address =
+          (own ^ piece.swizzle()(inAtom * piece.swizzleBytes + along * piece.elementBytes)) +
+          (down - inAtom) * piece.swizzleBytes;
+      read.emplace_back(Coordinate{down, along},
+                        load(emit, Space::Shared, address, element, length, {}));
+    }
+  for (auto &[at, elements] : read)
+    storeElements(emit, place.address(at), element, elements, place.contains(at));
+}
+
 } // namespace
 
 void awaitTmaStores(Lowering &lowering, int64_t pending) {
@@ -58,11 +97,12 @@ void awaitTmaStores(Lowering &lowering, int64_t pending) {
   syncWarp(emit);
 }
 
-void lower(Lowering &lowering, TmaStoreOp op) {
+void lower(Lowering &lowering, StagedStoreOp op) {
   Emitter &emit = lowering.emit;
   const RegisterLayout &layout = layoutOf(op.getValue());
   SharedLayout piece = pieceOf(op);
-  int64_t pieceValues = WarpRows::rows * piece.slabWidth() / warpSize;
+  bool isTransposed = isTransposedFragments(op.getValue());
+  int64_t pieceValues = piece.shape[0] * piece.slabWidth() / warpSize;
   int64_t pieces = layout.valueCount() / pieceValues;
 
   auto alloc = op.getStaging().getDefiningOp<AllocOp>();
@@ -70,6 +110,25 @@ void lower(Lowering &lowering, TmaStoreOp op) {
       alloc ? alloc.getBytes() : cast<BufferType>(op.getStaging().getType()).getLayout().bytes();
   int64_t warpBytes = llvm::alignDown(bytes / (layout.threadCount() / warpSize), bufferAlignment);
   Int staging = lowering.integer(op.getStaging()) + lowering.role.warp * warpBytes;
+  Registers values = lowering.get(op.getValue());
+  auto stage = [&](int64_t index, int64_t offset) {
+    stagePiece(lowering, piece, isTransposed, staging, offset,
+               ArrayRef(values).slice(index * pieceValues, pieceValues));
+  };
+  if (!op.getTma()) {
+    awaitTmaStores(lowering, 0);
+    for (int64_t index : llvm::seq(pieces)) {
+      stage(index, 0);
+      syncWarp(emit);
+      sendByThreads(lowering, op, staging, layout.valueCoordinate(index * pieceValues));
+      syncWarp(emit);
+    }
+    // TMA may be the next to write a slot that was lent.
+    if (op.getDrain())
+      fenceAsyncProxy(emit);
+    return;
+  }
+
   // With too little room for all, one half of it is refilled while the other is on its way.
   int64_t room = warpBytes / piece.bytes();
   int64_t batch = pieces <= room ? pieces : std::max<int64_t>(room / 2, 1), batches = room / batch;
@@ -80,21 +139,19 @@ void lower(Lowering &lowering, TmaStoreOp op) {
   auto sendPiece = [&](int64_t index) {
     Coordinate step = layout.valueCoordinate(index * pieceValues);
     Int top = warp[0] + step[0];
-    boxes.cover(top, WarpRows::rows, [&](const Boxes::Rows &rows) {
+    boxes.cover(top, piece.shape[0], [&](const Boxes::Rows &rows) {
       Int offset = staging + pieceOffset(index) + (rows.first - top) * piece.swizzleBytes;
       send(emit, rows.map, lowering.sharedPointer(offset),
            boxes.coordinates(rows, warp[1] + step[1]), op.getAdd());
     });
   };
 
-  Registers values = lowering.get(op.getValue());
   for (int64_t first = 0; first < pieces; first += batch) {
     auto inBatch = llvm::seq(first, std::min(first + batch, pieces));
     if (first == 0 ? !op.getDrain() : first >= batch * batches)
       awaitTmaStores(lowering, first == 0 ? 0 : batches - 1);
     for (int64_t index : inBatch)
-      stagePiece(lowering, piece, staging, pieceOffset(index),
-                 ArrayRef(values).slice(index * pieceValues, pieceValues));
+      stage(index, pieceOffset(index));
     fenceAsyncProxy(emit);
     syncWarp(emit);
     emit.when(electLane(emit), [&] {

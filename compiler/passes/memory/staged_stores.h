@@ -1,14 +1,14 @@
-// Stores that go through shared memory and TMA.
+// Stores that go through shared memory, and on from there by TMA or in whole rows.
 #pragma once
 
 #include "compiler/passes/context.h"
 
 namespace raddle {
 
-/// The stores of a role that could leave by TMA, and the shared memory that they would use.
-class TmaStores {
+/// The stores of a role that could be staged, and the shared memory that they would use.
+class StagedStores {
 public:
-  TmaStores(sched::RoleOp role, const PassContext &context);
+  StagedStores(sched::RoleOp role, const PassContext &context);
 
   bool empty() const { return stores.empty(); }
   /// Staging for one replica: to hold one piece for each warp, and to hold the largest tile whole.
@@ -22,7 +22,10 @@ public:
   void stageInSlots(sched::ChannelOp channel);
 
 private:
+  void replace(sched::StoreOp store, mlir::Value staging, bool drain, mlir::OpBuilder &builder);
+
   sched::RoleOp role;
+  const PassContext &context;
   llvm::SmallVector<sched::StoreOp> stores;
 };
 

@@ -1,4 +1,4 @@
-#include "compiler/passes/memory/tma_stores.h"
+#include "compiler/passes/memory/staged_stores.h"
 
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/dependences.h"
@@ -18,7 +18,27 @@ constexpr int64_t widestPiece = 128;
 int64_t pieceBytes(StoreOp store) {
   RankedTensorType tile = tileOf(store.getValue());
   std::optional<WarpRows> rows = warpRowsOf(layoutOf(store.getValue()));
-  return std::gcd(widestPiece, rows->columns * bytesOf(tile.getElementType()));
+  return std::gcd(widestPiece,
+                  (rows ? rows->columns : WarpRows::rows) * bytesOf(tile.getElementType()));
+}
+
+StringRef obstacleToTma(StoreOp store, const PassContext &context) {
+  WindowOp window = store.getWindowOp();
+  if (StringRef obstacle =
+          tmaObstacle(window, 1, pieceBytes(store), context.tensors, context.target);
+      !obstacle.empty())
+    return obstacle;
+  // TMA clips a row only at multiples of 16 bytes.
+  if (!takesWholeVectors(window, context.tensors))
+    return "its rows may not end on a 16-byte boundary; pad them";
+  // A piece that starts before the tensor goes row by row, if its rows are wide enough.
+  auto mayBeNegative = [&](int axis) {
+    return Ranges().least(window.getOffsets()[window.getAxes()[axis]]) < 0;
+  };
+  if (mayBeNegative(1) ||
+      (mayBeNegative(0) && pieceBytes(store) < context.target.tma.sharedAlignmentBytes))
+    return "an index may be negative";
+  return "";
 }
 
 StringRef obstacleTo(StoreOp store, const PassContext &context) {
@@ -28,35 +48,33 @@ StringRef obstacleTo(StoreOp store, const PassContext &context) {
   // Threads store 32-bit elements in whole sectors anyway, but add them one at a time.
   if (int64_t bytes = bytesOf(tile.getElementType()); bytes != 2 && !(bytes == 4 && store.getAdd()))
     return "only 16-bit elements and 32-bit addends are staged for TMA";
-  if (!warpRowsOf(layout) || layout.shape() != tile.getShape())
+  bool isTransposed =
+      isTransposedFragments(store.getValue()) && bytesOf(tile.getElementType()) == 2;
+  if (!(warpRowsOf(layout) || isTransposed) || layout.shape() != tile.getShape())
     return "the tile is not whole matrix fragments";
-  if (StringRef obstacle =
-          tmaObstacle(window, 1, pieceBytes(store), context.tensors, context.target);
-      !obstacle.empty())
+  // Threads store fragments in runs of 16 bytes, which suits only aligned rows.
+  bool suitsThreads = !takesWholeVectors(window, context.tensors) && !isTransposed &&
+                      !store.getAdd() && contiguousAxis(window, context.tensors) == 1;
+  if (StringRef obstacle = obstacleToTma(store, context); !obstacle.empty() && !suitsThreads)
     return obstacle;
-  // TMA clips a row only at multiples of 16 bytes.
-  if (context.tensors[window.getArgument()].alignment != runtime::Alignment::Vectors)
-    return "its rows may not end on a 16-byte boundary";
-  // A piece that starts before the tensor goes row by row, if its rows are wide enough.
-  auto mayBeNegative = [&](int axis) {
-    return Ranges().least(window.getOffsets()[window.getAxes()[axis]]) < 0;
-  };
-  if (mayBeNegative(1) ||
-      (mayBeNegative(0) && pieceBytes(store) < context.target.tma.sharedAlignmentBytes))
-    return "an index may be negative";
   if (needsOrdering(store))
     return "the work item may touch the same elements again";
   return "";
 }
 
-void replace(StoreOp store, Value staging, bool drain, OpBuilder &builder) {
-  TmaStoreOp::create(builder, store.getLoc(), store.getValue(), store.getWindow(), staging,
-                     pieceBytes(store), drain, store.getAdd());
-}
-
 } // namespace
 
-TmaStores::TmaStores(RoleOp role, const PassContext &context) : role(role) {
+void StagedStores::replace(StoreOp store, Value staging, bool drain, OpBuilder &builder) {
+  StringRef obstacle = obstacleToTma(store, context);
+  if (!obstacle.empty())
+    remark(store.getLoc(), "store.by_threads",
+           "{tensor} is stored by threads, a row at a time: {reason}", nameOf(store.getWindowOp()),
+           obstacle);
+  StagedStoreOp::create(builder, store.getLoc(), store.getValue(), store.getWindow(), staging,
+                        pieceBytes(store), obstacle.empty(), drain, store.getAdd());
+}
+
+StagedStores::StagedStores(RoleOp role, const PassContext &context) : role(role), context(context) {
   if (!contains<AsyncMma>(role))
     return;
   for (StoreOp store : collect<StoreOp>(role)) {
@@ -70,12 +88,12 @@ TmaStores::TmaStores(RoleOp role, const PassContext &context) : role(role) {
   }
 }
 
-int64_t TmaStores::leastBytes() const {
+int64_t StagedStores::leastBytes() const {
   int64_t warps = RoleOp(role).getReplicaThreads() / warpSize;
   return warps * WarpRows::rows * widestPiece;
 }
 
-int64_t TmaStores::mostBytes() const {
+int64_t StagedStores::mostBytes() const {
   int64_t most = 0;
   for (StoreOp store : stores)
     most = std::max(most, tileOf(store.getValue()).getNumElements() *
@@ -83,11 +101,11 @@ int64_t TmaStores::mostBytes() const {
   return llvm::alignTo(most, leastBytes());
 }
 
-bool TmaStores::anyInLoop() const {
+bool StagedStores::anyInLoop() const {
   return llvm::any_of(stores, [](StoreOp store) { return store->getParentOfType<scf::ForOp>(); });
 }
 
-AllocOp TmaStores::stageInOwnMemory(int64_t bytes) {
+AllocOp StagedStores::stageInOwnMemory(int64_t bytes) {
   auto builder = OpBuilder::atBlockBegin(role.getBody());
   auto staging =
       AllocOp::create(builder, stores.front().getLoc(), builder.getType<ScratchType>(), bytes);
@@ -103,7 +121,7 @@ AllocOp TmaStores::stageInOwnMemory(int64_t bytes) {
   return staging;
 }
 
-void TmaStores::stageInSlots(ChannelOp channel) {
+void StagedStores::stageInSlots(ChannelOp channel) {
   for (StoreOp store : stores) {
     Location location = store.getLoc();
     remark(location, "bulk_stores.borrowed_slot",

@@ -1,0 +1,61 @@
+#include "compiler/passes/memory/slow_loads.h"
+
+#include "compiler/analysis/queries.h"
+#include "compiler/passes/tile/repack_operands.h"
+
+#include "mlir/Dialect/Utils/IndexingUtils.h"
+
+using namespace mlir;
+
+namespace raddle {
+
+using namespace sched;
+
+namespace {
+
+int64_t bytesIn(WindowOp window) {
+  return computeProduct(window.getShape()) * bytesOf(window.getElementType());
+}
+
+/// What `cycles` more add to an iteration of the loop around `op`, in percent. An iteration takes
+/// as long as its products or its loads do. Outside a loop, the sizes decide.
+int64_t slowdownOf(Operation *op, int64_t cycles, const Target &target) {
+  auto loop = op->getParentOfType<scf::ForOp>();
+  if (!loop)
+    return 0;
+  int64_t tensor = 0, bytes = 0;
+  loop.walk([&](Operation *nested) {
+    if (auto window = dyn_cast<WindowOp>(nested))
+      bytes += bytesIn(window);
+    if (!isa<AsyncMma>(nested))
+      return;
+    RankedTensorType lhs = tileOf(nested->getOperand(0)), rhs = tileOf(nested->getOperand(1));
+    tensor += lhs.getNumElements() * rhs.getDimSize(1) /
+              target.mmaAtom(lhs.getElementType())->productsPerCycle;
+  });
+  return 100 * cycles / std::max({tensor, bytes / target.cacheBytesPerCycle, int64_t{1}});
+}
+
+} // namespace
+
+void reportCopiedByThreads(WindowOp window, Operation *at, StringRef reason,
+                           const PassContext &context) {
+  // Launches that this would slow much take the repacked copy.
+  int64_t cycles =
+      isRepacked(window) ? 0 : bytesIn(window) * context.target.heuristics.unalignedCost / 1024;
+  reportSlowPath(window.getLoc(), "load.by_threads", slowdownOf(at, cycles, context.target),
+                 "{tensor} is copied by threads, which is slower: {reason}", nameOf(window),
+                 reason);
+}
+
+void reportNotAhead(WindowOp window, Operation *at, StringRef id, StringRef reason,
+                    const PassContext &context) {
+  const Target &target = context.target;
+  int64_t cycles = target.heuristics.cacheLatency + bytesIn(window) / target.cacheBytesPerCycle;
+  bool isChosen = context.knobs.loadAhead.isPinnedOff() || context.knobs.specialize.isPinnedOff();
+  reportSlowPath(window.getLoc(), id, isChosen ? 0 : slowdownOf(at, cycles, target),
+                 "{tensor} is loaded into registers when it is needed: {reason}", nameOf(window),
+                 reason);
+}
+
+} // namespace raddle

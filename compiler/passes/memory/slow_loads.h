@@ -1,0 +1,16 @@
+// Reports the loads that miss the fast path, with what the model expects them to cost.
+#pragma once
+
+#include "compiler/passes/context.h"
+
+namespace raddle {
+
+/// The producer's threads move the window through their registers. `at` is where it is loaded.
+void reportCopiedByThreads(sched::WindowOp window, mlir::Operation *at, llvm::StringRef reason,
+                           const PassContext &context);
+
+/// The consumers load the window when they need it, and wait.
+void reportNotAhead(sched::WindowOp window, mlir::Operation *at, llvm::StringRef id,
+                    llvm::StringRef reason, const PassContext &context);
+
+} // namespace raddle
