@@ -17,9 +17,9 @@ sched.role consumer replicas 0 warpgroups 1 {
 
 // -----
 
-sched.role consumer replicas 1 warpgroups 2 {
-  // expected-error @below {{spreads a tile over 128 threads, in a replica of 256}}
-  %t = tile.iota 0 : tensor<128xi64, #sched.layout<128, "(32,4):(1,32)", "1:0">>
+sched.role consumer replicas 1 warpgroups 1 {
+  // expected-error @below {{spreads a tile over 256 threads, in a replica of 128}}
+  %t = tile.iota 0 : tensor<256xi64, #sched.layout<256, "(32,8):(1,32)", "1:0">>
 }
 
 // -----
@@ -130,7 +130,7 @@ tile.kernel @store_shape(inout "x" %x: !tile.view<?x?xf16>) {
   sched.store %t, %w : tensor<8x8xf16>, !window
 }
 
-tile.kernel @tma_store_shape(inout "x" %x: !tile.view<?x?xf16>) {
+tile.kernel @staged_store_shape(inout "x" %x: !tile.view<?x?xf16>) {
   %i = arith.constant 0 : i64
   %w = sched.window %x[%i, %i] axes [0, 1] bounds [] [] [] : !tile.view<?x?xf16> -> !window
   %scratch = sched.alloc 512 : !sched.scratch
@@ -216,4 +216,75 @@ tile.kernel @partial_reduce() {
   %s = tile.iota 0 : !spread
   // expected-error @below {{must leave each partial result with the threads that computed it}}
   %r = sched.partial_reduce sum %s axis 0 : !spread -> !spread
+}
+
+tile.kernel @two_engines(inout "x" %x: !tile.view<?x?xf16>) {
+  %i = arith.constant 0 : i64
+  %w = sched.window %x[%i, %i] axes [0, 1] bounds [] [] [] : !tile.view<?x?xf16> -> !window
+  %channel = sched.channel "a" stages 2 [!buffer]
+  %slot = sched.acquire %channel
+  // expected-error @below {{is either by TMA or by cp.async}}
+  sched.copy tma async %w to %channel[%slot][0] : !window
+}
+
+tile.kernel @picks_by_tma(inout "x" %x: !tile.view<?x?xf16>) {
+  %i = arith.constant 0 : i64
+  %w = sched.window %x[%i, %i] axes [0, 1] bounds [] [] [] : !tile.view<?x?xf16> -> !window
+  %channel = sched.channel "a" stages 2 [!buffer]
+  %slot = sched.acquire %channel
+  %rows = tile.iota 0 : tensor<64xi64>
+  // expected-error @below {{can pick rows only by cp.async}}
+  sched.copy tma %w to %channel[%slot][0] picks [0](%rows : tensor<64xi64>) : !window
+}
+
+tile.kernel @picked_axes(inout "x" %x: !tile.view<?x?xf16>) {
+  %i = arith.constant 0 : i64
+  %w = sched.window %x[%i, %i] axes [0, 1] bounds [] [] [] : !tile.view<?x?xf16> -> !window
+  %channel = sched.channel "a" stages 2 [!buffer]
+  %slot = sched.acquire %channel
+  %rows = tile.iota 0 : tensor<64xi64>
+  // expected-error @below {{with a tile for each picked axis}}
+  sched.copy async %w to %channel[%slot][0] picks [0, 1](%rows : tensor<64xi64>) : !window
+}
+
+tile.kernel @smem_load_source() {
+  %a = sched.alloc 2048 : !buffer
+  // expected-error @below {{needs the direct result of a sched.slot_buffer}}
+  %r = sched.smem_load %a : !buffer -> tensor<64x16xf16>
+}
+
+tile.kernel @smem_load_shape() {
+  %channel = sched.channel "a" stages 2 [!buffer]
+  %slot = sched.wait %channel
+  %a = sched.slot_buffer %channel[%slot][0] : !buffer
+  // expected-error @below {{moves 'tensor<8x8xf16>' where 'tensor<64x16xf16>' belongs}}
+  %r = sched.smem_load %a : !buffer -> tensor<8x8xf16>
+}
+
+tile.kernel @warp_all_type() {
+  %t = arith.constant dense<0.0> : tensor<8x8xf16>
+  // expected-error @below {{must be statically shaped tensor of 1-bit signless integer values}}
+  %r = sched.warp_all %t : tensor<8x8xf16>
+}
+
+tile.kernel @take_outside() {
+  %taken = arith.constant true
+  // expected-error @below {{expects parent op to be one of 'sched.find, sched.count'}}
+  sched.take %taken
+}
+
+// -----
+
+// expected-error @below {{needs some of its replica's warps}}
+sched.warp_range consumer from 0 warps 4 {
+  sched.sync
+}
+
+// -----
+
+sched.role consumer replicas 1 warpgroups 1 {
+  // expected-error @below {{needs some of its replica's warps}}
+  sched.warp_range consumer from 4 warps 4 {
+    sched.sync
+  }
 }
