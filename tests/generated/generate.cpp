@@ -10,12 +10,16 @@ namespace raddle::test {
 std::string generateKernel(Chooser &chooser) { return Writer(chooser).kernel(); }
 
 std::string Writer::kernel() {
-  isOrdinary = choose.chance(50);
+  size_t style = choose.weighted({32, 25, 33, 10});
+  isOrdinary = style >= 1;
+  isStreaming = style >= 2;
+  isWide = style == 3;
+  isUnaligned = choose.chance(25);
   largestTile = 4096 << choose.weighted({odd(72), isOrdinary ? 10 : 20, 8, isOrdinary ? 2 : 0});
-  hasShortSums = choose.chance(8);
+  hasShortSums = choose.chance(isWide ? 0 : 8);
   draft.isInvariant = choose.chance(4);
   isLastBlock = false;
-  choose.repeat("block", 0, choose.chance(30) ? 3 : 0, [&] { block(); });
+  choose.repeat("block", 0, choose.chance(isStreaming ? 15 : 30) ? 3 : 0, [&] { block(); });
   isLastBlock = true;
   choose.part("last block", [&] { choose.part("block", [&] { block(); }); });
   choose.part("schedule", [&] { schedule(); });
@@ -24,19 +28,32 @@ std::string Writer::kernel() {
 
 void Writer::schedule() {
   std::set<std::string> pinned;
+  auto pin = [&](const std::string &knob, std::string_view value) {
+    if (pinned.insert(knob).second)
+      draft.launchWords.push_back(fmt::format("-S {}={}", knob, value));
+  };
+  if (choose.chance(isWide ? 90 : 0))
+    pin("consumers", "2");
+  // Launches this small would do neither of their own accord.
+  if (choose.chance(isStreaming ? 35 : 5))
+    pin("tickets", "true");
+  if (choose.chance(isUnaligned ? 40 : 3))
+    pin("repack", "true");
   choose.repeat("pin", 0, 3, [&] {
-    std::string knob = choose.oneOf({"stages", "consumers", "cluster", "specialize", "overlap",
-                                     "pingpong", "persistent", "reorder", "split_masks",
-                                     "fold_scales", "defer_sums", "bulk_stores", "swap_operands",
-                                     "permute_depth", "load_ahead", "stages", "consumers"});
+    std::string knob =
+        choose.oneOf({"stages",     "consumers",   "cluster",       "specialize",    "overlap",
+                      "pingpong",   "persistent",  "reorder",       "split_masks",   "fold_scales",
+                      "defer_sums", "bulk_stores", "swap_operands", "permute_depth", "load_ahead",
+                      "tickets",    "repack",      "seesaw",        "stages",        "consumers"});
     std::string value = knob == "stages" ? choose.oneOf({"1", "2", "3", "5"})
                         : knob == "consumers"
                             ? choose.oneOf({"1", "2", "3", "4", "1", "2", "3", "8"})
                         : knob == "cluster" ? choose.oneOf({"1", "2", "2", "4"})
                                             : choose.oneOf({"false", "true"});
-    if (pinned.insert(knob).second)
-      draft.launchWords.push_back(fmt::format("-S {}={}", knob, value));
+    pin(knob, value);
   });
+  if (std::ranges::count(draft.tensors, "scratch", &DraftTensor::access) == 0 && choose.chance(25))
+    draft.launchWords.emplace_back("workspace=none");
   // With few SMs, each CTA takes several work items.
   if (int64_t sms = choose.between(0, 2))
     draft.launchWords.push_back(fmt::format("max_sms={}", sms));
@@ -49,6 +66,10 @@ void Writer::block() {
   dotsLeft = 3;
   Shape shape;
   choose.part("shape", [&] {
+    if (isWide && isLastBlock) {
+      shape = {choose.oneOf({64, 64, 64, 64, 48, 40, 16}), choose.oneOf({256, 256, 128, 384, 512})};
+      return;
+    }
     for (size_t rank = std::array{2, 1, 3}[choose.weighted({86, odd(9), odd(12)})];
          shape.size() < rank;)
       shape.push_back(extent(std::max<int64_t>(elementsOf(shape), rank > 1 ? 16 : 1)));
@@ -121,7 +142,7 @@ void Writer::control(const Shape &shape, const std::function<void()> &first) {
   case 1:
     return loop(0, body);
   default:
-    nested("if " + term({RADDLE_BOOL, {}}).text, body);
+    nested("if " + (choose.chance(35) ? condition() : term({RADDLE_BOOL, {}}).text), body);
     if (choose.chance(40))
       nested("} else", [&] { choose.part("else", first); });
     draft.line("}");
@@ -137,6 +158,18 @@ void Writer::declare(const Want &want) {
   draft.line(fmt::format("var {} = {}", name, initial.text));
   initial.text = name;
   scope.variables.push_back({initial, capacity, trips()});
+}
+
+/// How often the current line may run for each time that the variable is declared.
+double Writer::repeatsOf(size_t variable) const {
+  int64_t tripsWithin = trips() / scope.variables[variable].trips;
+  return static_cast<double>(tripsWithin);
+}
+
+/// How much the current line may add to the variable. It leaves as much for later lines.
+double Writer::roomIn(size_t variable) const {
+  const Variable &state = scope.variables[variable];
+  return (state.capacity - state.term.bounds.magnitude) / (2 * repeatsOf(variable));
 }
 
 /// Adding and assigning both count against the variable's capacity, since a loop may repeat them
@@ -159,8 +192,7 @@ void Writer::update(size_t variable) {
 
   Term operand = term(want);
   Variable &state = scope.variables[variable];
-  int64_t tripsWithin = trips() / state.trips;
-  double repeats = form == Assign || form == Maximum ? 1 : static_cast<double>(tripsWithin);
+  double repeats = form == Assign || form == Maximum ? 1 : repeatsOf(variable);
   double room = (state.capacity - state.term.bounds.magnitude) / (2 * repeats);
   operand = tame(operand, room);
   if (room < 1) {

@@ -2,6 +2,8 @@
 // its own in the subscript. A load needs no care, since all is zero outside a tensor.
 #include "tests/generated/writer.h"
 
+#include <regex>
+
 namespace raddle::test {
 namespace {
 
@@ -53,9 +55,19 @@ Subscript::Axis wholeAxis(int64_t length, Type type) {
   return {type == RADDLE_E2M1 ? fmt::format("span(0, {})", length) : ":", fixed(length)};
 }
 
+/// Gives an output small random contents, and returns their bounds.
+Bounds fill(DraftTensor &tensor) {
+  bool hasSign = tensor.type != RADDLE_U8 && tensor.type != RADDLE_E8M0;
+  tensor.access = "inout";
+  tensor.data = fmt::format("from={} to=3{}", hasSign ? -3 : 1, tensor.data);
+  return afterCast({3}, tensor.type);
+}
+
 } // namespace
 
 std::string Writer::placement() {
+  if (choose.chance(isUnaligned ? 55 : 2))
+    return fmt::format(" aligned={}", choose.oneOf({8, 4, 2, 1}));
   return std::array{"",
                     " placement=columns",
                     " placement=dense",
@@ -65,9 +77,12 @@ std::string Writer::placement() {
 }
 
 DraftTensor &Writer::input(Type type, std::vector<Extent> shape) {
-  double largest = std::min(choose.oneOf({3.0, 1.0, 2.0, 3.0, 3.0, 100.0}), factsOf(type).largest);
+  double largest = std::min(choose.oneOf({3.0, 1.0, 2.0, 3.0, 3.0, isStreaming ? 2.0 : 100.0}),
+                            factsOf(type).largest);
   double least = type == RADDLE_E8M0 ? 1 : type == RADDLE_U8 || type == RADDLE_BOOL ? 0 : -largest;
   std::string data = fmt::format("from={} to={}{}", least, largest, placement());
+  if (type != RADDLE_E2M1 && choose.chance(6))
+    data += fmt::format(" repeated={}", choose.between(0, std::ssize(shape) - 1));
   DraftTensor &tensor =
       draft.add({draft.fresh("a"), type, std::move(shape), "", data, afterCast({largest}, type)});
   readable.push_back(&tensor);
@@ -130,8 +145,10 @@ Term Writer::loadAsStored(const Want &want) {
       std::optional<Index> index = spanInScope(length, taken);
       int mayAdd = length == 1 && want.shape.size() > 1 && !taken.empty();
       Subscript::Axis axis;
-      switch (choose.weighted(
-          {index ? 500 : 0, tensor ? 0 : 70, odd(32), hasGather ? 0 : odd(16), mayAdd * 200})) {
+      bool gathers = want.leaning == Leaning::Gather && !hasGather;
+      switch (gathers ? 3
+                      : choose.weighted({index ? 500 : 0, tensor ? 0 : 70, odd(32),
+                                         hasGather ? 0 : odd(16), mayAdd * 200})) {
       case 0:
         axis = axisOf(*index);
         break;
@@ -144,13 +161,12 @@ Term Writer::loadAsStored(const Want &want) {
       case 3: {
         hasGather = true;
         Extent rows = sized(choose.between(1, 40));
-        std::string data = fmt::format("from=-1 to={}", rows.size);
-        std::string along = index ? index->name : fmt::format("span(0, {})", length);
-        axis = {choose.chance(35)
-                    ? term({RADDLE_I32, {length}}).text
-                    : fmt::format("{}[{}]",
-                                  table(index ? index->end : fixed(length), data, 40).name, along),
+        auto [along, count] = index ? std::pair(index->name, index->end) : movingSpan(length);
+        axis = {choose.chance(gathers ? 10 : 35) ? term({RADDLE_I32, {length}}).text
+                                                 : gatherIndex(along, count, rows),
                 rows};
+        if (index)
+          taken.push_back(index->name);
         break;
       }
       default:
@@ -255,16 +271,23 @@ void Writer::store(const Shape &shape) {
                          RADDLE_BF16}[choose.weighted({50, 35, isLastBlock ? 15 : 80})];
   Want want{type, shape, depth == 0 ? Leaning::Loop : Leaning::None,
             type == RADDLE_F32 && isLastBlock && choose.chance(45)};
+  bool isResidual =
+      nesting == 0 && !want.toleratesError && factsOf(type).isFloat && choose.chance(15);
+  want.type = isResidual ? RADDLE_F32 : type;
   Term value = choose.chance(4) ? broadcastable(want) : term(want);
   Place target = choose.part("place", [&] { return place(type, shape, false); });
+  if (isResidual) {
+    Term earlier = cast(let(type, shape, fill(*target.tensor), target.text), RADDLE_F32);
+    value = cast(combine('+', value, earlier, false), type);
+  }
   draft.line(fmt::format("{} = {}", target.text, value.text));
-  target.tensor->bounds = value.bounds | Bounds{1};
+  target.tensor->bounds = value.bounds | Bounds{isResidual ? 4.0 : 1.0};
   if (value.bounds.error > 0) {
     target.tensor->data += fmt::format(" tolerance={:.2g}", 1.1 * value.bounds.error);
     return;
   }
   written.push_back(target.tensor);
-  if (!isLastBlock && nesting == 0 && target.isCovered && choose.chance(60))
+  if (!isLastBlock && nesting == 0 && target.isCovered && !isResidual && choose.chance(60))
     target.tensor->access = "scratch";
 }
 
@@ -302,6 +325,41 @@ Term Writer::throughMemory(const Want &want) {
   }
   draft.line(fmt::format("{} = {}", target.text, value.text));
   return earlier ? *earlier : read();
+}
+
+bool Writer::mayUpdate(const Want &want) const {
+  return scope.indices.size() + want.shape.size() < mostAxes && factsOf(want.type).steps >= 8;
+}
+
+/// A tile of a tensor that the work item also writes: in the same place, in a part that it never
+/// reads, or where another iteration reads.
+Term Writer::updated(const Want &want) {
+  Place source = choose.part("place", [&] { return place(want.type, want.shape, false); });
+  DraftTensor &tensor = *source.tensor;
+  Bounds bounds = fill(tensor);
+  const Index inner = scope.indices.back();
+  std::string target = source.text;
+  int inLoop = !inner.isParallel;
+  size_t form = choose.weighted({40, 20, inLoop * 20, inner.length ? inLoop * 20 : 0});
+  if (form == 1 || form == 2) {
+    auto inPlane = [&, rest = target.substr(tensor.name.size())](const std::string &plane) {
+      bool hasView = rest.find("][") != rest.npos;
+      return fmt::format("{}[{}{}", tensor.name, plane,
+                         hasView ? "]" + rest : ", " + rest.substr(1));
+    };
+    tensor.shape.insert(tensor.shape.begin(), fixed(form == 1 ? 2 : inner.trips + 1));
+    source.text = inPlane(form == 1 ? "0" : inner.ordinal());
+    target = inPlane(form == 1 ? "1"
+                               : fmt::format("{} + {}", inner.ordinal(), choose.oneOf({1, 2, -1})));
+  } else if (form == 3) {
+    int64_t shift = choose.oneOf({inner.length, 2 * inner.length, -inner.length, int64_t{8}});
+    target =
+        std::regex_replace(target, std::regex(R"(\b)" + inner.name + R"((?=[,\]]))"),
+                           fmt::format("span({}.start + {}, {})", inner.name, shift, inner.length));
+  }
+  Term earlier = let(want.type, want.shape, bounds, source.text);
+  draft.line(fmt::format("{0} = {1}((i32({2}) + 4) % 7 - 3)", target, want.type, earlier.text));
+  return choose.chance(20) ? let(want.type, want.shape, bounds, source.text) : earlier;
 }
 
 } // namespace raddle::test

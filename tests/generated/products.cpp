@@ -13,6 +13,8 @@ bool isFp8(Type type) { return type == RADDLE_E4M3 || type == RADDLE_E5M2; }
 Type Writer::factorType() {
   if (hasShortSums)
     return RADDLE_E4M3;
+  if (isStreaming && !choose.chance(isWide ? 15 : 50))
+    return RADDLE_BF16;
   return std::array{RADDLE_BF16, RADDLE_F16, RADDLE_E4M3, RADDLE_E5M2,
                     RADDLE_TF32, RADDLE_F32, RADDLE_E2M1}[choose.weighted(
       {48, 20, 14, 4, 8, 4, 2})];
@@ -20,6 +22,20 @@ Type Writer::factorType() {
 
 Term Writer::factor(Type type, Shape shape) {
   return term({type, std::move(shape), choose.chance(22) ? Leaning::Product : Leaning::Load});
+}
+
+/// Tames the factors, to keep their product exact, and within `limit` where they can.
+Term Writer::multiply(Term left, Term right, double limit) {
+  auto length = static_cast<double>(left.shape[1]);
+  // Hopper sums FP8 in a short accumulator, even where that is promoted.
+  double steps = std::min(isFp8(left.type) ? 0x1p13 : stepsOf(RADDLE_F32), limit) / length;
+  if ((left.bounds * right.bounds).steps() > steps) {
+    right = tame(right, std::sqrt(steps));
+    left = tame(left, steps / right.bounds.magnitude);
+  }
+  return let(RADDLE_F32, {left.shape[0], right.shape[1]}, times(length, left.bounds * right.bounds),
+             fmt::format("dot({}, {}{})", left.text, right.text,
+                         hasShortSums && choose.chance(70) ? ", fast = true" : ""));
 }
 
 Term Writer::product(const Want &want) {
@@ -36,15 +52,7 @@ Term Writer::product(const Want &want) {
   Term left = factor(type, {want.shape[0], length});
   Term right =
       factor(isFp8(type) && choose.chance(20) ? RADDLE_E5M2 : type, {length, want.shape[1]});
-  // Hopper sums FP8 in a short accumulator, even where that is promoted.
-  double steps = (isFp8(type) ? 0x1p13 : stepsOf(RADDLE_F32)) / static_cast<double>(length);
-  if ((left.bounds * right.bounds).steps() > steps) {
-    right = tame(right, std::sqrt(steps));
-    left = tame(left, steps / right.bounds.magnitude);
-  }
-  return let(RADDLE_F32, want.shape, times(static_cast<double>(length), left.bounds * right.bounds),
-             fmt::format("dot({}, {}{})", left.text, right.text,
-                         hasShortSums && choose.chance(70) ? ", fast = true" : ""));
+  return multiply(left, right, stepsOf(RADDLE_F32));
 }
 
 Term Writer::scaledProduct(const Want &want) {

@@ -73,8 +73,8 @@ std::string Writer::range(Index &index, int64_t mostTrips) {
   index.trips = std::max(choose.between(1, mostTrips), choose.between(1, mostTrips));
   int64_t size = index.trips * step;
   // Rows of whole 16-byte units suit TMA.
-  size -=
-      std::array{0, 16, 1}[choose.weighted({35, 30, odd(48)})] * choose.between(0, step - 1) % step;
+  size -= std::array{0, 16, 1, 2, 4}[choose.weighted({35, 30, odd(48), odd(8), odd(8)})] *
+          choose.between(0, step - 1) % step;
   index.end = sized(choose.chance(2) ? 0 : size);
 
   std::vector<Index> integers;
@@ -92,8 +92,9 @@ std::string Writer::range(Index &index, int64_t mostTrips) {
     return fmt::format("{}[{}]", table(at.end, data, index.end.size).name, at.name);
   };
   std::string low, high = index.end.text;
-  int dependent = scope.indices.empty() ? 0 : index.isParallel ? 4 : 10;
-  size_t form = choose.weighted({75, 3, dependent, dependent, 6, 3, integers.empty() ? 0 : 14});
+  int dependent = scope.indices.empty() ? 0 : index.isParallel ? 4 : isStreaming ? 20 : 10;
+  size_t form = choose.weighted(
+      {75, 3, dependent, dependent, isStreaming ? 14 : 6, 3, integers.empty() ? 0 : 14});
   index.coversExtent = form == 0;
   if (form == 1) {
     low = std::to_string(choose.between(lowestStart, 9));
@@ -125,9 +126,12 @@ std::string Writer::range(Index &index, int64_t mostTrips) {
                      index.length);
 }
 
-void Writer::loop(int64_t length, const std::function<void()> &body) {
+void Writer::loop(int64_t length, const std::function<void()> &body, int64_t longest) {
   Index index{.length = length};
-  int64_t mostTrips = std::clamp<int64_t>(mostTripsInAll / trips(), 2, length ? 6 : 3);
+  int64_t mostTrips = longest > mostTripsInAll
+                          ? longest
+                          : std::clamp<int64_t>(mostTripsInAll / trips(), isStreaming ? 3 : 2,
+                                                length ? longest : 3);
   std::string header = choose.part("range", [&] {
     if (length > 0 || !choose.chance(20))
       return range(index, mostTrips);

@@ -40,7 +40,15 @@ Term Writer::term(const Want &want) {
         {&Writer::folded, nesting < 3 ? inner * (3 + leans(Leaning::Loop, 35)) : 0},
         {&Writer::product, dots * (12 * inner + leans(Leaning::Product, 550))},
         {&Writer::scaledProduct, dots * (inner + leans(Leaning::Product, 35))},
-        {&Writer::softmax, want.toleratesError && nesting < 2 ? dots * inner * 40 : 0},
+        {&Writer::softmax,
+         want.toleratesError && nesting < 2 ? dots * inner * (isStreaming ? 300 : 40) : 0},
+        {&Writer::picked, rank == 2 ? 6 + leans(Leaning::Load, 60) : 0},
+        {&Writer::updated, mayUpdate(want) ? inner : 0},
+        {&Writer::running,
+         rank == 2 && nesting < 3 ? number * (hasUnitAxis ? 20 : 3 + leans(Leaning::Loop, 8)) : 0},
+        {&Writer::scores, dots * leans(Leaning::Product, isStreaming ? 600 : 60)},
+        {&Writer::streamed,
+         nesting < 2 ? dots * (inner + leans(Leaning::Loop, isStreaming ? 4000 : 40)) : 0},
         {&Writer::called, nesting < 3 ? 3 * inner : 0},
         {&Writer::queried, rank > 0           ? odd(2 * inner)
                            : readable.empty() ? 0
@@ -130,7 +138,7 @@ std::vector<Term> Writer::namesOfShape(const Shape &shape) const {
   for (const Term &name : std::views::reverse(scope.names))
     if (name.shape == shape)
       names.push_back(name);
-  for (auto [term, capacity, declaredTrips] : scope.variables) {
+  for (auto [term, capacity, declaredTrips, reduction] : scope.variables) {
     // In a loop, assignments that are yet to be written may have run.
     term.bounds.magnitude = trips() > declaredTrips ? capacity : term.bounds.magnitude;
     if (term.shape == shape)

@@ -48,9 +48,29 @@ struct Launch {
   std::map<std::string, Words> tensors;
 };
 
+/// The shape with rows longer by what makes them an odd multiple of `bytes`.
+Shape withLongerRows(Shape shape, raddle_type type, int64_t bytes) {
+  int64_t unit = std::max<int64_t>(8 * bytes / raddle_type_bits(type), 1);
+  shape.back() = ((shape.back() + unit - 1) / unit | 1) * unit;
+  return shape;
+}
+
+void repeatAlong(Array &array, size_t axis) {
+  array.repeatedAxis = axis;
+  int64_t stride = std::reduce(array.shape.begin() + static_cast<int64_t>(axis) + 1,
+                               array.shape.end(), int64_t{1}, std::multiplies());
+  for (int64_t i = 0; i < std::ssize(array.values); ++i)
+    if (i / stride % array.shape[axis] > 0)
+      array.values[i] = array.values[i - stride];
+}
+
+/// With `aligned`, the argument is the start of each of the array's rows.
 Array arrayFor(const raddle_argument_info &argument, const Shape &shape, Words words,
                uint32_t seed) {
-  Array array(argument.type, shape, Data::Poison);
+  auto bytes = static_cast<int64_t>(numberIn(words, "aligned"));
+  Array array(argument.type, bytes ? withLongerRows(shape, argument.type, bytes) : shape,
+              Data::Poison);
+  array.placement = bytes ? Placement::Dense : Placement::Padded;
   for (auto [name, placement] : placements)
     if (name == words["placement"])
       array.placement = placement;
@@ -69,6 +89,8 @@ Array arrayFor(const raddle_argument_info &argument, const Shape &shape, Words w
     for (size_t i = 1; i < values.size(); ++i)
       std::swap(values[i], values[engine() % (i + 1)]);
   }
+  if (words.contains("repeated"))
+    repeatAlong(array, std::stoul(words["repeated"]));
   return array;
 }
 
@@ -91,10 +113,12 @@ struct Placed {
         arguments.emplace_back();
         continue;
       }
-      Array array =
-          arrayFor(argument, kernel.argumentShape(arguments.size(), dimensions), words, seed++);
+      Shape shape = kernel.argumentShape(arguments.size(), dimensions);
+      Array array = arrayFor(argument, shape, words, seed++);
       DeviceArray memory(device, array);
-      arguments.emplace_back(memory.tensor());
+      raddle::Tensor tensor = memory.tensor();
+      tensor.shape = shape;
+      arguments.emplace_back(tensor);
       tensors.push_back({argument.name, argument.access != RADDLE_IN, numberIn(words, "tolerance"),
                          std::move(array), std::move(memory)});
     }
@@ -225,9 +249,10 @@ private:
 
     enter(Running);
     Buffer workspace(device, kernel.workspaceSize(actual.arguments));
+    bool isGiven = !launch.values.contains("workspace");
     kernel.launch(device, actual.arguments,
-                  {.workspace = workspace.data(),
-                   .workspaceBytes = workspace.size(),
+                  {.workspace = isGiven ? workspace.data() : nullptr,
+                   .workspaceBytes = isGiven ? workspace.size() : 0,
                    .maxSms = static_cast<int32_t>(numberIn(launch.values, "max_sms")),
                    .seed = static_cast<uint64_t>(numberIn(launch.values, "seed"))});
     device.synchronize();

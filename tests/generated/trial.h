@@ -5,12 +5,15 @@
 //   # run: NAME=VALUE     a dimension or a scalar argument
 //          -S KNOB=VALUE  a pin of the schedule
 //          max_sms=N      as for a launch
+//          workspace=none the launch gets none
 //          seed=N         of the simulator's interleaving, and of the data
 //
 //   # tensor NAME: from=A to=B      random integers, rounded to the type; without them, poison
 //                  order=ascending  the running sums of those
 //                  order=shuffled   the integers from A up, once each
 //                  placement=NAME   how it lies in memory; see `placements`
+//                  aligned=N        its rows lie an odd multiple of N bytes apart, or of an element
+//                  repeated=AXIS    that axis has a stride of 0
 //                  tolerance=X      how far an element may be off; without it, not at all
 //                  absent           it is optional, and left out
 #pragma once

@@ -20,7 +20,7 @@ struct Term {
 };
 
 /// What a term is likely to be, where real kernels have habits that the compiler looks for.
-enum class Leaning : uint8_t { None, Load, Product, Loop };
+enum class Leaning : uint8_t { None, Load, Gather, Product, Loop };
 
 struct Want {
   Type type;
@@ -43,12 +43,16 @@ struct Index {
   std::string window = {};  ///< For a sequence of a packed batch, its `lo:hi`,
   std::string owner = {};   ///< the index that chose it,
   Extent packed = {};       ///< and the length of the whole batch.
+
+  /// The number of the trip, as an expression.
+  std::string ordinal() const { return length ? name + ".index" : name; }
 };
 
 struct Variable {
-  Term term;           ///< Its bounds hold for the assignments written so far,
-  double capacity = 0; ///< and this for any that follow.
-  int64_t trips = 1;   ///< How often its declaration runs.
+  Term term;                  ///< Its bounds hold for the assignments written so far,
+  double capacity = 0;        ///< and this for any that follow.
+  int64_t trips = 1;          ///< How often its declaration runs.
+  std::string reduction = {}; ///< "sum", "max" or "min", if it is a running reduction.
 };
 
 /// A tensor's elements as the left side of a store.
@@ -72,6 +76,8 @@ private:
   void control(const Shape &shape, const std::function<void()> &first);
   void nested(const std::string &header, const std::function<void()> &body);
   void declare(const Want &want);
+  double repeatsOf(size_t variable) const;
+  double roomIn(size_t variable) const;
   void update(size_t variable);
   Term folded(const Want &want);
 
@@ -79,7 +85,7 @@ private:
   int64_t extent(int64_t others);
   Extent sized(int64_t size);
   std::string range(Index &index, int64_t mostTrips);
-  void loop(int64_t length, const std::function<void()> &body);
+  void loop(int64_t length, const std::function<void()> &body, int64_t longest = 6);
   Term position();
   Term offset();
   std::string subscriptOffset();
@@ -99,6 +105,8 @@ private:
   void store(const Shape &shape);
   void addAtomically(const Shape &shape);
   Term throughMemory(const Want &want);
+  bool mayUpdate(const Want &want) const;
+  Term updated(const Want &want);
 
   // terms.cpp: the choice of a form, and the forms that work by element.
   Term term(const Want &want);
@@ -140,9 +148,29 @@ private:
   // products.cpp
   Type factorType();
   Term factor(Type type, Shape shape);
+  Term multiply(Term left, Term right, double limit);
   Term product(const Want &want);
   Term scaledProduct(const Want &want);
   Term softmax(const Want &want);
+
+  // operands.cpp
+  Term operand(Type type, Shape shape);
+  Term picked(const Want &want);
+  Term widened(const Want &want);
+  std::pair<std::string, Extent> movingSpan(int64_t length);
+  std::string labels(const Shape &shape);
+  std::string lineMask(const Shape &shape);
+  std::string gatherIndex(const std::string &along, const Extent &count, const Extent &rows);
+
+  // streams.cpp: loops of dots, and running reductions.
+  std::string condition();
+  Term adjusted(Term tile);
+  Term scores(const Want &want);
+  void declareRunning(const Want &want);
+  void absorb(size_t variable, Term tile);
+  Term running(const Want &want);
+  void addProduct(size_t sum, Type type, int64_t length, bool isChained);
+  Term streamed(const Want &want);
 
   /// The weight of what keeps a kernel off the compiler's fastest paths.
   int odd(int weight) const { return isOrdinary ? weight / 8 : weight; }
@@ -164,6 +192,9 @@ private:
   int dotsLeft = 0;
   bool isLastBlock = true;
   bool isOrdinary = false;
+  bool isStreaming = false; ///< Whether it is ordinary, and built around loops of dots.
+  bool isWide = false; ///< Whether their sums have few rows, so that consumers split the columns.
+  bool isUnaligned = false;  ///< Whether many tensors have rows that TMA can't address.
   int64_t largestTile = 0;   ///< In elements.
   bool hasShortSums = false; ///< Whether dots may be `fast`, which leaves f32 fewer digits.
 };
