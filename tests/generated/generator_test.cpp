@@ -26,7 +26,7 @@ TEST(Generator, RepeatsAKernelFromItsChoices) {
 
 TEST(Generator, CoversTheLanguage) {
   std::string all;
-  for (uint64_t seed = 0; seed < 400; ++seed) {
+  for (uint64_t seed = 0; seed < 1000; ++seed) {
     Chooser chooser(seed);
     all += generateKernel(chooser);
   }
