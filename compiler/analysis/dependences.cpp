@@ -88,6 +88,18 @@ bool waitsFor(GlobalAccess write, GlobalAccess read) {
   return true;
 }
 
+/// The writes that wait for `replaced`, if any, don't count against it.
+bool readsWhatIsWritten(Operation *op, Operation *replaced) {
+  return llvm::any_of(Slice(op).ops(), [&](Operation *needed) {
+    auto read = dyn_cast<GlobalAccess>(needed);
+    return read && !read.writes() &&
+           llvm::any_of(accessesToTensor(read.getWindowOp()), [&](GlobalAccess other) {
+             return other.writes() && !areDisjoint(read, other) &&
+                    !(needed == replaced && waitsFor(other, read));
+           });
+  });
+}
+
 SmallVector<MemoryAccess, 2> accessesWithin(Operation *op) {
   SmallVector<MemoryAccess, 2> accesses;
   op->walk([&](Operation *nested) { accesses.append(accessesOf(nested)); });
@@ -131,16 +143,9 @@ bool isWritable(WindowOp window) {
                       [](GlobalAccess access) { return access.writes(); });
 }
 
-bool dependsOnWrites(Operation *op) {
-  return llvm::any_of(Slice(op).ops(), [&](Operation *needed) {
-    auto read = dyn_cast<GlobalAccess>(needed);
-    return read && !read.writes() &&
-           llvm::any_of(accessesToTensor(read.getWindowOp()), [&](GlobalAccess other) {
-             return other.writes() && !areDisjoint(read, other) &&
-                    !(needed == op && waitsFor(other, read));
-           });
-  });
-}
+bool dependsOnWrites(Operation *op) { return readsWhatIsWritten(op, nullptr); }
+
+bool followsWrites(Operation *load) { return readsWhatIsWritten(load, load); }
 
 bool isControlledByWrites(Operation *op) {
   return isa<scf::ForOp, scf::IfOp>(op->getParentOp()) && dependsOnWrites(op->getParentOp());
@@ -167,15 +172,18 @@ bool needsOrdering(GlobalAccess access) {
 }
 
 bool isOrderedByBarriers(Operation *op) {
-  // An MMA of an earlier iteration may read anything.
-  if (auto await = dyn_cast<AwaitOp>(op); await && !await.getPending().getDefiningOp<MmaOp>())
-    return true;
-  if (auto access = dyn_cast<GlobalAccess>(op); access && isWritable(access.getWindowOp()))
-    return true;
-  // A channel guards the reads of its slots, and an allocation is written only in its own block.
-  return llvm::any_of(accessesOf(op), [&](const MemoryAccess &access) {
-    auto alloc = access.memory.getDefiningOp<AllocOp>();
-    return access.isShared() && (access.writes || (alloc && alloc->getBlock() == op->getBlock()));
+  return containsOp(op, [&](Operation *nested) {
+    // An MMA of an earlier iteration may read anything.
+    if (auto await = dyn_cast<AwaitOp>(nested); await && !await.getPending().getDefiningOp<MmaOp>())
+      return true;
+    if (auto access = dyn_cast<GlobalAccess>(nested); access && isWritable(access.getWindowOp()))
+      return true;
+    // A channel guards the reads of its slots, and an allocation is written only in its own block.
+    return llvm::any_of(accessesOf(nested), [&](const MemoryAccess &access) {
+      auto alloc = access.memory.getDefiningOp<AllocOp>();
+      return access.isShared() &&
+             (access.writes || (alloc && op->getBlock()->findAncestorOpInBlock(*alloc)));
+    });
   });
 }
 
@@ -205,7 +213,7 @@ bool isFence(Operation *op) {
 
 bool conflictAcrossIterations(Operation *first, Operation *second) {
   auto isHeldBy = [](Operation *op, Operation *barrier) {
-    return isa<SyncOp>(barrier) && (isa<SyncOp>(op) || containsOp(op, isOrderedByBarriers));
+    return isa<SyncOp>(barrier) && (isa<SyncOp>(op) || isOrderedByBarriers(op));
   };
   if (isHeldBy(first, second) || isHeldBy(second, first))
     return true;
@@ -275,7 +283,7 @@ void DependenceGraph::addBarrierEdges(Operation *op) {
       addEdge(earlier, op);
     sinceBarrier.clear();
     addEdge(std::exchange(lastBarrier, op), op);
-  } else if (containsOp(op, isOrderedByBarriers)) {
+  } else if (isOrderedByBarriers(op)) {
     addEdge(lastBarrier, op);
     sinceBarrier.push_back(op);
   }

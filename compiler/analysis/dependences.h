@@ -30,8 +30,11 @@ bool writesSharedMemory(mlir::Operation *op);
 bool isWritable(sched::WindowOp window);
 
 /// Whether `op` needs anything that is read from where the work item may write. If so, no other
-/// role can run it ahead of the consumers. A load that those writes all wait for doesn't count.
+/// role can run it ahead of the consumers.
 bool dependsOnWrites(mlir::Operation *op);
+/// Likewise, for a load that a copy replaces for all its users. Writes that wait for it don't
+/// count.
+bool followsWrites(mlir::Operation *load);
 /// Likewise, for the conditions and the bounds of the loops around `op` alone.
 bool isControlledByWrites(mlir::Operation *op);
 
@@ -39,7 +42,8 @@ bool isControlledByWrites(mlir::Operation *op);
 /// of the two writing. Atomic adds need no order among themselves.
 bool needsOrdering(sched::GlobalAccess access);
 
-/// Whether `op` shares memory with other threads, and so must not move across a barrier.
+/// Whether `op`, or one inside it, shares memory with other threads, and so must not move across a
+/// barrier of its block.
 bool isOrderedByBarriers(mlir::Operation *op);
 
 /// Whether `op` moves its end of a channel on to the next slot.

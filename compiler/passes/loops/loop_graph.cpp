@@ -192,14 +192,18 @@ void LoopGraph::addReplies() {
 }
 
 /// The roles that an issuer serves keep the source's order, and any of its signals may be what they
-/// wait for. So it keeps that order within an iteration, and acquires a slot only once the
-/// iteration before the slot's last use has been issued whole.
+/// wait for. So it keeps that order within an iteration, waits for them only once the iteration
+/// before has been issued whole, and acquires a slot only once the one before its last use has.
 void LoopGraph::addIssuerOrder() {
   auto steps = llvm::filter_to_vector(
       nodes, llvm::IsaPred<AsyncMma, AcquireOp, CommitOp, WaitOp, ReleaseOp>);
   for (auto [earlier, later] : llvm::zip(steps, llvm::drop_begin(steps)))
     dependences.push_back({earlier, later});
 
+  // It waits for its own MMAs where one channel is about to overwrite another's columns.
+  bool reusesColumns = llvm::any_of(steps, [](Operation *step) {
+    return takesSlot(step) && channelOf(step).getFiller() == channelOf(step).getReader();
+  });
   for (Operation *take : llvm::make_filter_range(steps, takesSlot)) {
     ChannelOp channel = channelOf(take);
     if (isLoaded(channel))
@@ -213,10 +217,9 @@ void LoopGraph::addIssuerOrder() {
       acquires += isa<AcquireOp>(user);
     }
     // A bare signal says that all the MMAs before it have finished.
-    bool hasRoom = channel.getFiller() != channel.getReader() && !isSignal(channel) &&
+    bool hasRoom = isa<AcquireOp>(take) && !reusesColumns && !isSignal(channel) &&
                    std::cmp_less_equal(acquires, channel.getStages());
-    if (isa<AcquireOp>(take) || !hasRoom)
-      dependences.push_back({steps.back(), take, hasRoom ? 2 : 1});
+    dependences.push_back({steps.back(), take, hasRoom ? 2 : 1});
   }
 }
 

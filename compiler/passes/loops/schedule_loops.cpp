@@ -119,7 +119,8 @@ private:
     inPlace.ordering = multiplies ? Ordering::Eager : Ordering::AsWritten;
     // The model is too kind to a single stage, whose MMAs are issued apart, unless barriers keep
     // the warpgroups in step anyway. And each further stage costs code and registers.
-    InitiationInterval toBeat = contains<SyncOp>(loop) ? best.interval : sequential;
+    InitiationInterval toBeat =
+        contains<SyncOp>(loop) ? std::min(best.interval, sequential) : sequential;
     for (ModuloSchedule from = inPlace;
          improve(scheduler.retimings(from, knob.isPinnedOff()), toBeat);) {
       from = best;
@@ -137,10 +138,13 @@ private:
       return reportMissed(knob, loop.getLoc(), obstacle(),
                           refused ? 100 * best.interval.shared / refused->interval.shared - 100
                                   : 0);
-    remark(loop.getLoc(), "overlap.stages",
-           "each iteration runs in {stages} stages, which takes a warpgroup {cycles} cycles rather "
-           "than {before}",
-           best.lastStage() + 1, best.interval.alone, sequential.alone);
+    // Where the units limit either schedule, the gain is in one warpgroup's latency.
+    auto gain = best.interval.shared < sequential.shared ? &InitiationInterval::shared
+                                                         : &InitiationInterval::alone;
+    remark(
+        loop.getLoc(), "overlap.stages",
+        "each iteration runs in {stages} stages, which takes {cycles} cycles rather than {before}",
+        best.lastStage() + 1, best.interval.*gain, sequential.*gain);
     return success();
   }
 
@@ -148,11 +152,11 @@ private:
   bool improve(std::vector<ModuloSchedule> candidates, InitiationInterval toBeat) {
     std::ranges::stable_sort(candidates, {}, &ModuloSchedule::interval);
     for (ModuloSchedule &candidate : candidates) {
-      if (candidate.interval >= toBeat)
+      bool isForced = context.knobs.overlap.isPinnedOn() && best.lastStage() == 0;
+      if (candidate.interval >= toBeat && !(isForced && candidate.lastStage() > 0))
         break;
       int64_t need = role.getKind() == RoleKind::Consumer ? registersOf(candidate) : 0;
-      if (need <= budget || need <= registersOf(best) ||
-          (context.knobs.overlap.isPinnedOn() && best.lastStage() == 0)) {
+      if (need <= budget || need <= registersOf(best) || isForced) {
         best = std::move(candidate);
         return true;
       }

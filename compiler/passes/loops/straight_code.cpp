@@ -42,9 +42,10 @@ void finishArithmeticBefore(Block &block, function_ref<bool(Operation *)> isPoin
     if (isPoint(&op) && llvm::any_of(overlapped, isSubstantial))
       for (Operation *earlier : overlapped)
         for (Value result : earlier->getResults())
-          if (isa<RankedTensorType>(result.getType()) && !isa<ReinterpretOp>(earlier) &&
-              !isMadeOnDemand(result) && !isWidenedOnDemand(result) &&
-              getElementTypeOrSelf(result).isF32() && llvm::any_of(result.getUses(), isLater))
+          if (isa<RankedTensorType>(result.getType()) &&
+              !isa<ReinterpretOp, LoadOp, GatherOp>(earlier) && !isMadeOnDemand(result) &&
+              !isWidenedOnDemand(result) && getElementTypeOrSelf(result).isF32() &&
+              llvm::any_of(result.getUses(), isLater))
             finished.push_back(result);
     overlapped.clear();
     if (finished.empty())

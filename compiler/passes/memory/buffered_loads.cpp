@@ -3,6 +3,7 @@
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
+#include "compiler/passes/memory/slow_loads.h"
 #include "compiler/passes/mma/tile_slicer.h"
 
 #include <numeric>
@@ -16,8 +17,11 @@ using namespace sched;
 namespace {
 
 StringRef tmaObstacleTo(LoadOp load, const PassContext &context) {
-  SharedLayout layout = bufferFor(load, context).getLayout();
+  BufferType buffer = bufferFor(load, context);
+  SharedLayout layout = buffer.getLayout();
   WindowOp window = load.getWindowOp();
+  if (StringRef obstacle = paddingObstacle(window, buffer); !obstacle.empty())
+    return obstacle;
   return tmaObstacle(window, rowAxisOf(window, layout), layout.swizzleBytes, context.tensors,
                      context.target);
 }
@@ -68,22 +72,34 @@ BufferType bufferFor(LoadOp load, const PassContext &context) {
   return bufferFor(tileOf(load), contiguousAxis(load.getWindowOp(), context.tensors).value_or(1));
 }
 
+StringRef paddingObstacle(WindowOp window, BufferType buffer) {
+  const SharedLayout &layout = buffer.getLayout();
+  bool isPadded = layout.shape[0] * layout.shape[1] != buffer.getTile().getNumElements();
+  return isPadded && isWritable(window)
+             ? "the kernel writes it, and the tile would be padded; make its sides multiples of 64"
+             : "";
+}
+
+StringRef typeObstacle(Type element) {
+  if (element.isInteger(64))
+    return "it is large, and no copy suits i64; use i32 for indices";
+  return suitsNoCopy(element) ? "it is large, and no copy suits its type" : "";
+}
+
 StringRef bufferingObstacle(LoadOp load, const PassContext &context) {
   RankedTensorType tile = tileOf(load);
-  Type element = tile.getElementType();
   if (context.knobs.loadAhead.isPinnedOff() || context.knobs.specialize.isPinnedOff())
     return "pinned so";
-  if (dependsOnWrites(load))
+  if (followsWrites(load))
     return "it depends on what the work item writes; write that in a block of its own";
   if (tile.getRank() > 2)
     return "it is large, and has over two axes; load it as a matrix";
-  // These have another form in registers than in memory, or another value outside.
-  if (element.isInteger(64) || isa<Float4E2M1FNType, Float8E8M0FNUType>(element))
-    return "it is large, and its type doesn't suit a copy; use i32 for indices";
+  if (StringRef obstacle = typeObstacle(tile.getElementType()); !obstacle.empty())
+    return obstacle;
   WindowOp window = load.getWindowOp();
   // One row isn't worth giving all the producer's warps to.
   bool suitsThreads =
-      tile.getRank() == 2 &&
+      tile.getRank() == 2 && !waitsForMemoryAnyway(load) &&
       asyncBytes(window, bufferFor(load, context).getLayout().contiguousAxis, context.tensors) > 0;
   return suitsThreads ? "" : tmaObstacleTo(load, context);
 }
@@ -121,7 +137,7 @@ bool readFromOperand(LoadOp load) {
            copy.getChannelOp().getReader() == RoleKind::Consumer &&
            !isPartOf(copy.getWindowOp(), copy.getBufferType());
   });
-  if (found == copies.end() || load->use_empty())
+  if (found == copies.end() || load->use_empty() || dependsOnWrites(load))
     return false;
   CopyOp copy = *found;
   auto onChannel = [&]<typename Op>(Op) {

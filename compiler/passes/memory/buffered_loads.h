@@ -15,6 +15,12 @@ std::optional<Place> placeToBuffer(sched::LoadOp load, const Target &target);
 sched::BufferType bufferFor(mlir::RankedTensorType tile, int contiguousAxis);
 sched::BufferType bufferFor(sched::LoadOp load, const PassContext &context);
 
+/// Why TMA can't fill a padded buffer: its box would take in elements that others write.
+llvm::StringRef paddingObstacle(sched::WindowOp window, sched::BufferType buffer);
+
+/// Why no copy can load a large tile of this type for arithmetic; empty if one can.
+llvm::StringRef typeObstacle(mlir::Type element);
+
 /// Why `load` can't go through a channel, whatever the room, and what to do; empty if it can.
 llvm::StringRef bufferingObstacle(sched::LoadOp load, const PassContext &context);
 

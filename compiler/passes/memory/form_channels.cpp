@@ -110,6 +110,8 @@ StringRef obstacleTo(WindowOp window, TypedValue<BufferType> buffer, const Share
     return "its parts aren't groups of eight contiguous rows; gather the rows instead";
   StringRef obstacle = tmaObstacle(window, layout.contiguousAxis, layout.swizzleBytes,
                                    context.tensors, context.target);
+  if (obstacle.empty())
+    obstacle = paddingObstacle(window, buffer.getType());
   for (int axis : {0, 1})
     if (obstacle.empty() && padsDepth(buffer, axis) &&
         ((isPart && axis == 0) || !endsWithTensor(window, axis)))
@@ -220,8 +222,8 @@ void bufferGather(GatherOp gather, RowPicker &picker, const PassContext &context
   BufferType buffer = rows ? bufferFor(tileOf(matrix), 1 - rows->rowAxis) : nullptr;
   if (context.knobs.loadAhead.isPinnedOff() || context.knobs.specialize.isPinnedOff())
     obstacle = "pinned so";
-  else if (element.isInteger(64) || isa<Float8E8M0FNUType>(element))
-    obstacle = "it is large, and its type doesn't suit a copy; use i32 for indices";
+  else if (!typeObstacle(element).empty())
+    obstacle = typeObstacle(element);
   else if (obstacle.empty() && !hasRoomFor(gather->getParentOfType<tile::KernelOp>(),
                                            2 * alignedBytes(buffer), context.target))
     obstacle = "shared memory has no room for it; choose smaller tiles";

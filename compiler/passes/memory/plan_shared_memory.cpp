@@ -309,7 +309,8 @@ private:
 
   /// Rings of one depth share their cursors, so they differ only while they are too shallow.
   void deepenRings() {
-    int64_t room = spare(stages), ample = context.knobs.stages.pin.value_or(ampleStages());
+    int64_t room = spare(stages),
+            ample = context.knobs.stages.pin.value_or(std::min(ampleStages(), tuned.usefulStages));
     for (int64_t depth = 2; depth <= ample; ++depth) {
       for (ChannelOp channel : llvm::concat<ChannelOp>(streamed, shallow)) {
         if (std::cmp_not_equal(channel.getStages() + 1, depth) || room < stageBytes(channel))

@@ -21,7 +21,7 @@ int64_t bytesIn(WindowOp window) {
 /// as long as its products or its loads do. Outside a loop, the sizes decide.
 int64_t slowdownOf(Operation *op, int64_t cycles, const Target &target) {
   auto loop = op->getParentOfType<scf::ForOp>();
-  if (!loop)
+  if (!loop || waitsForMemoryAnyway(op))
     return 0;
   int64_t tensor = 0, bytes = 0;
   loop.walk([&](Operation *nested) {
@@ -37,6 +37,16 @@ int64_t slowdownOf(Operation *op, int64_t cycles, const Target &target) {
 }
 
 } // namespace
+
+bool suitsNoCopy(Type type) { return isa<Float4E2M1FNType, Float8E8M0FNUType>(type); }
+
+bool waitsForMemoryAnyway(Operation *op) {
+  auto loop = op->getParentOfType<scf::ForOp>();
+  return loop && containsOp(loop, [](Operation *nested) {
+           return isa<LoadOp, GatherOp>(nested) &&
+                  suitsNoCopy(getElementTypeOrSelf(nested->getResult(0)));
+         });
+}
 
 void reportCopiedByThreads(WindowOp window, Operation *at, StringRef reason,
                            const PassContext &context) {

@@ -5,6 +5,12 @@
 
 namespace raddle {
 
+/// Whether `type` has another form in registers than in memory, or isn't zero outside a tensor.
+bool suitsNoCopy(mlir::Type type);
+
+/// Whether the loop around `op` waits for a load that no copy can make.
+bool waitsForMemoryAnyway(mlir::Operation *op);
+
 /// The producer's threads move the window through their registers. `at` is where it is loaded.
 void reportCopiedByThreads(sched::WindowOp window, mlir::Operation *at, llvm::StringRef reason,
                            const PassContext &context);

@@ -188,8 +188,7 @@ Repacking planRepacking(tile::ParallelOp block, const PassContext &context) {
     std::string name = kernel.getArgumentName(operand.argument).str();
     remark(block.getLoc(), "repack.on",
            "{tensor} is first copied to the workspace with aligned rows, in launches that have one "
-           "and "
-           "load it often enough",
+           "and load it often enough",
            name);
     BlockArgument packed = kernel.addArgument(packedName(name), source.getType(),
                                               tile::Access::Scratch, source.getLoc());
