@@ -146,11 +146,11 @@ private:
       double usual = typicalTracks.empty()
                          ? longest / weight(heaviest)
                          : simulateCta(typical, typicalTracks).first / weight(typical);
-      // With enough items to draw, all CTAs end together.
+      // With enough items to draw, the last CTA ends half an item after the average one.
       auto isDrawn = [&](TicketsOp tickets) { return tracer.valueOf(tickets.getDrawn()) != 0; };
       if (llvm::any_of(collect<TicketsOp>(kernel), isDrawn) &&
           result.units >= target.heuristics.balancingRounds * result.ctas)
-        longest = usual * weightOf(mean);
+        longest = usual * weightOf(mean) * (1 + 0.5 * result.ctas / *result.units);
       settle(longest, usual * weightOf(mean), mean);
       if (result.clock == card.topClock)
         break;

@@ -334,9 +334,15 @@ int64_t ScalarTracer::strideOf(Value tensor, int64_t axis) const {
   auto given = workload.tensors.find(cast<BlockArgument>(tensor).getArgNumber());
   if (given != workload.tensors.end())
     return given->second.strides[axis];
+  auto view = cast<tile::ViewType>(tensor.getType());
+  // The rows of a repacked operand start on lines of the cache.
+  constexpr int64_t lineBytes = 128;
+  int64_t padding = llvm::any_of(tensor.getUsers(), llvm::IsaPred<sched::ReserveOp>)
+                        ? lineBytes / sched::bytesOf(view.getElementType())
+                        : 1;
   uint64_t stride = 1;
-  for (int64_t inner : llvm::seq(axis + 1, cast<tile::ViewType>(tensor.getType()).getRank()))
-    stride *= extentOf(tensor, inner);
+  for (int64_t inner : llvm::seq(axis + 1, view.getRank()))
+    stride *= llvm::alignTo(extentOf(tensor, inner), inner + 1 == view.getRank() ? padding : 1);
   return static_cast<int64_t>(stride);
 }
 

@@ -23,16 +23,6 @@ bool contains(const std::string &text, const std::string &part) {
   return text.find(part) != std::string::npos;
 }
 
-/// Gives the integer tensor of this name its elements.
-void give(const Kernel &kernel, Arguments &arguments, const std::string &name,
-          std::vector<int32_t> &elements) {
-  for (auto [info, argument] : llvm::zip(kernel.arguments(), arguments)) {
-    raddle_tensor tensor = argument.get().tensor;
-    if (info.name == name)
-      argument = Tensor{elements.data(), info.type, {tensor.shape, tensor.shape + tensor.rank}};
-  }
-}
-
 TEST(Explain, CountsAGemmsIteration) {
   Json launch = launchOf(explained(libraryKernel("gemm", "cluster=1"), cube));
   Json loop = launch["loops"][0];
@@ -227,7 +217,8 @@ TEST(Advice, DropsAPinThatHurtsAndLeavesAGoodScheduleAlone) {
 }
 
 TEST(Advice, NamesTheSlowPathAndItsReason) {
-  Json advice = explained(libraryKernel("gemm"), "M=4096 N=4096 K=4095")["advice"][0];
+  Json advice =
+      explained(libraryKernel("gemm", "repack=false"), "M=4096 N=4096 K=4095")["advice"][0];
   EXPECT_TRUE(contains(advice["text"].text(), "let TMA load"));
   EXPECT_TRUE(contains(advice["text"].text(), "16-byte aligned"));
   EXPECT_EQ(advice["line"].number(), 8);

@@ -80,6 +80,15 @@ Arguments argumentsAt(const Kernel &kernel, const std::string &sizes) {
   return arguments;
 }
 
+void give(const Kernel &kernel, Arguments &arguments, const std::string &name,
+          std::vector<int32_t> &elements) {
+  for (auto [info, argument] : llvm::zip(kernel.arguments(), arguments)) {
+    raddle_tensor tensor = argument.get().tensor;
+    if (info.name == name)
+      argument = Tensor{elements.data(), info.type, {tensor.shape, tensor.shape + tensor.rank}};
+  }
+}
+
 Json explained(const Kernel &kernel, const Arguments &arguments) {
   return Json::parse(kernel.explain(arguments, {.skipAlternatives = true}).json);
 }

@@ -38,6 +38,10 @@ Kernel libraryKernel(const std::string &name, const std::string &settings = "",
 /// Tensors without data, for sizes such as "M=64 N=64", among which integer scalars may be.
 Arguments argumentsAt(const Kernel &kernel, const std::string &sizes);
 
+/// Gives the integer tensor of this name its elements.
+void give(const Kernel &kernel, Arguments &arguments, const std::string &name,
+          std::vector<int32_t> &elements);
+
 /// Tries no alternatives.
 Json explained(const Kernel &kernel, const Arguments &arguments);
 inline Json explained(const Kernel &kernel, const std::string &sizes) {

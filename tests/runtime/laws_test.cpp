@@ -189,11 +189,14 @@ TEST(Classify, TellsWhatCodeMayAssume) {
   EXPECT_EQ(of(256, {4, 470}, {512, 1}), (TensorClass{1, Alignment::Rows}));
   EXPECT_EQ(of(256, {1, 511}, {0, 1}), (TensorClass{1, Alignment::Rows}));
   EXPECT_EQ(of(256, {64, 4}, {1, 64}), (TensorClass{0, Alignment::Vectors}));
-  for (const TensorClass &slow :
-       {of(256, {4, 511}, {511, 1}), of(258, {4, 64}, {64, 1}), of(256, {4, 64}, {0, 1}),
-        of(4096, {4, 64}, {-64, 1}), of(256, {0, 64}, {64, 1}), of(256, {64, 1}, {1, 0}),
-        of(256, {2, 64}, {int64_t{1} << 39, 1})})
+  EXPECT_EQ(of(256, {4, 64}, {0, 1}), (TensorClass{1, Alignment::Vectors}));
+  for (const TensorClass &slow : {of(256, {4, 511}, {511, 1}), of(258, {4, 64}, {64, 1}),
+                                  of(256, {0, 64}, {64, 1}), of(256, {64, 1}, {1, 0})})
     EXPECT_EQ(slow, (TensorClass{1, Alignment::Element}));
+  EXPECT_EQ(of(260, {4, 64}, {64, 1}), (TensorClass{.unitAxis = 1, .wordBytes = 4}));
+  for (const TensorClass &inWords : {of(256, {4, 68}, {68, 1}), of(4096, {4, 64}, {-64, 1}),
+                                     of(256, {2, 64}, {int64_t{1} << 39, 1})})
+    EXPECT_EQ(inWords, (TensorClass{.unitAxis = 1, .wordBytes = 8}));
   EXPECT_EQ(of(256, {4, 64}, {128, 2}), TensorClass{});
 }
 
@@ -206,7 +209,7 @@ TEST(PackedTensors, TakeHalfAByteForEachElement) {
   EXPECT_EQ(classify(view(4096, ElementType::E2M1, {16, 1}, {1, 0})),
             (TensorClass{0, Alignment::Rows}));
   EXPECT_EQ(classify(view(4096, ElementType::E2M1, {2, 16}, {16, 1})),
-            (TensorClass{1, Alignment::Element}));
+            (TensorClass{.unitAxis = 1, .wordBytes = 8}));
 
   TensorMapDescription map = describeMap({.axes = {0, 1}, .box = {64, 8}}, columns);
   EXPECT_EQ(std::tuple(map.type, map.extents[0], map.strideBytes[1], map.box[0], map.box[1]),

@@ -206,7 +206,7 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap *encoded, CUtensorMapDataType type, 
       map.box[i] = box[i];
     }
     for (cuuint32_t i = 0; i + 1 < rank; ++i) {
-      if (strides[i] == 0 || strides[i] % 16 != 0 || strides[i] >> 40 != 0)
+      if (strides[i] % 16 != 0 || strides[i] >> 40 != 0)
         return CUDA_ERROR_INVALID_VALUE;
       map.strides[i] = strides[i];
     }
