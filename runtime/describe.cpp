@@ -54,6 +54,8 @@ static_assert(spellings.size() == int(Op::DivisorShift) - int(Op::Add) + 1,
   case Op::Stride:
     return fmt::format("{}.{}[{}]", signature.arguments[expr.integer].name,
                        expr.op == Op::Extent ? "shape" : "stride", expr.axis);
+  case Op::HasWorkspace:
+    return "has_workspace";
   default:
     return "resident_blocks";
   }
