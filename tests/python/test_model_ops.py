@@ -96,6 +96,30 @@ def test_latent_decode(device, heads):
     assert_near(o, attend(q, cache[0, :270, None], cache[0, :270, None, :512]))
 
 
+@pytest.mark.filterwarnings("error::raddle.PerformanceWarning")
+@pytest.mark.parametrize("heads", [16, 24, 80])
+def test_latent_sparse(device, heads):
+    q, cache = normal(device, 3, heads, 576), normal(device, 300, 576)
+    indices = torch.randint(1, 300, (3, 150), dtype=torch.int32, device=device)
+    indices[1, :70], indices[1, 100], indices[2], cache[0] = -1, 300, -1, torch.nan
+    sparse = torch.compile(ops.latent_sparse, backend="aot_eager", fullgraph=True)
+    o = sparse(*q.split(512, -1), *cache.split(512, -1), indices, scale=576**-0.5)
+    for token, listed in enumerate(indices[:2]):
+        keys = cache[listed[(listed >= 0) & (listed < 300)], None]
+        assert_near(o[token, None], attend(q[token, None], keys, keys[..., :512]))
+    assert not o[2].any()
+
+
+@pytest.mark.gpu
+def test_latent_sparse_at_a_models_size():
+    q, cache = normal("cuda", 300, 128, 576), normal("cuda", 8192, 576)
+    indices = torch.randint(8192, (300, 2048), dtype=torch.int32, device="cuda")
+    o = ops.latent_sparse(*q.split(512, -1), *cache.split(512, -1), indices, scale=576**-0.5)
+    for token in 0, 150, 299:
+        keys = cache[indices[token], None]
+        assert_near(o[token, None], attend(q[token, None], keys, keys[..., :512]))
+
+
 def test_grouped_matmul_fp8(device):
     a, b = (normal(device, *shape, dtype=torch.float8_e4m3fn) for shape in [(50, 64), (3, 64, 48)])
     sa, sb = torch.rand(50, device=device), torch.rand(3, 48, device=device)
@@ -195,6 +219,8 @@ SCALES, TABLES = torch.ones(2), [torch.ones(3, 4)] * 2
     [
         (lambda: ops.grouped_matmul(X, X, ENDS), r"a to be \[M, K\], but"),
         (lambda: ops.grouped_matmul(X[0], X, ENDS), r"K = 8, but it is \[4,"),
+        (lambda: ops.latent_sparse(X, X, X[0], X[0], ENDS, scale=1), r"\[tokens, picked\]"),
+        (lambda: ops.latent_sparse(X, X, X[0], X[0, :2], PAGED[3], scale=1), "keys = 3"),
         (lambda: ops.rope(X, ENDS, *X[:2].float()), "8 channels, but has 8"),
         (lambda: ops.paged_attention(*PAGED, SCALES), "takes no key_scale"),
         (lambda: ops.paged_attention(*PAGED_FP8), "needs a key_scale for"),
@@ -218,3 +244,5 @@ def test_names_what_it_refuses(call, message):
 def test_names_a_type_that_it_lacks():
     with pytest.raises(NotImplementedError, match="for targets"):
         ops.token_logprobs(X[0], X[0], ENDS.long())
+    with pytest.raises(NotImplementedError, match="for indices"):
+        ops.latent_sparse(X, X, X[0], X[0], ENDS[:, None].long(), scale=1)

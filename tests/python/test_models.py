@@ -283,6 +283,18 @@ def test_latent_decode_takes_its_values_from_its_keys(run):
         np.testing.assert_allclose(wide(o[b]), exact, atol=0.03)
 
 
+@pytest.mark.parametrize("keys", [32, 64])
+def test_latent_sparse_leaves_out_what_is_outside_the_cache(run, keys):
+    q, cache, o = normal(3, 20, 576), normal(200, 576), poisoned(3, 20, 512)
+    picked = RANDOM.integers(1, 200, (3, 100), np.int32)
+    picked[1], picked[2, :70], picked[2, 90], cache[0] = -1, -1, 200, np.nan
+    parts = (each[..., part] for each in (q, cache) for part in np.s_[:512, 512:])
+    run("latent_sparse", *parts, picked, o, 0.125, BN=keys)
+    for n, listed in enumerate(picked):
+        rows = cache[listed[(listed >= 0) & (listed < 200)]]
+        np.testing.assert_allclose(wide(o[n]), attend(q[n], rows, rows[:, :512]), atol=0.03)
+
+
 @pytest.mark.parametrize("interleaved", [False, True])
 def test_attention_rotates_its_queries_as_rope_does(run, interleaved):
     q, k, v = normal(1, 130, 1, 64), normal(1, 140, 1, 64), normal(1, 140, 1, 64)
@@ -304,6 +316,7 @@ EMPTIED = {
     "attention_rope": ({"D": 64, "interleaved": False}, {}, "B Sq H"),
     "latent_prefill": ({}, {"D": 192, "Dv": 128}, "B Sq Sk H"),
     "latent_decode": ({}, {"D": 512, "R": 64}, "B S H"),
+    "latent_sparse": ({"BN": 64}, {"D": 512, "R": 64}, "N S H K"),
     "rope": ({"D": 64, "interleaved": False}, {}, "Tokens H"),
     "gemm_grouped": ({"BN": 64}, {"N": 16, "K": 16}, "M N K"),
     "gemm_grouped_fp8": ({"BN": 64}, {"N": 16, "K": 16}, "M N K"),

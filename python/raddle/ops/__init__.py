@@ -10,7 +10,7 @@ from raddle.ops.attention.dense import (
     scaled_dot_product_attention,
     scaled_dot_product_attention_fp8,
 )
-from raddle.ops.attention.latent import latent_decode, latent_prefill
+from raddle.ops.attention.latent import latent_decode, latent_prefill, latent_sparse
 from raddle.ops.attention.linear import delta_rule, delta_rule_step
 from raddle.ops.attention.ragged import packed_attention, paged_attention
 from raddle.ops.attention.rotary import rope, rope_attention
@@ -27,6 +27,7 @@ __all__ = [
     "grouped_matmul_fp8",
     "latent_decode",
     "latent_prefill",
+    "latent_sparse",
     "matmul",
     "matmul_fp8",
     "matmul_mx",

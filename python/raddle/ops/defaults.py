@@ -259,6 +259,16 @@ def latent_decode(heads: int, dim: int, rope_dim: int, *, dtype: str = "bf16") -
     return Recipe("latent_decode", {"T": dtype, **sizes})
 
 
+def latent_sparse(
+    heads: int, dim: int, rope_dim: int, *, dtype: str = "bf16", blackwell: bool = False
+) -> Recipe:
+    """Each tile of heads gathers all of a token's keys, so it has the tiles of `latent_decode`."""
+    parameters = dict(latent_decode(heads, dim, rope_dim, dtype=dtype).parameters)
+    if blackwell:  # More keys would leave no shared memory to load their indices ahead.
+        parameters["BN"] = 32
+    return Recipe("latent_sparse", parameters)
+
+
 def latent_chunk(batch: int, heads: int, keys: int, *, invariant: bool, sms: int = SMS) -> int:
     """`decode_chunk` for the tiles of `latent_decode`."""
     return decode_chunk(keys, 64, batch * cdiv(heads, 64), invariant=invariant, sms=sms)

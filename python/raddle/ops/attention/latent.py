@@ -1,7 +1,14 @@
 """Multi-head latent attention."""
 
 from raddle.ops import defaults
-from raddle.ops.operands import bind_sizes, element_type, empty, sm_count, softmax_scale
+from raddle.ops.operands import (
+    bind_sizes,
+    element_type,
+    empty,
+    on_blackwell,
+    sm_count,
+    softmax_scale,
+)
 from raddle.ops.operator import operator, shapes_only
 from raddle.runtime.tensors import Array, type_name
 
@@ -65,4 +72,41 @@ def latent_decode(
     recipe = defaults.latent_decode(heads, dim, rope_dim, dtype=type_name(o.dtype))
     chunk = defaults.latent_chunk(batch, heads, keys, invariant=invariant, sms=sm_count(query))
     recipe.compile(lazy=True)(query, query_rope, latents, key_rope, lengths, o, chunk, float(scale))
+    return o
+
+
+@operator
+def latent_sparse(
+    query: Array,
+    query_rope: Array,
+    latents: Array,
+    key_rope: Array,
+    indices: Array,
+    *,
+    scale: float,
+) -> Array:
+    """Each token attends to the rows of the cache that `indices[token]` lists.
+
+    Scores, values and `scale` are as in `latent_decode`. An index outside the cache, such as -1,
+    is left out, and a token with no other gives zeros.
+    """
+    name = "latent_sparse"
+    element_type(name, query=query, query_rope=query_rope, latents=latents, key_rope=key_rope)
+    element_type(name, ("i32",), indices=indices)
+    bind_sizes(
+        name,
+        query=(query, "tokens heads dim"),
+        query_rope=(query_rope, "tokens heads rope_dim"),
+        latents=(latents, "keys dim"),
+        key_rope=(key_rope, "keys rope_dim"),
+        indices=(indices, "tokens picked"),
+    )
+    o = empty(query, *query.shape)
+    if shapes_only():
+        return o
+    (_, heads, dim), rope_dim = query.shape, key_rope.shape[1]
+    recipe = defaults.latent_sparse(
+        heads, dim, rope_dim, dtype=type_name(o.dtype), blackwell=on_blackwell(query)
+    )
+    recipe.compile(lazy=True)(query, query_rope, latents, key_rope, indices, o, float(scale))
     return o
