@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import get_args
 
-from bench.case import Case
+from bench.case import Bar, Case
+from bench.cliffs.cases import CLIFF_CASES
 from bench.models.cases import MODEL_CASES
 from raddle.ops import Recipe, defaults
 
@@ -61,6 +62,20 @@ class SkinnyGemm(Gemm):
     @property
     def work(self) -> float:
         return 2.0 * (self.m * self.k + self.n * self.k + self.m * self.n)
+
+
+@dataclass(frozen=True)
+class UnalignedGemm(Gemm):
+    """Some rows are no multiple of 16 bytes. The peer multiplies aligned squares of `side`."""
+
+    side: int = 4096
+
+    group = "unaligned"
+    bar = Bar(0.65)
+
+    @property
+    def peer_work(self) -> float:
+        return 2.0 * self.side**3
 
 
 class SwiGlu(Product):
@@ -196,6 +211,10 @@ _CASES: tuple[Case, ...] = (
     Gemm(4000, 4104, 4056),
     SkinnyGemm(16, 14336, 4096),
     SkinnyGemm(128, 4096, 14336),
+    *(UnalignedGemm(4096, 4096, k) for k in (4095, 4098)),
+    *(UnalignedGemm(4096, n, 4096) for n in (4095, 4098)),
+    UnalignedGemm(4097, 4097, 4097),
+    *CLIFF_CASES,
     *(
         Attention(dim, length, causal)
         for dim in (64, 128, 256)

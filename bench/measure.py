@@ -12,6 +12,8 @@ import raddle
 from bench import cases, problems, quantized, tables, timing
 from bench.case import Case
 from bench.cases import UNITS
+from bench.cliffs import cases as cliffs
+from bench.cliffs import problems as cliff_problems
 from bench.models import cases as models
 from bench.models import decode, delta_rule, layers, prefill
 from bench.options import Options
@@ -25,18 +27,22 @@ _SET_UP, _SET_UP_SECONDS = "reference", 60
 _PROBLEMS: dict[type[Case], type[Problem]] = {
     cases.Gemm: problems.Gemm,
     cases.SkinnyGemm: problems.Gemm,
+    cases.UnalignedGemm: problems.UnalignedGemm,
     cases.SwiGlu: problems.SwiGlu,
     cases.Attention: problems.Attention,
     cases.AttentionFp8: quantized.AttentionFp8,
     cases.GemmFp8: quantized.GemmFp8,
     cases.GemmMx: quantized.GemmMx,
     cases.Quantize: quantized.Quantize,
+    cliffs.Gemm: cliff_problems.Gemm,
+    cliffs.Attention: cliff_problems.Attention,
     models.Packed: prefill.Packed,
     models.LatentPrefill: prefill.LatentPrefill,
     models.RopeAttention: prefill.RopeAttention,
     models.Backward: prefill.Backward,
     models.Decode: decode.Decode,
     models.LatentDecode: decode.LatentDecode,
+    models.LatentSparse: decode.LatentSparse,
     models.Rope: layers.Rope,
     models.Grouped: layers.Grouped,
     models.Logprobs: layers.Logprobs,

@@ -51,7 +51,8 @@ def parse(arguments: Sequence[str] | None = None) -> Options:
         type=_regex,
         default="",
         metavar="REGEX",
-        help="which of cublas, cudnn, fa2, eager, compile, flex, dense, copy, torch and fla to run",
+        help="which to run of cublas, cudnn, fa2, eager, compile, flex, dense, copy, torch, fla "
+        "and plain",
     )
     add(
         "--peer-seconds",

@@ -128,6 +128,14 @@ class Gemm(Product):
         return lambda a, b: raddle.ops.matmul(a, b.T)
 
 
+class UnalignedGemm(Gemm):
+    case: cases.UnalignedGemm
+
+    def peers(self) -> Peers:
+        square = self.case.side, self.case.side
+        return {"cublas": lambda: Yardstick(partial(_gemm, randn(*square), randn(*square)))}
+
+
 def _swiglu(a: Tensor, gate: Tensor, up: Tensor) -> Tensor:
     return functional.silu(a @ gate.T) * (a @ up.T)
 

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from bench.case import Case
@@ -16,12 +16,15 @@ ABLATIONS = {
     "stages": "2",
     "overlap": "false",
     "pingpong": "false",
+    "seesaw": "false",
     "persistent": "false",
+    "tickets": "false",
     "cluster": "1",
     "reorder": "false",
     "split_masks": "false",
     "fold_scales": "false",
     "defer_sums": "false",
+    "repack": "false",
     "bulk_stores": "false",
     "swap_operands": "false",
     "permute_depth": "false",
@@ -84,7 +87,7 @@ def _changed(variant: Variant, settings: dict[str, str]) -> Variant:
             chosen.pop(name, None)
         else:
             chosen[name] = value
-    return Variant(Recipe(recipe.kernel, parameters, schedule), arguments)
+    return Variant(replace(recipe, parameters=parameters, schedule=schedule), arguments)
 
 
 def variants(case: Case, sweeps: Iterable[Sweep], sms: int) -> dict[str, Variant]:

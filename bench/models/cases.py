@@ -235,6 +235,31 @@ class LatentDecode(ModelCase):
 
 
 @dataclass(frozen=True, kw_only=True)
+class LatentSparse(ModelCase):
+    """Each token attends to `picked` random rows of a cache of `length`."""
+
+    heads: int = 128
+    tokens: int = 4096
+    length: int = 8192
+    picked: int = 2048
+
+    group = "latent_sparse"
+    baseline = "cublas"
+    bar = Bar(0.65)
+
+    @property
+    def labels(self) -> list[str]:
+        return [f"h{self.heads}", f"k{self.picked}"]
+
+    @property
+    def work(self) -> float:
+        return 2.0 * self.tokens * self.picked * self.heads * (2 * LATENT_DIM + ROPE_DIM)
+
+    def recipe(self, sms: int) -> Recipe:
+        return defaults.latent_sparse(self.heads, LATENT_DIM, ROPE_DIM)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Rope(ModelCase):
     """The tables of angles aren't counted."""
 
@@ -350,6 +375,7 @@ MODEL_CASES: tuple[ModelCase, ...] = (
     *(Decode(batch=batch, length=length, page=64, invariant=True) for batch, length in _CACHES),
     LatentDecode(heads=128),
     LatentDecode(heads=16),
+    LatentSparse(),
     LatentPrefill(causal=True),
     *(Rope(interleaved=interleaved) for interleaved in _BOTH),
     *(RopeAttention(causal=True, interleaved=interleaved) for interleaved in _BOTH),

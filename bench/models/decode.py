@@ -1,4 +1,6 @@
-"""Attention of one new token of each sequence to a full cache."""
+"""Attention of one new token of each sequence to a full cache, or to rows picked from one."""
+
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -99,3 +101,31 @@ class LatentDecode(Problem):
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor, **scalars: int) -> Tensor:
         o = inputs[0].new_empty(inputs[0].shape)
         return filled(kernel, inputs, o, scalars["chunk"], _LATENT_SCALE)
+
+
+class LatentSparse(Problem):
+    case: cases.LatentSparse
+
+    def inputs(self) -> Inputs:
+        case, dims = self.case, [LATENT_DIM, ROPE_DIM]
+        queries = (randn(case.tokens, case.heads, dim) for dim in dims)
+        cache = (randn(case.length, dim) for dim in dims)
+        picked = torch.randint(case.length, (case.tokens, case.picked), device=problems.DEVICE)
+        return *queries, *cache, picked.int()
+
+    def checked(self, result: Tensor) -> Tensor:
+        return torch.stack([result[0], result[-1]])
+
+    def reference(self, *inputs: Tensor) -> Tensor:
+        q = torch.cat([self.checked(each) for each in inputs[:2]], -1)
+        k = torch.cat(inputs[2:4], -1)[self.checked(inputs[4])]
+        return attend(q, k, k[..., :LATENT_DIM], scale=_LATENT_SCALE)
+
+    def peers(self) -> Peers:
+        return yardstick(self.case.baseline)
+
+    def operator(self) -> Contender:
+        return partial(raddle.ops.latent_sparse, scale=_LATENT_SCALE)
+
+    def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
+        return filled(kernel, inputs, torch.empty_like(inputs[0]), _LATENT_SCALE)

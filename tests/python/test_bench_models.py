@@ -1,4 +1,4 @@
-"""Each case of bench/models, made tiny, through all of the harness but its timer."""
+"""Each case that has a bar, made tiny, through all of the harness but its timer."""
 
 import dataclasses
 import re
@@ -11,7 +11,8 @@ torch = pytest.importorskip("torch", reason="needs torch")
 
 from bench import measure, options, problems, tables, timing  # noqa: E402
 from bench.builds import build_all  # noqa: E402
-from bench.cases import CASES  # noqa: E402
+from bench.cases import CASES, UnalignedGemm  # noqa: E402
+from bench.cliffs import cases as cliffs  # noqa: E402
 from bench.models import cases, decode, layers, prefill  # noqa: E402
 from bench.report import Report  # noqa: E402
 from bench.variants import Sweep  # noqa: E402
@@ -20,10 +21,13 @@ _TINY = {
     cases.Prefill: {"batch": 2, "length": 48, "heads": 4},
     cases.Decode: {"batch": 2, "length": 128, "heads": 8, "key_heads": 2},
     cases.LatentDecode: {"batch": 2, "length": 64},
+    cases.LatentSparse: {"tokens": 2, "length": 100, "picked": 64},
     cases.Rope: {"batch": 2, "length": 20, "heads": 2},
     cases.Grouped: {"experts": 2, "n": 32, "k": 128, "m": 128},
     cases.Logprobs: {"tokens": 40, "width": 64, "vocabulary": 300},
     cases.DeltaRule: {"batch": 2, "heads": 1},
+    cliffs.Gemm: {"length": 256},
+    cliffs.Attention: {"length": 256, "heads": 1},
 }
 
 
@@ -34,7 +38,8 @@ def _tiny(case):
     return dataclasses.replace(case, **sizes)
 
 
-TINY_CASES = {each.name: each for each in map(_tiny, cases.MODEL_CASES)}
+TINY_CASES = {each.name: each for each in map(_tiny, cases.MODEL_CASES + cliffs.CLIFF_CASES)}
+TINY_CASES["unaligned/65x65x65"] = UnalignedGemm(65, 65, 65, side=8)
 
 
 @pytest.fixture

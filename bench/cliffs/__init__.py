@@ -1,0 +1,1 @@
+"""Ordinary changes to a plain kernel, which should cost little."""
