@@ -8,6 +8,7 @@ from raddle.errors import (
     DeviceError,
     Error,
     KernelFault,
+    PerformanceWarning,
 )
 from raddle.runtime.compile import Setting, compile, load
 from raddle.runtime.kernel import Argument, Kernel, Report
@@ -23,6 +24,7 @@ __all__ = [
     "Error",
     "Kernel",
     "KernelFault",
+    "PerformanceWarning",
     "Report",
     "Setting",
     "compile",

@@ -1,4 +1,4 @@
-"""The exceptions that Raddle raises."""
+"""The exceptions that Raddle raises, and its warning."""
 
 
 class Error(Exception):
@@ -23,6 +23,10 @@ class DeviceError(Error, RuntimeError):
 
 class KernelFault(Error, RuntimeError):
     """The simulator or the interpreter found a fault, such as a race."""
+
+
+class PerformanceWarning(UserWarning):
+    """A variant of a kernel takes a path that the compiler expects to cost over 20%."""
 
 
 def for_status(status: int) -> type[Exception]:

@@ -49,6 +49,7 @@ def test_with_grouped_heads(leaves, dim, causal, deterministic):
         ((0, 1, 9, 64), (0, 1, 9, 64)),
     ],
 )
+@pytest.mark.filterwarnings("error::raddle.PerformanceWarning")
 def test_with_torchs_mask_and_broadcasts(leaves, query, key):
     assert_gradients_agree(attention, leaves(query, key, key), is_causal=True, scale=0.1)
 

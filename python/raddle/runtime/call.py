@@ -128,6 +128,10 @@ class Call:
             )
         return _open_device(_DEVICE_KINDS[on], max(self.ordinal, 0))
 
+    def empty(self) -> list[int]:
+        """The positions of the tensors that show a shape without elements."""
+        return [at for at, each in enumerate(self._given) if 0 in getattr(each, "shape", ())]
+
     def borrow(self, workspace: Array) -> tuple[int, int]:
         """The address and size of the caller's workspace."""
         try:

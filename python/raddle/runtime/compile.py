@@ -68,7 +68,7 @@ def compile(
     added = [_encode(each, '{="') for each in imports]
     if any(b"\0" in text for text, _ in added):
         raise ArgumentError("imports: source text can't hold a zero byte")
-    return Kernel(
+    compiled = Kernel(
         _native.compile(
             *_encode(source, "{"),
             kernel or "",
@@ -82,9 +82,12 @@ def compile(
             added,
         )
     )
+    if not lazy:
+        compiled._warn_of_slow_paths()
+    return compiled
 
 
 def load(artifact: str | os.PathLike[str] | bytes) -> Kernel:
     """Loads an artifact from its path or its bytes."""
     data = artifact if isinstance(artifact, bytes) else Path(artifact).read_bytes()
-    return Kernel(_native.load(data))
+    return Kernel(_native.load(data), has_reports=False)

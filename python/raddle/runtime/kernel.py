@@ -1,14 +1,16 @@
 """A compiled kernel."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any, Literal, overload
 
 from raddle import _native
-from raddle.errors import ArgumentError
+from raddle.errors import ArgumentError, PerformanceWarning
 from raddle.runtime.call import Argument, Call, device_at, in_order, torch_memory
-from raddle.runtime.tensors import Array
+from raddle.runtime.tensors import HOST, Array
 from raddle.torch import autograd
 
 __all__ = ["Argument", "Kernel", "Report"]
@@ -16,11 +18,22 @@ __all__ = ["Argument", "Kernel", "Report"]
 Where = Literal["auto", "gpu", "sim", "interp"]
 _TEXTS = ("tile", "sched", "llvm", "ptx")
 _FORMATS = (*_TEXTS, "cubin", "artifact", "artifact_no_fallback")  # in raddle_format's order
+_SLOW_PATH = "% longer)"  # ends the compiler's warning of one
+_LEAST_BUILD_SECONDS = 50e-6  # even from the disk cache, a new variant takes longer to load
 
 
 def _check_count(name: str, value: int, bits: int) -> None:
     if not (isinstance(value, int) and 0 <= value < 1 << bits):
         raise ArgumentError(f"{name} must be an int from 0 to 2**{bits} - 1, not {value!r}")
+
+
+def _is_accepted(launch: Callable[[], None]) -> bool:
+    """The runtime refuses arguments, such as a missing workspace, before it starts anything."""
+    try:
+        launch()
+    except ArgumentError:
+        return False
+    return True
 
 
 @dataclass(frozen=True)
@@ -45,8 +58,10 @@ class Kernel:
     arguments only choose a variant, leaving them all out stands for aligned row-major tensors.
     """
 
-    def __init__(self, native: _native.Kernel) -> None:
+    def __init__(self, native: _native.Kernel, *, has_reports: bool = True) -> None:
         self._native = native
+        self._has_reports = has_reports  # an artifact keeps none
+        self._warned: set[str] = set()
         self._captured: list[Array] = []  # the workspaces of launches in CuPy's graphs
         self.name = native.name()
         self.signature = native.signature()
@@ -77,7 +92,11 @@ class Kernel:
         Autograd learns of the writes. A tensor that needs a gradient or has a tangent is refused.
         """
         plain = on == "auto" and stream is workspace is None and max_sms == sim_seed == 0
+        began = perf_counter()
         if plain and not named and self._native.call_directly(arguments, device_at, torch_memory):
+            # Finding the variant costs more than a launch, so a call too quick to build one won't.
+            if perf_counter() - began > _LEAST_BUILD_SECONDS:
+                self._warn_of_slow_paths(self._call(arguments, named))
             return
         _check_count("max_sms", max_sms, bits=31)
         _check_count("sim_seed", sim_seed, bits=64)
@@ -97,10 +116,13 @@ class Kernel:
             launch(0, 0, max_sms, sim_seed)
         elif (memory := call.pooled_workspace(size, self._captured)) is not None:
             launch(*call.borrow(memory), max_sms, sim_seed)
-        else:
+        elif call.ordinal == HOST or not _is_accepted(lambda: launch(0, 0, max_sms, sim_seed)):
+            # Freeing this waits for the GPU, which costs more than an optional workspace saves.
             buffer = device.allocate(size)
             launch(buffer.address, size, max_sms, sim_seed)
             device.synchronize(call.stream)
+        if on != "interp":
+            self._warn_of_slow_paths(call)
 
     def tune(self, /, *arguments: Any, stream: Any = None, max_sms: int = 0, **named: Any) -> str:
         """Finds the fastest parameters and schedule for these GPU tensors, which it only reads.
@@ -118,6 +140,8 @@ class Kernel:
         """Builds and loads the code that a call with these arguments would, without running it."""
         call = self._call(arguments, named)
         self._native.prepare(call.device(on), call.values)
+        if on != "interp":
+            self._warn_of_slow_paths(call)
 
     def workspace_size(self, /, *arguments: Any, **named: Any) -> int:
         """The bytes of workspace that a call with these arguments can use."""
@@ -185,6 +209,22 @@ class Kernel:
         schema = ", ".join(declare(*each) for each in enumerate(self.arguments))
         operator: Callable[..., None] = define(name, f"({schema}) -> ()", run, lambda *_: None)
         return operator
+
+    def _warn_of_slow_paths(self, call: Call | None = None) -> None:
+        """Once for the variant that the call chooses, at the line that called the caller."""
+        remarks = self._native.report(call.values if call else [])[4] if self._has_reports else ""
+        if _SLOW_PATH not in remarks or remarks in self._warned:
+            return
+        # An empty tensor never counts as aligned, but costs nothing to load.
+        idle = [f": {self.arguments[at].name} is " for at in call.empty()] if call else []
+        lines = [
+            line.replace("warning: ", "", 1)
+            for line in dict.fromkeys(remarks.splitlines())
+            if line.endswith(_SLOW_PATH) and not any(each in line for each in idle)
+        ]
+        if lines:
+            self._warned.add(remarks)
+            warnings.warn("\n".join(lines), PerformanceWarning, stacklevel=3)
 
     def _call(self, given: tuple[Any, ...], named: dict[str, Any], stream: Any = None) -> Call:
         ordered = in_order(self.signature, self.arguments, given, named, self.optional)

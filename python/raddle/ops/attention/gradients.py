@@ -29,7 +29,9 @@ def _attention_forward(
         return o, lse
     element_type("scaled_dot_product_attention", query=q, key=k, value=v)
     batch, queries, heads, _ = q.shape
-    o, lse = empty(q, *q.shape), empty(q, batch, heads, queries, element="f32")
+    o = empty(q, *q.shape)
+    # Rows of whole 16 bytes, which the backward pass can load ahead.
+    lse = empty(q, batch, heads, (queries + 3) // 4 * 4, element="f32")[..., :queries]
     if shapes_only():
         return o, lse
     defaults.with_lse(plain_recipe(q, k, causal)).compile(lazy=True)(q, k, v, o, lse, scale)
@@ -57,7 +59,7 @@ def _attention_backward(
         deterministic=deterministic or sys.modules["torch"].are_deterministic_algorithms_enabled(),
         dtype=type_name(q.dtype),
     )
-    # The gradient of a sum has strides of 0, which TMA can't follow.
+    # The gradient of a sum has a stride of 0 along its rows, which TMA can't follow.
     do = do if do.stride(3) == 1 else do.contiguous()
     recipe.compile(lazy=True)(q, k, v, o, lse, do, *gradients, scale)
     return gradients

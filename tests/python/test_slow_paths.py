@@ -1,0 +1,71 @@
+"""A costly slow path is a warning, and the operators take none on aligned tensors."""
+
+import numpy as np
+import pytest
+
+import raddle
+from bench.cases import CASES
+from bench.cliffs.cases import CLIFF_CASES
+
+pytestmark = pytest.mark.filterwarnings("error::raddle.PerformanceWarning")
+
+SOURCE = """
+kernel k<K = 1024>(a: f16[M, K], b: f16[64, 1024], out c: f32[M, 64]) {
+  parallel m in tiles(M, 64) {
+    var acc = zeros<f32>(64, 64)
+    for k in tiles(K, 64) { acc += dot(a[m, k], b[:, k].T) }
+    c[m, :] = acc
+  }
+}
+"""
+
+
+def operands(width=1024, padding=0):
+    a = np.ones((64, width + padding), np.float16)[:, :width]
+    return a, np.ones((64, 1024), np.float16), np.zeros((64, 64), np.float32)
+
+
+def warns():
+    return pytest.warns(raddle.PerformanceWarning, match=r":5:\d+: load: a is copied .* longer\)$")
+
+
+def test_compiling_warns_even_from_the_cache():
+    for _ in range(2):
+        with warns() as caught:
+            kernel = raddle.compile(SOURCE, K=1001)
+        assert [each.filename for each in caught] == [__file__]
+    kernel(*operands(1001))
+    raddle.load(kernel.emit("artifact"))(*operands(1001))
+
+
+@pytest.mark.parametrize("how", ["numpy", "torch", "prepare"])
+def test_the_first_use_of_a_slow_variant_warns(how):
+    kernel, fast, slow = raddle.compile(SOURCE), operands(), operands(padding=1)
+    if how == "torch":
+        slow = [pytest.importorskip("torch").from_numpy(each) for each in slow]
+    use = kernel.prepare if how == "prepare" else kernel
+    use(*fast)
+    use(*slow, on="interp")
+    with warns() as caught:
+        use(*slow)
+    assert [each.filename for each in caught] == [__file__]
+    use(*slow)
+
+
+def test_an_empty_tensor_is_no_cause():
+    a, b, c = operands()
+    raddle.compile(SOURCE)(a[:0], b, c[:0])
+
+
+RECIPES = {each.recipe(132): name for name, each in CASES.items() if each not in CLIFF_CASES}
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=RECIPES.values())
+def test_an_operators_kernel_has_no_slow_path(recipe):
+    raddle.compile(recipe.path, recipe.kernel, schedule=recipe.schedule, **recipe.parameters)
+
+
+@pytest.mark.xfail(raises=raddle.PerformanceWarning, strict=True, reason="rows of 64 bytes")
+def test_a_narrow_cache_of_fp8_has_no_slow_path():
+    recipe = raddle.ops.defaults.paged_attention(64, 4, 32, cache="e4m3")
+    raddle.compile(recipe.path, recipe.kernel, **recipe.parameters)
