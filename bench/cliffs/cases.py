@@ -44,7 +44,9 @@ class Gemm(Cliff):
         return 2.0 * self.length**3
 
     def recipe(self, sms: int) -> Recipe:
-        return _GemmRecipe(self.kernel)
+        # The weights are widened once for each tile of rows, so a tall tile halves that work.
+        tiles = {"BM": 256, "BN": 128} if self.kernel == "widened" else {}
+        return _GemmRecipe(self.kernel, tiles)
 
 
 @dataclass(frozen=True)

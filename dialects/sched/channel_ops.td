@@ -103,8 +103,8 @@ def Sched_CopyOp : Sched_WindowCopyOp<"copy", [Sched_GlobalAccess],
   let description = [{
     Without `tma`, the role's threads copy, and zero the padding: with `async` by `cp.async`, and
     otherwise through their registers. With `multicast`, while the channel's holds, every CTA of the
-    cluster names the same window, and loads a part for all. TMA may fill just some rows of the
-    buffer, from `row` on.
+    cluster names the same window, and loads a part for all. TMA and cp.async may fill just some
+    rows of the buffer, from `row` on.
 
     An `async` copy may pick its rows. Along each of the tensor's `pickedAxes`, row r then lies
     `picks[r]` from the window's start, and not r.

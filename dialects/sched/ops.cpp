@@ -228,11 +228,11 @@ LogicalResult CopyOp::verify() {
   if (getPicks().size() != getPickedAxes().size() || (isIndexed() && !getAsync()))
     return emitOpError("can pick rows only by cp.async, with a tile for each picked axis");
   RankedTensorType part = tileOf(getWindow().getType().getContent()), whole = buffer->getTile();
-  if (getTma() && part && part.getRank() == 2 && whole.getRank() == 2 &&
+  if ((getTma() || getAsync()) && part && part.getRank() == 2 && whole.getRank() == 2 &&
       std::cmp_less_equal(getRow() + part.getDimSize(0), whole.getDimSize(0)))
     whole = whole.clone({part.getDimSize(0), whole.getDimSize(1)});
   else if (getRow() != 0)
-    return emitOpError("can fill some rows of a buffer only by TMA, and within it");
+    return emitOpError("can fill some rows of a buffer only by TMA or cp.async, and within it");
   return verifySameTile(*this, getWindow().getType().getContent(), whole);
 }
 

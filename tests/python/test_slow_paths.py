@@ -65,7 +65,6 @@ def test_an_operators_kernel_has_no_slow_path(recipe):
     raddle.compile(recipe.path, recipe.kernel, schedule=recipe.schedule, **recipe.parameters)
 
 
-@pytest.mark.xfail(raises=raddle.PerformanceWarning, strict=True, reason="rows of 64 bytes")
 def test_a_narrow_cache_of_fp8_has_no_slow_path():
     recipe = raddle.ops.defaults.paged_attention(64, 4, 32, cache="e4m3")
     raddle.compile(recipe.path, recipe.kernel, **recipe.parameters)

@@ -19,8 +19,10 @@ public:
       : lowering(lowering), emit(lowering.emit), copy(copy), window(copy.getWindowOp()),
         layout(copy.getBufferType().getLayout()), inner(layout.contiguousAxis),
         bytes(asyncBytes(copy, lowering.options.tensors)),
-        rowsPerStep(warpSize * bytes / layout.swizzleBytes), rows(layout.shape[1 - inner]),
-        buffer(buffer) {
+        rowsPerStep(warpSize * bytes / layout.swizzleBytes),
+        rows(isPartOf(window, copy.getBufferType()) ? window.getShape()[0]
+                                                    : layout.shape[1 - inner]),
+        buffer(buffer + static_cast<int64_t>(copy.getRow()) * layout.swizzleBytes) {
     int64_t lanesPerRow = layout.swizzleBytes / bytes;
     laneRow = lowering.role.lane / lanesPerRow;
     column = lowering.role.lane % lanesPerRow * (bytes / layout.elementBytes);

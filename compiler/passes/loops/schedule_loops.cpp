@@ -185,7 +185,8 @@ private:
       return llvm::formatv("it would need {0} registers for tiles, of {1}; choose smaller tiles",
                            refused->registers, budget);
     if (llvm::any_of(llvm::make_pointer_range(*loop.getBody()), isFence))
-      return "a product is inside a branch or an inner loop, so MMAs overlap only within that";
+      return "a product or a store is inside a branch or an inner loop, so MMAs overlap only "
+             "within that";
     if (llvm::any_of(ownOps<WaitOp>(loop),
                      [](WaitOp wait) { return wait.getChannelOp().getStages() == 1; }))
       return "a channel has only one stage; choose smaller tiles";

@@ -101,12 +101,16 @@ BufferType landingFor(Type type) {
   return BufferType::get(type.getContext(), buffer.getTile(), layout);
 }
 
+/// Whether a copy can fill the rows of a buffer that one of several stacked windows has.
+bool isWholeAtoms(WindowOp part, const SharedLayout &layout) {
+  return layout.contiguousAxis == 1 && part.getShape()[0] % SharedLayout::rowsPerAtom == 0;
+}
+
 /// Why TMA can't put `window` where it belongs in a buffer of this layout.
 StringRef obstacleTo(WindowOp window, TypedValue<BufferType> buffer, const SharedLayout &layout,
                      const PassContext &context) {
   bool isPart = isPartOf(window, buffer.getType());
-  if (isPart &&
-      (layout.contiguousAxis != 1 || window.getShape()[0] % SharedLayout::rowsPerAtom != 0))
+  if (isPart && !isWholeAtoms(window, layout))
     return "its parts aren't groups of eight contiguous rows; gather the rows instead";
   StringRef obstacle = tmaObstacle(window, layout.contiguousAxis, layout.swizzleBytes,
                                    context.tensors, context.target);
@@ -135,11 +139,16 @@ bool chooseCarrier(Stream &stream, const PassContext &context) {
       obstacle = obstacleTo(window, buffer, layout, context);
 
   int64_t bytes = asyncBytes(first, layout.contiguousAxis, context.tensors);
+  auto suitsAsync = [&](WindowOp part) {
+    return isWholeAtoms(part, layout) && !padsDepth(buffer, 0) &&
+           asyncBytes(part, layout.contiguousAxis, context.tensors) == bytes;
+  };
   if (obstacle.empty()) {
     stream.carrier = Carrier::Tma;
     if (!stream.isTransposed)
       remark(first.getLoc(), "load.by_tma", "{tensor} goes to shared memory by TMA", nameOf(first));
-  } else if (bytes > 0 && stream.windows.size() == 1) {
+  } else if (bytes > 0 &&
+             (stream.windows.size() == 1 || llvm::all_of(stream.windows, suitsAsync))) {
     stream.carrier = Carrier::Async;
     remark(first.getLoc(), "load.by_cp_async",
            "{tensor} goes to shared memory by cp.async, {bytes} bytes at a time: {reason}",

@@ -108,6 +108,16 @@ private:
     return first && end ? extentOf(scalars.sub(end, first)) : nullptr;
   }
 
+  /// Over a few rounds, one long item that is drawn late costs more than pairs that fill their
+  /// waves do.
+  Value beatsPairs(Value items) {
+    Value pairs = scalars.ceilDiv(scalars.min(items, tooManyItems), 2);
+    Value places = scalars.mul(scalars.ceilDiv(pairs, multiprocessors), multiprocessors);
+    return arith::OrIOp::create(rewriter, work.getLoc(),
+                                scalars.less(2 * tuned.balancingRounds * multiprocessors, items),
+                                scalars.less(scalars.mul(pairs, 8), scalars.mul(places, 7)));
+  }
+
   /// Whether a launch is long enough to draw tickets. Where only the device can tell, it does.
   Value drawsTickets(const Box &box) {
     Value hasCounter = HasWorkspaceOp::create(rewriter, work.getLoc(), rewriter.getI1Type());
@@ -127,6 +137,8 @@ private:
         leastTrips = leastTrips * 2 / 3;
       pays = both(pays, scalars.less(leastTrips, scalars.mul(box.items, trips)));
     }
+    if (order.trend != 0)
+      pays = both(pays, beatsPairs(box.items));
     Value draws = both(hasCounter, pays);
     return toHostExpr(draws) ? draws : hasCounter;
   }

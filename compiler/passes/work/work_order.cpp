@@ -131,7 +131,7 @@ private:
     if (order.cluster > 1 || isPaired(kernel))
       return "the CTAs of a cluster take their items together";
     if (used > context.target.sharedBytes)
-      return "no shared memory is left to pass them through";
+      return "no shared memory is left to pass them through; pin fewer stages";
     return "";
   }
 

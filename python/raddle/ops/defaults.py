@@ -136,7 +136,7 @@ def attention(
     elif blackwell:
         # Two tiles of queries where TMEM holds them. These sizes have not been timed.
         rows, columns = (256 if queries > 128 else 128, 128) if dim <= 128 else (128, 64)
-    elif dim <= 64 and 128 < queries <= 2048:
+    elif dim <= 64 and 128 < queries <= (4096 if causal else 2048):
         rows, columns, schedule = 256, 64, {"consumers": 4}
     elif dim <= 64:
         rows, columns = (192 if queries > 128 else 128), 128
