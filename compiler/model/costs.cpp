@@ -133,6 +133,9 @@ private:
   void copyByThreads(CopyOp copy, TensorClasses tensors) {
     SharedLayout buffer = copy.getBufferType().getLayout();
     int64_t loadBytes = vectorLength(copy, tensors) * buffer.elementBytes, warps = warpsAt(op);
+    // Contiguous rows are loaded as aligned words, and shifted into place.
+    if (contiguousAxis(copy.getWindowOp(), tensors) == buffer.contiguousAxis)
+      loadBytes = std::max<int64_t>(loadBytes, 4);
     int64_t loads = llvm::divideCeilSigned(buffer.bytes(), loadBytes * warps * warpSize);
     int64_t batches =
         llvm::divideCeilSigned(loads, std::min(loadsInFlight, bytesInFlight / loadBytes));

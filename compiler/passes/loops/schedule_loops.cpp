@@ -153,7 +153,8 @@ private:
     std::ranges::stable_sort(candidates, {}, &ModuloSchedule::interval);
     for (ModuloSchedule &candidate : candidates) {
       bool isForced = context.knobs.overlap.isPinnedOn() && best.lastStage() == 0;
-      if (candidate.interval >= toBeat && !(isForced && candidate.lastStage() > 0))
+      if (candidate.interval >= toBeat &&
+          !(isForced && candidate.lastStage() > 0 && !hasSingleSlot()))
         break;
       int64_t need = role.getKind() == RoleKind::Consumer ? registersOf(candidate) : 0;
       if (need <= budget || need <= registersOf(best) || isForced) {
@@ -180,6 +181,11 @@ private:
     return need;
   }
 
+  bool hasSingleSlot() const {
+    return llvm::any_of(ownOps<WaitOp>(loop),
+                        [](WaitOp wait) { return wait.getChannelOp().getStages() == 1; });
+  }
+
   std::string obstacle() {
     if (refused)
       return llvm::formatv("it would need {0} registers for tiles, of {1}; choose smaller tiles",
@@ -187,8 +193,7 @@ private:
     if (llvm::any_of(llvm::make_pointer_range(*loop.getBody()), isFence))
       return "a product or a store is inside a branch or an inner loop, so MMAs overlap only "
              "within that";
-    if (llvm::any_of(ownOps<WaitOp>(loop),
-                     [](WaitOp wait) { return wait.getChannelOp().getStages() == 1; }))
+    if (hasSingleSlot())
       return "a channel has only one stage; choose smaller tiles";
     return "no order of its MMAs is faster";
   }
