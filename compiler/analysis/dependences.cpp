@@ -12,6 +12,9 @@ namespace raddle {
 using namespace sched;
 namespace {
 
+/// Accesses are compared in pairs, so any two of more than these are taken to overlap.
+constexpr size_t mostCompared = 16;
+
 /// The memory that a window, a buffer or some columns lie in.
 Value memoryOf(Value place) {
   return llvm::TypeSwitch<Operation *, Value>(place.getDefiningOp())
@@ -92,11 +95,14 @@ bool waitsFor(GlobalAccess write, GlobalAccess read) {
 bool readsWhatIsWritten(Operation *op, Operation *replaced) {
   return llvm::any_of(Slice(op).ops(), [&](Operation *needed) {
     auto read = dyn_cast<GlobalAccess>(needed);
-    return read && !read.writes() &&
-           llvm::any_of(accessesToTensor(read.getWindowOp()), [&](GlobalAccess other) {
-             return other.writes() && !areDisjoint(read, other) &&
-                    !(needed == replaced && waitsFor(other, read));
-           });
+    if (!read || read.writes())
+      return false;
+    SmallVector<GlobalAccess> all = accessesToTensor(read.getWindowOp());
+    return llvm::any_of(all, [&](GlobalAccess other) {
+      return other.writes() &&
+             (all.size() > mostCompared ||
+              !(areDisjoint(read, other) || (needed == replaced && waitsFor(other, read))));
+    });
   });
 }
 
@@ -154,9 +160,10 @@ bool isControlledByWrites(Operation *op) {
 bool needsOrdering(GlobalAccess access) {
   WindowOp window = access.getWindowOp();
   SmallVector<GlobalAccess> all = accessesToTensor(window);
+  bool isCompared = all.size() <= mostCompared;
   // A copy into a channel is over before any write that could touch its elements.
   llvm::erase_if(all, [&](GlobalAccess other) {
-    return isa<CopyOp>(other) || (other != access && areDisjoint(access, other));
+    return isa<CopyOp>(other) || (isCompared && other != access && areDisjoint(access, other));
   });
   if (isa<CopyOp>(access) ||
       llvm::none_of(all, [](GlobalAccess other) { return other.writes(); }) ||

@@ -87,7 +87,9 @@ def test_every_pass_knob_and_remark_is_listed():
     passes = re.findall(r'^ +\{"([\w-]+)",', read("compiler/passes/pipeline.cpp"), re.MULTILINE)
     knobs = re.findall(r'Knob \w+\{"(\w+)"', read("compiler/passes/knobs.h"))
     sources = "".join(map(read, ROOT.glob("compiler/**/*.cpp")))
-    ids = set(re.findall(r'\b(?:remark|reportSlowPath|reportNotAhead)\([^";]*"(\w+\.\w+)"', sources))
+    ids = set(
+        re.findall(r'\b(?:remark|reportSlowPath|reportNotAhead)\([^";]*"(\w+\.\w+)"', sources)
+    )
     assert passes and knobs and ids
     assert {*passes, *knobs} - words_in(ROOT / "docs/compiler/architecture.md") == set()
     page = ROOT / "docs/schedules.md"

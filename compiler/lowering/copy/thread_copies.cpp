@@ -106,22 +106,23 @@ void copyByThreads(Lowering &lowering, CopyOp copy, Int offset) {
   };
   // Loads the five aligned words that a chunk lies in, and shifts them into place.
   auto realigned = [&] {
-    copyChunks(
-        lowering, copy, offset, wordChunksInFlight, [&](ThreadWindow &place, Coordinate step) {
-          Int address = place.address(step), selector = (address.i32() & 3) * 0x1111 + 0x3210;
-          Value inside = place.containsAcross(inner, step);
-          SmallVector<Value> words;
-          for (int64_t word : llvm::seq(wordsPerChunk + 1))
-            words.append(
-                load(emit, Space::Global, (address & -4) + 4 * word, emit.getI32Type(), 1, inside));
-          return [=, &emit] {
-            auto shifted =
-                llvm::map_to_vector(llvm::seq(wordsPerChunk), [&](int64_t word) -> Value {
-                  return emit.permuteBytes(words[word], words[word + 1], selector);
-                });
-            return emit.unpack(shifted, storedType(element));
-          };
-        });
+    copyChunks(lowering, copy, offset, wordChunksInFlight,
+               [&](ThreadWindow &place, const Coordinate &step) {
+                 Int address = place.address(step),
+                     selector = (address.i32() & 3) * 0x1111 + 0x3210;
+                 Value inside = place.containsAcross(inner, step);
+                 SmallVector<Value> words;
+                 for (int64_t word : llvm::seq(wordsPerChunk + 1))
+                   words.append(load(emit, Space::Global, (address & -4) + 4 * word,
+                                     emit.getI32Type(), 1, inside));
+                 return [=, &emit] {
+                   auto shifted =
+                       llvm::map_to_vector(llvm::seq(wordsPerChunk), [&](int64_t word) -> Value {
+                         return emit.permuteBytes(words[word], words[word + 1], selector);
+                       });
+                   return emit.unpack(shifted, storedType(element));
+                 };
+               });
   };
   if (Value isSafe = loadsWords ? Value() : hasMargins(lowering, copy))
     emit.when(isSafe, realigned, asAligned);

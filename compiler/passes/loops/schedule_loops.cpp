@@ -57,6 +57,9 @@ public:
 
 private:
   void startLoadsEarly() {
+    // Each holds its registers for an iteration more.
+    constexpr int64_t mostEarlyLoads = 32;
+    int64_t tried = 0;
     for (GlobalAccess load : isOverWorkItems(loop)
                                  ? SmallVector<GlobalAccess>()
                                  : llvm::to_vector(loop.getBody()->getOps<GlobalAccess>())) {
@@ -69,6 +72,8 @@ private:
       StringRef obstacle;
       if (context.knobs.loadAhead.isPinnedOff())
         obstacle = "pinned so";
+      else if (++tried > mostEarlyLoads)
+        obstacle = "the loop has too many small loads; load them as one tile";
       else if (isWritable(load.getWindowOp()))
         obstacle = "the kernel may write it";
       else if (ModuloSchedule moved = best;
