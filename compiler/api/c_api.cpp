@@ -157,6 +157,10 @@ raddle_status raddle_kernel_report(raddle_kernel *kernel, const raddle_value *ar
   });
 }
 
+size_t raddle_kernel_variant_count(const raddle_kernel *kernel) {
+  return kernel ? kernel->kernel->variants().size() : 0;
+}
+
 raddle_status raddle_kernel_count_flops(raddle_kernel *kernel, const raddle_value *arguments,
                                         size_t count, double *flops) {
   return guarded([&] {

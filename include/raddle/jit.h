@@ -86,6 +86,9 @@ typedef struct raddle_report {
 RADDLE_API raddle_status raddle_kernel_report(raddle_kernel *kernel, const raddle_value *arguments,
                                               size_t count, const raddle_report **report);
 
+/** How many variants the kernel has so far. When it grows, there is a new report to look at. */
+RADDLE_API size_t raddle_kernel_variant_count(const raddle_kernel *kernel);
+
 /** Counts the floating-point operations in the dots of one launch, two for each multiply-add. */
 RADDLE_API raddle_status raddle_kernel_count_flops(raddle_kernel *kernel,
                                                    const raddle_value *arguments, size_t count,

@@ -46,10 +46,11 @@ struct Kernel {
 /// Raises the TypeError for a tensor whose elements Raddle has no type for.
 [[noreturn]] void refuseElements(const std::string &name);
 
-/// Launches on torch's current stream, or returns false if the call isn't a plain one. With -1 for
-/// the host, `deviceAt(ordinal)` gives a Device and `allocate(bytes, ordinal)` a torch tensor.
-bool callDirectly(const Kernel &kernel, const nb::tuple &arguments, nb::handle deviceAt,
-                  nb::handle allocate);
+/// Launches on torch's current stream, or returns false if the call isn't a plain one, or if the
+/// kernel then has more variants than are `known`. With -1 for the host, `deviceAt(ordinal)` gives
+/// a Device and `allocate(bytes, ordinal)` a torch tensor.
+bool callDirectly(const Kernel &kernel, const nb::tuple &arguments, size_t known,
+                  nb::handle deviceAt, nb::handle allocate);
 
 /// Converts a list of Tensor, int and float. The list must outlive the values.
 std::vector<raddle_value> toValues(const nb::list &arguments);

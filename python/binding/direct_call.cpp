@@ -85,8 +85,8 @@ private:
 
 } // namespace
 
-bool callDirectly(const Kernel &kernel, const nb::tuple &arguments, nb::handle deviceAt,
-                  nb::handle allocate) {
+bool callDirectly(const Kernel &kernel, const nb::tuple &arguments, size_t known,
+                  nb::handle deviceAt, nb::handle allocate) {
   const Torch *torch = Torch::find();
   if (!torch)
     return false;
@@ -106,17 +106,19 @@ bool callDirectly(const Kernel &kernel, const nb::tuple &arguments, nb::handle d
   };
 
   torch->markWritten(call.written);
+  bool isKnown = false;
   checkUnlocked([&] {
     raddle_status status = raddle_kernel_workspace_size(
         kernel.get(), call.values.data(), call.values.size(), &options.workspace_bytes);
-    return status == RADDLE_OK && options.workspace_bytes == 0 ? launch() : status;
+    isKnown = raddle_kernel_variant_count(kernel.get()) == known;
+    return status == RADDLE_OK && isKnown && options.workspace_bytes == 0 ? launch() : status;
   });
-  if (options.workspace_bytes > 0) {
+  if (isKnown && options.workspace_bytes > 0) {
     nb::object workspace = allocate(options.workspace_bytes, call.ordinal);
     options.workspace = reinterpret_cast<void *>(nb::cast<uintptr_t>(workspace.attr("data_ptr")()));
     checkUnlocked(launch);
   }
-  return true;
+  return isKnown;
 }
 
 } // namespace raddle::python

@@ -154,6 +154,8 @@ void bindKernel(nb::module_ &module) {
       .def("signature", [](const Kernel &kernel) { return raddle_kernel_signature(kernel.get()); })
       .def("arguments", describeArguments)
       .def("optional", optionalArguments)
+      .def("variant_count",
+           [](const Kernel &kernel) { return raddle_kernel_variant_count(kernel.get()); })
       .def("workspace_size", workspaceSize)
       .def("prepare", prepare)
       .def("launch", launch)

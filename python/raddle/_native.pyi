@@ -44,9 +44,11 @@ class Kernel:
         seed: int,
         /,
     ) -> None: ...
+    def variant_count(self) -> int: ...
     def call_directly(
         self,
         arguments: tuple[object, ...],
+        known: int,
         device_at: Callable[[int], Device],
         allocate: Callable[[int, int], object],
         /,

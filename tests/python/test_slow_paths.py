@@ -1,5 +1,7 @@
 """A costly slow path is a warning, and the operators take none on aligned tensors."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -50,6 +52,16 @@ def test_the_first_use_of_a_slow_variant_warns(how):
         use(*slow)
     assert [each.filename for each in caught] == [__file__]
     use(*slow)
+
+
+def test_a_warning_made_an_error_comes_before_the_launch():
+    torch = pytest.importorskip("torch")
+    kernel = raddle.compile(SOURCE)
+    a, b, c = (torch.from_numpy(each) for each in operands(padding=1))
+    with warnings.catch_warnings(), pytest.raises(raddle.PerformanceWarning):
+        warnings.simplefilter("error", raddle.PerformanceWarning)
+        kernel(a, b, c.fill_(7))
+    assert (c == 7).all()
 
 
 def test_an_empty_tensor_is_no_cause():

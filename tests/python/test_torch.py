@@ -118,10 +118,9 @@ kernel shift(x: f32[N], out y: f32[N], real: f32, whole: i64, flag: bool) {
 @pytest.mark.skipif(not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"), reason="old torch")
 def test_a_plain_call_takes_the_fast_path(device: str, monkeypatch: pytest.MonkeyPatch) -> None:
     shift = raddle.compile(SHIFT, lazy=True)
-    monkeypatch.delattr("raddle.runtime.kernel.Call")
-    # The simulator is as slow as a build, after which a call looks for warnings.
-    monkeypatch.setattr("raddle.runtime.kernel._LEAST_BUILD_SECONDS", float("inf"))
     x, y = torch.arange(9.0, device=device)[3::2], torch.empty(3, device=device)
+    shift.prepare(x, y, 0.5, -2, True)  # a call that builds a variant looks for its warnings
+    monkeypatch.delattr("raddle.runtime.kernel.Call")
     with torch.no_grad():
         shift(torch.nn.Parameter(x), y, 0.5, -2, True)
     assert y.tolist() == [1.75, 3.75, 5.75]

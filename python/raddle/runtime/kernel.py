@@ -4,7 +4,6 @@ import functools
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from time import perf_counter
 from typing import Any, Literal, overload
 
 from raddle import _native
@@ -19,7 +18,6 @@ Where = Literal["auto", "gpu", "sim", "interp"]
 _TEXTS = ("tile", "sched", "llvm", "ptx")
 _FORMATS = (*_TEXTS, "cubin", "artifact", "artifact_no_fallback")  # in raddle_format's order
 _SLOW_PATH = "% longer)"  # ends the compiler's warning of one
-_LEAST_BUILD_SECONDS = 50e-6  # even from the disk cache, a new variant takes longer to load
 
 
 def _check_count(name: str, value: int, bits: int) -> None:
@@ -62,6 +60,7 @@ class Kernel:
         self._native = native
         self._has_reports = has_reports  # an artifact keeps none
         self._warned: set[str] = set()
+        self._known_variants = 0  # a call that builds another must look for its warnings
         self._captured: list[Array] = []  # the workspaces of launches in CuPy's graphs
         self.name = native.name()
         self.signature = native.signature()
@@ -92,11 +91,11 @@ class Kernel:
         Autograd learns of the writes. A tensor that needs a gradient or has a tangent is refused.
         """
         plain = on == "auto" and stream is workspace is None and max_sms == sim_seed == 0
-        began = perf_counter()
-        if plain and not named and self._native.call_directly(arguments, device_at, torch_memory):
-            # Finding the variant costs more than a launch, so a call too quick to build one won't.
-            if perf_counter() - began > _LEAST_BUILD_SECONDS:
-                self._warn_of_slow_paths(self._call(arguments, named))
+        if (
+            plain
+            and not named
+            and self._native.call_directly(arguments, self._known_variants, device_at, torch_memory)
+        ):
             return
         _check_count("max_sms", max_sms, bits=31)
         _check_count("sim_seed", sim_seed, bits=64)
@@ -107,12 +106,15 @@ class Kernel:
         )
         call = Call(self.arguments, given, stream, self.optional)
         device = call.device(on)
+        size = 0 if on == "interp" else self._native.workspace_size(call.values)
+        if on != "interp":
+            self._warn_of_slow_paths(call)
         autograd.mark_written([*(value for each, value in pairs if each.access != "in"), workspace])
         launch = functools.partial(self._native.launch, device, call.values, call.stream)
 
         if workspace is not None:
             launch(*call.borrow(workspace), max_sms, sim_seed)
-        elif on == "interp" or not (size := self._native.workspace_size(call.values)):
+        elif not size:
             launch(0, 0, max_sms, sim_seed)
         elif (memory := call.pooled_workspace(size, self._captured)) is not None:
             launch(*call.borrow(memory), max_sms, sim_seed)
@@ -121,8 +123,6 @@ class Kernel:
             buffer = device.allocate(size)
             launch(buffer.address, size, max_sms, sim_seed)
             device.synchronize(call.stream)
-        if on != "interp":
-            self._warn_of_slow_paths(call)
 
     def tune(self, /, *arguments: Any, stream: Any = None, max_sms: int = 0, **named: Any) -> str:
         """Finds the fastest parameters and schedule for these GPU tensors, which it only reads.
@@ -213,6 +213,7 @@ class Kernel:
     def _warn_of_slow_paths(self, call: Call | None = None) -> None:
         """Once for the variant that the call chooses, at the line that called the caller."""
         remarks = self._native.report(call.values if call else [])[4] if self._has_reports else ""
+        self._known_variants = self._native.variant_count()
         if _SLOW_PATH not in remarks or remarks in self._warned:
             return
         # An empty tensor never counts as aligned, but costs nothing to load.
