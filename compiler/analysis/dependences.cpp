@@ -74,13 +74,15 @@ bool areDisjoint(GlobalAccess first, GlobalAccess second) {
          liesBefore(second.getWindowOp(), first.getWindowOp());
 }
 
-/// Whether `write` needs what `read` gives, and no later iteration reads what it wrote.
+/// Whether `write` needs what `read` gives in the same iteration, and no later one reads what it
+/// wrote.
 bool waitsFor(GlobalAccess write, GlobalAccess read) {
   Block *common = read->getBlock();
   while (!common->findAncestorOpInBlock(*write))
     common = common->getParentOp()->getBlock();
   Operation *reader = common->findAncestorOpInBlock(*read);
-  if (!reader->isBeforeInBlock(common->findAncestorOpInBlock(*write)) ||
+  Operation *writer = common->findAncestorOpInBlock(*write);
+  if (reader == writer || !sourcesIn(*common, writer).contains(reader) ||
       !Slice(write.getOperation()).contains(read.getOperation()))
     return false;
   for (auto loop = reader->getParentOfType<scf::ForOp>(); loop;

@@ -1,6 +1,7 @@
 #include "compiler/analysis/slice.h"
 
 #include "dialects/sched/ops.h"
+#include "mlir/Analysis/SliceAnalysis.h"
 #include "mlir/IR/IRMapping.h"
 
 using namespace mlir;
@@ -102,6 +103,27 @@ void Slice::clone(Block &block, OpBuilder &builder, IRMapping &mapping) const {
     }
     mapping.map(results, copy.getResults());
   }
+}
+
+llvm::SetVector<Operation *> sourcesIn(Block &block, Operation *op) {
+  BackwardSliceOptions options([&](Operation *source) { return source->getBlock() == &block; });
+  options.inclusive = options.omitBlockArguments = true;
+  options.omitUsesFromAbove = false;
+  llvm::SetVector<Operation *> sources;
+  if (op)
+    (void)getBackwardSlice(op, &sources, options);
+  return sources;
+}
+
+bool moves(Value address, Value index) {
+  BackwardSliceOptions options;
+  options.inclusive = options.omitBlockArguments = true;
+  llvm::SetVector<Operation *> sources;
+  if (address.getDefiningOp())
+    (void)getBackwardSlice(address, &sources, options);
+  return address == index || llvm::any_of(sources, [&](Operation *source) {
+           return llvm::is_contained(source->getOperands(), index);
+         });
 }
 
 Value recompute(Value value, Region &region, OpBuilder &builder, IRMapping &mapping) {

@@ -3,6 +3,7 @@
 
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/DenseSet.h"
+#include "llvm/ADT/SetVector.h"
 
 namespace raddle {
 
@@ -34,6 +35,13 @@ private:
   llvm::DenseSet<mlir::Operation *> operations;
   llvm::SmallVector<mlir::Value> worklist;
 };
+
+/// `op`, and the ops of `block` that it needs in the same pass through that block. Empty if `op`
+/// isn't in the block.
+llvm::SetVector<mlir::Operation *> sourcesIn(mlir::Block &block, mlir::Operation *op);
+
+/// Whether `index` moves an address, rather than only the number of times that it is read.
+bool moves(mlir::Value address, mlir::Value index);
 
 /// Computes `value` again at the builder's place, from `mapping` and from values outside `region`.
 /// Null if pure ops can't do that; dead ones may then be left behind.

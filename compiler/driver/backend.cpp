@@ -118,8 +118,11 @@ FailureOr<BackendResult> generate(ModuleOp schedule, const PassContext &context,
 Attempt attempt(ModuleOp source, const PassContext &context, const BackendOptions &options,
                 StringRef previous) {
   Attempt outcome{.module = source.clone()};
+  // Passes copy loops and blocks, and then say the same of each copy.
+  std::set<std::pair<const void *, std::string>> said;
   ScopedDiagnosticHandler collector(source.getContext(), [&](Diagnostic &diagnostic) {
-    outcome.diagnostics.push_back(std::move(diagnostic));
+    if (said.emplace(diagnostic.getLocation().getAsOpaquePointer(), diagnostic.str()).second)
+      outcome.diagnostics.push_back(std::move(diagnostic));
   });
   PassManager manager(source.getContext());
   addPasses(manager);
@@ -147,7 +150,7 @@ Attempt bestAttempt(ModuleOp source, const PassContext &context, const BackendOp
   Attempt best = attempt(source, context, options, "");
   std::string previous = best.scheduled;
   for (auto [attribute, toleratedSpill] :
-       {Fallback{leanProducerFallback, 0},
+       {Fallback{otherSplitFallback, 0},
         Fallback{noOverlapFallback, context.target.heuristics.toleratedSpillBytes}}) {
     if (!best.result || best.flaws() <= std::pair<size_t, int>(0, toleratedSpill) ||
         options.debugBarriers)

@@ -44,6 +44,8 @@ std::vector<Actor> actorsOf(tile::KernelOp kernel) {
 }
 
 int64_t actorsAt(Operation *op) {
+  if (isInTurn(op))
+    return 1;
   auto range = op->getParentOfType<WarpRangeOp>();
   return range ? actorsIn(range)
                : static_cast<int64_t>(op->getParentOfType<RoleOp>().getWarpgroups());

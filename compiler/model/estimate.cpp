@@ -109,7 +109,7 @@ private:
     std::vector<Track> tracks;
     tracks.reserve(result.actors.size());
     for (const Actor &actor : result.actors)
-      tracks.push_back({actor, actor.rank > 0 && !contains<WarpRangeOp>(consumerOf(kernel))
+      tracks.push_back({actor, actor.rank > 0 && !contains<InWarpgroupOp>(kernel)
                                    ? tracks.back().trace
                                    : std::make_shared<Trace>(
                                          tracer.unroll(actor, sample.position, mostEvents))});

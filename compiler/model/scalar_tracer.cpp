@@ -33,7 +33,7 @@ Attribute numberOf(Type type, int64_t number) {
 
 /// Whether an op only names or addresses things, so that it waits for nothing itself.
 bool isBookkeeping(Operation *op) {
-  return isa<ReinterpretOp, tile::BroadcastOp, arith::ConstantOp>(op) ||
+  return isa<ReinterpretOp, tile::BroadcastOp, arith::ConstantOp, PollOp>(op) ||
          (op->getNumResults() == 1 && !isa<RankedTensorType>(op->getResult(0).getType()) &&
           isPure(op));
 }
@@ -98,12 +98,6 @@ void ScalarTracer::run(Block &body, double times) {
       for (ring = 0; std::cmp_less(ring, each.getRings()); ++ring)
         run(*each.getBody(), times);
       ring = -1;
-    } else if (auto turn = dyn_cast<WarpRangeOp>(op);
-               turn && turn.getKind() == RoleKind::Consumer) {
-      // One warpgroup's sample stands for all.
-      if (mode != Mode::Unroll ||
-          std::cmp_equal(turn.getFirstWarp() * warpSize, actor->rank * warpgroupSize))
-        run(*turn.getBody(), times);
     } else if (!isa<WarpRangeOp>(op) || &op == actor->scope) {
       if (!isa<WarpRangeOp>(op))
         guesses.control.insert(&op);
@@ -255,6 +249,10 @@ void ScalarTracer::compute(Operation *op, Known &result) {
       .Case([&](CtaCountOp) { give(ctas); })
       // A mask from data is taken to keep its tiles whole.
       .Case<HasWorkspaceOp, WarpAllOp>([&](auto) { give(1); })
+      // In a sample, one warpgroup stands for all.
+      .Case([&](InWarpgroupOp in) {
+        give(mode != Mode::Unroll || std::cmp_equal(in.getPosition(), actor->rank));
+      })
       .Case([&](ReplicaOp) { give(actor ? actor->replica : 0); })
       .Case([&](LoadOp scalar) { load(scalar.getWindowOp(), result); })
       .Default([&](Operation *) { result.number = fold(op); });

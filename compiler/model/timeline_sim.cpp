@@ -136,8 +136,10 @@ private:
   void arriveOnRing(Progress &actor, SignalKind side, double time) {
     Operation *op = actor.event().op;
     auto rings = static_cast<int64_t>(channelOf(op).getRings());
+    // A turn may release a slot that all the warpgroups took.
+    Operation *take = op->getOperand(1).getDefiningOp();
     arrive(actor, ring(actor, side), std::max({actor.now, actor.mmasDone, time}),
-           std::max<int64_t>(actorsAt(op) / rings, 1));
+           std::max<int64_t>(actorsAt(take ? take : op) / rings, 1));
   }
 
   void advance(Progress &actor) {

@@ -3,12 +3,13 @@ raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
           layout/defer_reductions.cpp layout/lane_planner.cpp layout/layout_rules.cpp
           layout/lower_movement.cpp layout/movement.cpp layout/permute_depth.cpp loops/expander.cpp
           loops/guard_data_masks.cpp loops/list_scheduler.cpp loops/loop_graph.cpp
-          loops/loop_rotation.cpp loops/modulo_scheduler.cpp
+          loops/loop_rotation.cpp loops/modulo_scheduler.cpp loops/poll_ahead.cpp
           loops/schedule_loops.cpp loops/split_masked_loops.cpp loops/straight_code.cpp
           memory/buffered_loads.cpp memory/buffers.cpp memory/form_channels.cpp
           memory/picked_rows.cpp memory/plan_shared_memory.cpp memory/shared_rings.cpp
           memory/slow_loads.cpp memory/staged_stores.cpp memory/synchronize.cpp
           mma/choose_consumers.cpp mma/mma_tiling.cpp mma/promote_sums.cpp mma/seesaw.cpp
+          mma/seesaw_division.cpp
           mma/select_mmas.cpp mma/split_accumulators.cpp mma/tile_slicer.cpp
           mma/widen_scaled_dots.cpp prepare/bound_loads.cpp prepare/compact_loops.cpp
           prepare/element_picker.cpp prepare/fold_scales.cpp prepare/form_masks.cpp
@@ -18,5 +19,5 @@ raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
           tile/repack_operands.cpp tile/reuse_outer_values.cpp tile/simplify.cpp
           tile/split_blocks.cpp tmem/pair_blocks.cpp tmem/plan_tensor_memory.cpp
           tmem/resident_sums.cpp tmem/use_tensor_memory.cpp work/budget_registers.cpp
-          work/map_work.cpp work/specialize_warps.cpp work/work_order.cpp
+          work/item_sequence.cpp work/map_work.cpp work/specialize_warps.cpp work/work_order.cpp
   LINK raddle_model MLIRControlFlowDialect MLIRTransforms)

@@ -97,7 +97,7 @@ FailureOr<PassContext> contextOf(tile::KernelOp kernel) {
   if (failed(knobs))
     return failure();
   PassContext context{*target, *knobs, rowMajorClasses(kernel),
-                      kernel->hasAttr(leanProducerFallback)};
+                      kernel->hasAttr(otherSplitFallback)};
   for (auto [tensor, given] :
        llvm::zip(context.tensors, kernel->getAttrOfType<ArrayAttr>(tensorsName))) {
     std::optional<runtime::TensorClass> actual = toTensorClass(given);

@@ -13,12 +13,12 @@ struct PassContext {
   Knobs knobs;
   /// What may be assumed of each argument's memory.
   std::vector<runtime::TensorClass> tensors;
-  /// Gives the producer as few registers as it can have.
-  bool leanProducer = false;
+  /// Gives the producer as few registers as it can have, or more if it would have had those.
+  bool otherSplit = false;
 };
 
 /// Unit attributes that the driver sets after ptxas has run out of registers.
-constexpr llvm::StringLiteral leanProducerFallback = "sched.lean_producer";
+constexpr llvm::StringLiteral otherSplitFallback = "sched.other_split";
 constexpr llvm::StringLiteral noOverlapFallback = "sched.no_overlap";
 
 /// Sets `sched.target`, `sched.pins` and `sched.tensors`. `pins` override the kernel's own. Tensors

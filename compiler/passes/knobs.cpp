@@ -59,9 +59,10 @@ std::string textOf(Attribute value) {
 
 } // namespace
 
-FailureOr<Knobs> Knobs::read(tile::KernelOp kernel) {
+FailureOr<Knobs> Knobs::read(Operation *scope) {
+  auto kernel = cast<tile::KernelOp>(isa<tile::KernelOp>(scope) ? scope : scope->getParentOp());
   Knobs knobs;
-  WalkResult walk = kernel.walk([&](tile::ParallelOp parallel) -> WalkResult {
+  WalkResult walk = scope->walk([&](tile::ParallelOp parallel) -> WalkResult {
     for (NamedAttribute pin :
          parallel.getSchedule().value_or(DictionaryAttr::get(kernel.getContext())))
       if (failed(setPin(knobs, pin.getName(), textOf(pin.getValue()),

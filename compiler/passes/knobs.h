@@ -52,8 +52,8 @@ struct Knobs {
   Knob repack{"repack"};
   Knob seesaw{"seesaw"};
 
-  /// The pins of the kernel's parallel blocks, and over those its `sched.pins`.
-  static mlir::FailureOr<Knobs> read(tile::KernelOp kernel);
+  /// The pins of the parallel blocks in `scope`, and over those its kernel's `sched.pins`.
+  static mlir::FailureOr<Knobs> read(mlir::Operation *scope);
 };
 
 /// The kernel's `sched.pins`.

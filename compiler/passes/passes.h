@@ -15,7 +15,7 @@ using PassFunction = mlir::LogicalResult(tile::KernelOp kernel, const PassContex
 PassFunction dropPrints, reuseOuterValues, guardIndices, simplify, nestRanges;
 // prepare/
 PassFunction resolveViews, splitBranchingLoops, compactLoops, unrollLoops, stackGathers, formMasks,
-    boundLoads, formRamps, relaxDivisions, foldScales, hoistInvariants;
+    boundLoads, formRamps, relaxDivisions, foldScales, hoistInvariants, hoistSmallLoads;
 // mma/
 PassFunction widenScaledDots, promoteSums, splitAccumulators, chooseConsumers, selectMmas, seesaw;
 // tmem/
@@ -27,6 +27,6 @@ PassFunction formChannels, planSharedMemory, synchronize;
 // work/
 PassFunction mapWork, specializeWarps, budgetRegisters;
 // loops/
-PassFunction guardDataMasks, scheduleLoops, expandLoops, splitMaskedLoops;
+PassFunction guardDataMasks, scheduleLoops, expandLoops, splitMaskedLoops, pollAhead;
 
 } // namespace raddle

@@ -18,7 +18,7 @@ constexpr bool changesForm = true;
 LogicalResult dropPins(tile::KernelOp kernel, const PassContext &) {
   setPins(kernel, {});
   kernel->removeAttr(formAttribute);
-  kernel->removeAttr(leanProducerFallback);
+  kernel->removeAttr(otherSplitFallback);
   kernel->removeAttr(noOverlapFallback);
   return success();
 }
@@ -100,6 +100,7 @@ ArrayRef<KernelPass> pipeline() {
       {"defer-reductions", "Join running reductions across threads after their loop",
        deferReductions},
       {"lower-movement", "Rearrange tiles by the cheapest means", lowerMovement, changesForm},
+      {"hoist-small-loads", "Move invariant loads of few registers out of loops", hoistSmallLoads},
       {"plan-shared-memory", "Choose stages, staging and offsets", planSharedMemory, changesForm},
       {"synchronize", "Order the memory accesses of a replica's threads", synchronize},
       {"map-work", "Map work items to CTAs and clusters", mapWork, changesForm},
@@ -109,6 +110,7 @@ ArrayRef<KernelPass> pipeline() {
       {"expand-loops", "Build each loop's prologue, kernel and epilogue", expandLoops, changesForm},
       {"split-masked-loops", "Drop masks where tiles are wholly visible", splitMaskedLoops},
       {"simplify-schedule", "Fold what scheduling exposed", simplify},
+      {"poll-ahead", "Ask whether a slot is full before waiting for it", pollAhead},
       {"budget-registers", "Share the registers among the roles", budgetRegisters},
       {"drop-pins", "Forget the pins, which have all been applied", dropPins},
   };

@@ -40,6 +40,7 @@ def Sched_ChannelOp : Sched_Op<"channel"> {
     int64_t getBufferOffset(unsigned index);
     int64_t getSlotBytes();
     int64_t getSlotColumns() { return getBands() * getColumns(); }
+    bool isSignal() { return getBuffers().empty() && getSlotColumns() == 0; }
   }];
   let hasVerifier = 1;
 }
@@ -64,6 +65,15 @@ class Sched_TakeSlotOp<string mnemonic, string end, string text>
 }
 def Sched_AcquireOp : Sched_TakeSlotOp<"acquire", "Filler", "Waits until the next slot is free">;
 def Sched_WaitOp : Sched_TakeSlotOp<"wait", "Reader", "Waits until the next slot is full">;
+
+def Sched_PollOp : Sched_ChannelEndOp<"poll", "Reader", ""> {
+  let summary = "Asks whether the next slot is full, without waiting";
+  let description = [{
+    If it is, the channel's next `wait` goes by that answer.
+  }];
+  let arguments = (ins Sched_Written<Sched_ChannelType, Sched_Sync>:$channel);
+  let assemblyFormat = "$channel attr-dict";
+}
 
 def Sched_CommitOp : Sched_ChannelEndOp<"commit", "Filler", Sched_Signals> {
   let summary = "Marks a slot full once its copies have landed";

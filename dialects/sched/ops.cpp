@@ -140,7 +140,22 @@ LogicalResult WarpRangeOp::verify() {
   return success();
 }
 
+LogicalResult SyncOp::verify() {
+  return isInTurn(*this) ? emitOpError("would wait for warpgroups that don't run it") : success();
+}
+
+bool isTurn(Operation *op) {
+  return isa<scf::IfOp>(op) && op->getOperand(0).getDefiningOp<InWarpgroupOp>();
+}
+
+bool isInTurn(Operation *op) {
+  Operation *parent = op->getParentOp();
+  return parent && (isTurn(parent) || isInTurn(parent));
+}
+
 int64_t warpsAt(Operation *op) {
+  if (isInTurn(op))
+    return warpgroupSize / warpSize;
   if (auto range = op->getParentOfType<WarpRangeOp>())
     return range.getWarps();
   return op->getParentOfType<RoleOp>().getReplicaThreads() / warpSize;

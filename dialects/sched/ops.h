@@ -76,6 +76,15 @@ constexpr int64_t bandRows = 128;
 mlir::RankedTensorType tileOf(mlir::Type type);
 inline mlir::RankedTensorType tileOf(mlir::Value value) { return tileOf(value.getType()); }
 
+inline bool isInRegisters(mlir::Value value) {
+  return mlir::isa<mlir::RankedTensorType, PendingType>(value.getType());
+}
+
+/// Whether a tile is a vector, a row or a column.
+inline bool isLine(mlir::Value tile) {
+  return llvm::is_contained(tileOf(tile).getShape(), tileOf(tile).getNumElements());
+}
+
 /// The layout of a register tile or pending result, which must have one.
 const RegisterLayout &layoutOf(mlir::Type type);
 inline const RegisterLayout &layoutOf(mlir::Value value) { return layoutOf(value.getType()); }
@@ -91,7 +100,10 @@ BufferType transposed(BufferType buffer);
 /// The masks whose conjunction `condition` is; none if it is anything else.
 llvm::SmallVector<MaskOp> conjoinedMasks(mlir::Value condition);
 
-/// How many warps run `op` together: its warp range's, or its replica's.
+/// Whether `op` is a branch that one warpgroup takes; see `sched.in_warpgroup`.
+bool isTurn(mlir::Operation *op);
+bool isInTurn(mlir::Operation *op);
+/// How many warps run `op` together: its warp range's, its turn's, or its replica's.
 int64_t warpsAt(mlir::Operation *op);
 /// Whether one elected thread runs `op`.
 bool isElected(mlir::Operation *op);

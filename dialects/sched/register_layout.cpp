@@ -177,7 +177,7 @@ std::optional<WarpRows> warpRowsOf(const RegisterLayout &layout) {
                     threads[0] == Digit{4, 1, 2} && threads[1] == Digit{8, 0, 1} &&
                     values[0] == Digit{2, 1, 1} && values[1] == Digit{2, 0, 8} &&
                     values[2].axis == 1 && values[2].stride == 8 && values[2].extent % 2 == 0;
-  if (!isFragment || llvm::any_of(threads, [](const Digit &digit) { return digit.axis < 0; }))
+  if (!isFragment)
     return std::nullopt;
   return WarpRows{8 * values[2].extent, layout.valueCount() / (4 * values[2].extent)};
 }

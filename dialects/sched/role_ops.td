@@ -93,6 +93,18 @@ def Sched_CtaIdOp : Sched_PositionOp<"cta_id", "This CTA's position in the grid"
 def Sched_CtaCountOp : Sched_PositionOp<"cta_count", "How many CTAs the grid has">;
 def Sched_ReplicaOp : Sched_PositionOp<"replica", "This replica's position in its role">;
 
+def Sched_InWarpgroupOp : Sched_Op<"in_warpgroup", [Pure]> {
+  let summary = "Whether this thread is in that warpgroup of its replica";
+  let description = [{
+    It serves only as the condition of an `scf.if`, in a replica of two warpgroups. Each side is
+    then one warpgroup's *turn*: it takes slots by itself, and stores its tiles as if the other held
+    none. Both release the slots that both took before.
+  }];
+  let arguments = (ins I64Attr:$position);
+  let results = (outs I1:$result);
+  let assemblyFormat = "$position attr-dict";
+}
+
 class Sched_ScopeOp<string mnemonic, list<Trait> traits = []>
     : Sched_Op<mnemonic, traits # [SingleBlock, NoTerminator, NoRegionArguments, RecursiveMemoryEffects]> {
   let regions = (region SizedRegion<1>:$region);
@@ -124,9 +136,7 @@ def Sched_WarpRangeOp : Sched_ScopeOp<"warp_range", [Sched_Synchronizes]> {
   let summary = "Code that some consecutive warps of a role run by themselves";
   let description = [{
     With `elected`, one thread of each warp runs the body, and channel ops are that thread's alone.
-    Inside the consumers' code, it is one warpgroup, whose tiles have layouts in which every
-    warpgroup would hold the same.
-  }];
+    }];
   let arguments = (ins Sched_RoleKind:$kind, I64Attr:$firstWarp, I64Attr:$warps, UnitAttr:$elected);
   let assemblyFormat = [{
     $kind `from` $firstWarp `warps` $warps (`elected` $elected^)? attr-dict-with-keyword $region
@@ -146,7 +156,9 @@ class Sched_BarrierOp<string mnemonic, string text, list<Trait> traits = []>
   let assemblyFormat = "attr-dict";
 }
 def Sched_SyncOp : Sched_BarrierOp<"sync",
-  "Waits for all threads of the replica, and orders their memory accesses", [Sched_Waits]>;
+  "Waits for all threads of the replica, and orders their memory accesses", [Sched_Waits]> {
+  let hasVerifier = 1;
+}
 def Sched_PingpongWaitOp : Sched_BarrierOp<"pingpong_wait",
   "Waits until the role's previous warpgroup has arrived; the first starts freely", [Sched_Waits]>;
 def Sched_PingpongArriveOp : Sched_BarrierOp<"pingpong_arrive", "Lets the role's next warpgroup go on">;

@@ -66,8 +66,7 @@ INSTANTIATE_TEST_SUITE_P(
                     Cliff{"attention", "two_loops", "stages.shared_ring", 0.92},
                     Cliff{"attention", "skipping", "loop.compacted", 0.92},
                     Cliff{"attention", "branching", "pingpong.in_loop", 0.92},
-                    // Short of the benchmark's bar of 0.92, as it is on the card.
-                    Cliff{"attention", "documents", "split_masks.by_vote", 0.85},
+                    Cliff{"attention", "documents", "split_masks.by_vote", 0.92},
                     Cliff{"attention", "biased", "load_ahead.by_copy", 0.8},
                     Cliff{"attention", "gathered", "load.by_cp_async", 0.8}),
     [](const auto &info) { return info.param.file + "_" + info.param.kernel; });

@@ -18,6 +18,17 @@ Value isBelow(Emitter &emit, Value x, float limit) {
   return emit.compare(LLVM::FCmpPredicate::olt, emit.make<LLVM::FAbsOp>(x), limit);
 }
 
+/// ptxas issues all the FMAs before the first exponential, unless a sum chains those. So each batch
+/// is made to depend on the one before, and its FMAs fill the slots between that one's
+/// exponentials.
+constexpr size_t exponentialsInBatch = 12;
+
+/// `x`, computed from the sign bit of an `exponential`, which is never set.
+Value after(Emitter &emit, Value x, Value exponential) {
+  return emit.ptx("lop3.b32 $0, $1, $2, 0x80000000, 0xF8;", emit.getF32Type(), {x, exponential},
+                  Effects::None)[0];
+}
+
 bool repeats(Lowering &lowering, Value tile) {
   Registers values = lowering.get(tile);
   return llvm::SmallDenseSet<Value>(values.begin(), values.end()).size() *
@@ -96,8 +107,12 @@ void lower(Lowering &lowering, ScaledExpOp op) {
   }
 
   Registers results;
-  for (auto [term, base] : llvm::zip_equal(terms, bases))
+  bool isSummed = llvm::any_of(op->getUsers(), llvm::IsaPred<PartialReduceOp>);
+  for (auto [term, base] : llvm::zip_equal(terms, bases)) {
+    if (!isSummed && !results.empty() && results.size() % exponentialsInBatch == 0)
+      slope = after(emit, slope, results[results.size() - exponentialsInBatch]);
     results.push_back(exp2(emit, emit.make<LLVM::FMAOp>(term, slope, offsets[base])));
+  }
   lowering.set(op, results);
 }
 

@@ -16,8 +16,10 @@ Value identityOf(Emitter &emit, tile::ReduceKind kind, Type type) {
   if (kind == tile::ReduceKind::Sum)
     return emit.zero(type);
   bool isMax = kind == tile::ReduceKind::Max;
-  if (type.isInteger())
-    return emit.i64(isMax ? INT64_MIN : INT64_MAX);
+  if (type.isInteger()) {
+    APInt greatest = APInt::getSignedMaxValue(type.getIntOrFloatBitWidth());
+    return emit.constant(emit.getIntegerAttr(type, isMax ? ~greatest : greatest));
+  }
   return emit.f32((isMax ? -1 : 1) * std::numeric_limits<float>::infinity());
 }
 
@@ -169,6 +171,10 @@ void lower(Lowering &lowering, WarpAllOp op) {
 
   Value all;
   auto comparison = op.getSource().getDefiningOp<arith::CmpIOp>();
+  // Against a single value, the comparisons themselves are as few.
+  if (comparison && llvm::any_of(comparison->getOperands(),
+                                 [&](Value side) { return distinct(side).size() == 1; }))
+    comparison = nullptr;
   if (comparison && comparison.getPredicate() == eq) {
     llvm::SetVector<Value> values = distinct(comparison.getLhs());
     values.set_union(distinct(comparison.getRhs()));
@@ -204,11 +210,16 @@ void lower(Lowering &lowering, PartialReduceOp op) {
   Emitter &emit = lowering.emit;
   const RegisterLayout &layout = layoutOf(op.getSource());
   Registers inside = lowering.inside(op.getSource().getType());
+  // Only a sum can outgrow its terms.
+  bool isNarrow =
+      op.getKind() != tile::ReduceKind::Sum && lowering.registerType(op.getSource()).isInteger(32);
   std::map<Coordinate, Registers> lines;
   for (auto [index, value] : llvm::enumerate(lowering.get(op.getSource()))) {
     Coordinate line = layout.valueCoordinate(index);
     line[op.getAxis()] = 0;
-    Value term = value.getType().isInteger() ? emit.wrap(value).i64() : value;
+    Value term = value.getType().isInteger()
+                     ? emit.resize(value, emit.getIntegerType(isNarrow ? 32 : 64))
+                     : value;
     lines[line].push_back(
         emit.select(inside[index], term, identityOf(emit, op.getKind(), term.getType())));
   }
@@ -224,10 +235,20 @@ void lower(Lowering &lowering, PartialReduceOp op) {
       total = combine(emit, op.getKind(), total, terms[chain]);
     results.push_back(total);
   }
-  if (op.getAcrossLanes())
-    for (int64_t distance : laneDistancesAlong(layout, op.getAxis()))
+  SmallVector<int64_t> distances =
+      op.getAcrossLanes() ? laneDistancesAlong(layout, op.getAxis()) : SmallVector<int64_t>();
+  if (isNarrow && 1 << distances.size() == warpSize) {
+    StringRef name = op.getKind() == tile::ReduceKind::Max ? "llvm.nvvm.redux.sync.max"
+                                                           : "llvm.nvvm.redux.sync.min";
+    for (Value &total : results)
+      total = emit.intrinsic(name, emit.getI32Type(), {total, emit.i32(-1)});
+  } else {
+    for (int64_t distance : distances)
       for (Value &total : results)
         total = combine(emit, op.getKind(), total, exchange(emit, total, distance));
+  }
+  for (Value &total : results)
+    total = isNarrow ? emit.resize(total, lowering.registerType(op)) : total;
   lowering.set(op, results);
 }
 

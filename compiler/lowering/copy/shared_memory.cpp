@@ -119,10 +119,12 @@ void lower(Lowering &lowering, SmemStoreOp op) {
   Value isOwner = lowering.isOwner(layoutOf(tile));
   SharedLayout layout = op.getBuffer().getType().getLayout();
   if (movesAsMatrices(tile, layout))
-    forEachMatrix(lowering, tile, layout, base,
-                  [&](int64_t first, int64_t length, Int address, Value) {
-                    storeMatrices(emit, address, emit.pack(ArrayRef(values).slice(first, length)));
-                  });
+    emit.when(isOwner, [&] {
+      forEachMatrix(
+          lowering, tile, layout, base, [&](int64_t first, int64_t length, Int address, Value) {
+            storeMatrices(emit, address, emit.pack(ArrayRef(values).slice(first, length)));
+          });
+    });
   else
     forEachRun(lowering, tile, layout, base,
                [&](int64_t first, int64_t length, Int address, Value inside) {
@@ -131,7 +133,9 @@ void lower(Lowering &lowering, SmemStoreOp op) {
                });
   if (op.getZeroed())
     zeroPadding(lowering, op.getBuffer().getType(), base);
-  fenceAsyncProxy(emit);
+  auto slot = op.getBuffer().getDefiningOp<SlotBufferOp>();
+  if (!slot || !readerFences(slot.getChannelOp()))
+    fenceAsyncProxy(emit);
 }
 
 void lower(Lowering &lowering, SmemLoadOp op) {
@@ -164,7 +168,8 @@ void lower(Lowering &lowering, WriteOp op) {
   Int origin = lowering.sharedAddress(lowering.integer(op.getScratch()) + position * bytes);
 
   Registers inside = lowering.inside(tile);
-  Value isOwner = lowering.isOwner(layout);
+  // Lanes may write the same word in one instruction, which saves a branch around it.
+  Value isOwner = lowering.isOwner(layout, /*firstThread=*/warpSize);
   for (auto [index, value] : llvm::enumerate(lowering.get(op.getValue())))
     store(emit, Space::Shared,
           origin + linearize(layout.valueCoordinate(index), op.getStrides()) * bytes,

@@ -38,10 +38,19 @@ void stagePiece(Lowering &lowering, const SharedLayout &piece, bool isTransposed
     return;
   }
   Int pair = lane / quad * piece.swizzleBytes + lane % quad * (2 * piece.elementBytes);
+  // The swizzle gives each two rows the same banks for a fragment's 32 bytes. So odd rows start
+  // with the other half of the piece.
+  bool alternates = piece.swizzleBytes == SharedLayout::widestSwizzle;
+  Int half = lane / quad % 2 * alternates;
+  pair = pair + half * (piece.swizzleBytes / 2);
+  auto pick = [&](size_t index) {
+    return emit.select(half == 0, values[index],
+                       values[(index + values.size() / 2) % values.size()]);
+  };
   for (int64_t fragment : llvm::seq(std::ssize(values) / 2))
     store(emit, Space::Shared,
           addressOf(pair, fragment % 2 * fragmentSide, fragment / 2 * fragmentSide),
-          values.slice(2 * fragment, 2), {});
+          {pick(2 * fragment), pick(2 * fragment + 1)}, {});
 }
 
 void send(Emitter &emit, Value map, Value source, ArrayRef<Value> coordinates, bool adds) {

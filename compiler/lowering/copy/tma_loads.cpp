@@ -16,6 +16,18 @@ int64_t boxRows(int64_t rows, const Target &target) {
   return height;
 }
 
+/// Many slabs take a loop, or their addresses would fill the loader's few registers.
+void forEachSlab(Emitter &emit, const SharedLayout &layout, function_ref<void(Int)> body) {
+  constexpr int64_t mostUnrolled = 4;
+  if (layout.slabCount() > mostUnrolled)
+    return emit.forEach(emit.i32(0), emit.i32(layout.slabCount()), emit.i32(1), [&](Int slab) {
+      emit.keepRolled();
+      body(slab);
+    });
+  for (int64_t slab : llvm::seq(layout.slabCount()))
+    body(emit.i32(slab));
+}
+
 } // namespace
 
 void copyByTma(Lowering &lowering, CopyOp op, Int offset, Int barrier) {
@@ -35,7 +47,7 @@ void copyByTma(Lowering &lowering, CopyOp op, Int offset, Int barrier) {
   }
   auto copyRows = [&](Int first, int64_t count, Value recipients) {
     auto start = [&](const Boxes::Rows &box) {
-      for (int64_t slab : llvm::seq(layout.slabCount())) {
+      forEachSlab(emit, layout, [&](Int slab) {
         Int target =
             offset + (box.first + op.getRow()) * layout.swizzleBytes + slab * layout.slabBytes();
         // A CTA's own address in shared memory also names it in its cluster.
@@ -43,9 +55,9 @@ void copyByTma(Lowering &lowering, CopyOp op, Int offset, Int barrier) {
             emit.make<LLVM::IntToPtrOp>(emit.getType<LLVM::LLVMPointerType>(clusterSpace),
                                         lowering.sharedAddress(target).value);
         emit.make<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>(
-            pointer, box.map, boxes.coordinates(box, emit.i32(slab * layout.slabWidth())), signal,
+            pointer, box.map, boxes.coordinates(box, slab * layout.slabWidth()), signal,
             ValueRange(), recipients, Value(), NVVM::TMALoadMode::TILE, false, group, Value());
-      }
+      });
     };
     for (int64_t step = 0; step < count; step += height)
       boxes.cover(first + step, height, start);
@@ -67,15 +79,33 @@ void prefetchByTma(Lowering &lowering, PrefetchOp op) {
   WindowOp window = op.getWindowOp();
   BufferType buffer = op.getBufferType();
   SharedLayout layout = buffer.getLayout();
-  int64_t rows = copiedRows(window, buffer), height = boxRows(rows, lowering.target);
+  int64_t rows = copiedRows(window, buffer);
   Boxes boxes(lowering, window, layout, Boxes::Direction::Load);
-  for (int64_t row = 0; row < rows; row += height) {
-    Boxes::Rows box = boxes.whole(emit.i32(row), height);
-    for (int64_t slab : llvm::seq(layout.slabCount()))
-      emit.make<NVVM::CpAsyncBulkTensorPrefetchOp>(
-          box.map, boxes.coordinates(box, emit.i32(slab * layout.slabWidth())), ValueRange(),
-          NVVM::TMALoadMode::TILE, Value());
-  }
+  auto prefetchRows = [&](Int first, int64_t count) {
+    int64_t height = boxRows(count, lowering.target);
+    for (int64_t row = 0; row < count; row += height) {
+      Boxes::Rows box = boxes.whole(first + row, height);
+      forEachSlab(emit, layout, [&](Int slab) {
+        emit.make<NVVM::CpAsyncBulkTensorPrefetchOp>(
+            box.map, boxes.coordinates(box, slab * layout.slabWidth()), ValueRange(),
+            NVVM::TMALoadMode::TILE, Value());
+      });
+    }
+  };
+  auto alone = [&] { prefetchRows(emit.i32(0), rows); };
+  // Each CTA prefetches the part that it will load for all.
+  auto together = [&] {
+    int64_t part = rows / lowering.clusterSize;
+    prefetchRows(emit.wrap(emit.make<NVVM::ClusterId>(emit.getI32Type())) * part, part);
+  };
+  auto isMulticastHere = [&](Operation *user) {
+    auto copy = dyn_cast<CopyOp>(user);
+    return copy && copy.getIndex() == op.getIndex() && copy.getMulticast();
+  };
+  if (llvm::any_of(op.getChannel().getUsers(), isMulticastHere))
+    emit.when(lowering.scalar(op.getChannelOp().getMulticast()), together, alone);
+  else
+    alone();
 }
 
 } // namespace raddle::lowering

@@ -3,6 +3,7 @@
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "llvm/ADT/TypeSwitch.h"
+#include "llvm/Support/SaveAndRestore.h"
 
 namespace raddle::lowering {
 using namespace sched;
@@ -18,7 +19,7 @@ int64_t packingOf(Value source) {
 }
 
 int64_t registerCount(Value source) {
-  return isa<RankedTensorType, PendingType>(source.getType()) ? layoutOf(source).valueCount() : 1;
+  return isInRegisters(source) ? layoutOf(source).valueCount() : 1;
 }
 
 int64_t flatCount(Value source) { return registerCount(source) / packingOf(source); }
@@ -51,6 +52,9 @@ void Lowering::lowerOp(Operation *op) {
       .Case([&](CtaIdOp id) { set(id, {emit.make<NVVM::BlockIdXOp>(i32)}); })
       .Case([&](CtaCountOp count) { set(count, {emit.make<NVVM::GridDimXOp>(i32)}); })
       .Case([&](ReplicaOp replica) { set(replica, {role.replica}); })
+      .Case([&](InWarpgroupOp in) {
+        set(in, {role.warp / (warpgroupSize / warpSize) == static_cast<int64_t>(in.getPosition())});
+      })
       .Case([&](TransposeOp transpose) { set(transpose, get(transpose.getSource())); })
       .Case([&](WarpRangeOp range) { lowerWarpRange(range); })
       .Case([&](EachRingOp each) { lowerEachRing(each); })
@@ -61,9 +65,9 @@ void Lowering::lowerOp(Operation *op) {
       .Case<arith::ConstantOp, tile::BroadcastOp, tile::IotaOp, tile::DivOp, tile::ModOp, MaskOp,
             RampOp, WarpAllOp, FindOp, CountOp, ReinterpretOp, ExchangeOp, PartialReduceOp,
             ScaledExpOp, LoadOp, StoreOp, GatherOp, ScatterOp, StagedStoreOp, AllocOp, SmemStoreOp,
-            WriteOp, ReadOp, AcquireOp, CopyOp, SmemTransposeOp, PrefetchOp, CommitOp, WaitOp,
-            SkipOp, SlotBufferOp, ReleaseOp, SmemLoadOp, SyncOp, PingpongWaitOp, PingpongArriveOp,
-            OrderOp>([&](auto known) { lower(*this, known); })
+            WriteOp, ReadOp, AcquireOp, CopyOp, SmemTransposeOp, PrefetchOp, CommitOp, PollOp,
+            WaitOp, SkipOp, SlotBufferOp, ReleaseOp, SmemLoadOp, SyncOp, PingpongWaitOp,
+            PingpongArriveOp, OrderOp>([&](auto known) { lower(*this, known); })
       .Default([&](Operation *) {
         if (intersectMasks(*this, op) || divideByRepeated(*this, op) ||
             rescaleAccumulator(*this, op) || lowerElementwise(*this, op))
@@ -182,6 +186,7 @@ void Lowering::lowerLoop(AnyLoop loop) {
 }
 
 void Lowering::lowerIf(scf::IfOp branch) {
+  llvm::SaveAndRestore inTurn(role.isInTurn, role.isInTurn || isTurn(branch));
   auto side = [&](Block *block) {
     if (!block)
       return SmallVector<Value>();

@@ -34,6 +34,7 @@ struct Role {
   Int ring;
   /// Set within an elected warp range.
   bool isOneThread = false;
+  bool isInTurn = false;
 };
 
 class Lowering {
@@ -59,8 +60,9 @@ public:
   /// Whether each value of this thread is inside the tile rather than padding; null where it is so
   /// in every thread.
   Registers inside(RankedTensorType tile);
-  /// Whether this thread is the one that stores a value which several hold; null if none do.
-  Value isOwner(const sched::RegisterLayout &layout);
+  /// Whether this thread is the one that stores a value which threads `firstThread` or more apart
+  /// hold too; null if none do.
+  Value isOwner(const sched::RegisterLayout &layout, int64_t firstThread = 1);
 
   // Shared memory.
   Int sharedAddress(Int offset) { return sharedBase + offset; }

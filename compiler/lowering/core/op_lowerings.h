@@ -110,6 +110,7 @@ void lower(Lowering &lowering, sched::CopyOp op);
 void lower(Lowering &lowering, sched::SmemTransposeOp op);
 void lower(Lowering &lowering, sched::PrefetchOp op);
 void lower(Lowering &lowering, sched::CommitOp op);
+void lower(Lowering &lowering, sched::PollOp op);
 void lower(Lowering &lowering, sched::WaitOp op);
 void lower(Lowering &lowering, sched::SkipOp op);
 void lower(Lowering &lowering, sched::SlotBufferOp op);
@@ -126,7 +127,13 @@ void lower(Lowering &lowering, sched::OrderOp op);
 void startPingpong(Lowering &lowering);
 /// Waits until the mbarrier at `offset` has completed the phase of this parity. With `seesPeers`,
 /// what other CTAs wrote before they arrived is then visible too.
-void waitOnBarrier(Lowering &lowering, Int offset, Int parity, const Twine &name, bool seesPeers);
+void waitOnBarrier(Lowering &lowering, Int offset, Int parity, const Twine &name, bool seesPeers,
+                   Value hasPassed = {});
+/// Whether such a wait would pass at once. If so, the test has ordered memory as the wait would.
+Value testBarrier(Lowering &lowering, Int offset, Int parity);
+/// Whether a channel's reader, and not the threads that fill it, fences their stores for the async
+/// proxy. A fence waits for the thread's own stores, which are slow while MMAs run.
+bool readerFences(sched::ChannelOp channel);
 void syncWarp(Emitter &emit);
 /// True in one lane of the warp, always the same.
 Value electLane(Emitter &emit);

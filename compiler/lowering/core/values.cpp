@@ -98,11 +98,11 @@ Registers Lowering::inside(RankedTensorType tile) {
   return predicates;
 }
 
-Value Lowering::isOwner(const RegisterLayout &layout) {
+Value Lowering::isOwner(const RegisterLayout &layout, int64_t firstThread) {
   Value predicate;
   int64_t weight = 1;
   for (const Digit &digit : layout.threadDigits()) {
-    if (digit.axis < 0)
+    if (digit.axis < 0 && weight >= firstThread && !(role.isInTurn && weight >= warpgroupSize))
       predicate = emit.both(predicate, role.thread / weight % digit.extent == 0);
     weight *= digit.extent;
   }

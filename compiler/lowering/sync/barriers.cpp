@@ -70,12 +70,24 @@ void syncWarp(Emitter &emit) { emit.make<NVVM::SyncWarpOp>(emit.i32(-1)); }
 
 Value electLane(Emitter &emit) { return emit.make<NVVM::ElectSyncOp>(emit.getI1Type(), Value()); }
 
-void waitOnBarrier(Lowering &lowering, Int offset, Int parity, const Twine &name, bool seesPeers) {
+Value testBarrier(Lowering &lowering, Int offset, Int parity) {
+  Emitter &emit = lowering.emit;
+  return emit.ptx("mbarrier.test_wait.parity.shared::cta.b64 $0, [$1], $2;", emit.getI1Type(),
+                  {lowering.sharedAddress(offset), parity})[0];
+}
+
+void waitOnBarrier(Lowering &lowering, Int offset, Int parity, const Twine &name, bool seesPeers,
+                   Value hasPassed) {
   Emitter &emit = lowering.emit;
   StringRef scope = seesPeers ? ".acquire.cluster" : "";
   SmallVector<Value> operands{lowering.sharedAddress(offset), parity};
   if (!lowering.options.debugBarriers) {
-    emit.ptx(spinText(0, scope), {}, operands);
+    std::string text = spinText(0, scope);
+    if (hasPassed) {
+      text = "{\n\t@$2 bra passed;\n\t" + text + "\npassed:\n\t}";
+      operands.push_back(hasPassed);
+    }
+    emit.ptx(text, {}, operands);
     return;
   }
   std::string text =

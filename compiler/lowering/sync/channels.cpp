@@ -82,6 +82,10 @@ void signalFree(Lowering &lowering, Operation *op) {
 
 } // namespace
 
+bool readerFences(ChannelOp channel) {
+  return channel.getFiller() == RoleKind::Consumer && channel.getReader() == RoleKind::Consumer;
+}
+
 void inLeader(Lowering &lowering, function_ref<void()> body) {
   Emitter &emit = lowering.emit;
   if (lowering.role.isOneThread)
@@ -192,14 +196,33 @@ void lower(Lowering &lowering, CommitOp op) {
                                               NVVM::MemScopeKind::CTA, false, Value());
 }
 
+void lower(Lowering &lowering, PollOp op) {
+  Emitter &emit = lowering.emit;
+  auto [stage, phase] = lowering.cursors.peek(emit, op);
+  Value isFull = testBarrier(lowering, fullBarrier(lowering, op.getChannelOp(), stage), phase);
+  if (readerFences(op.getChannelOp()))
+    fenceAsyncProxy(emit);
+  emit.write(lowering.cursors.polled(op), emit.wrap(emit.select(isFull, emit.i32(1), emit.i32(0))));
+}
+
 void lower(Lowering &lowering, WaitOp op) {
+  Emitter &emit = lowering.emit;
   ChannelOp channel = op.getChannelOp();
-  auto [stage, phase] = lowering.cursors.advance(lowering.emit, op);
+  auto [stage, phase] = lowering.cursors.advance(emit, op);
+  Value isFull;
+  if (Value polled = lowering.cursors.polled(op)) {
+    isFull = emit.read(polled) == 1;
+    emit.write(polled, emit.i32(0));
+  }
   waitOnBarrier(lowering, fullBarrier(lowering, channel, stage), phase, channel.getName() + ".full",
-                crossesPair(lowering, channel.getFiller(), channel.getReader()));
+                crossesPair(lowering, channel.getFiller(), channel.getReader()), isFull);
   // The threads that started the copies have long gone on, so the reader fences for them.
   if (multipliesAsyncCopy(op))
-    fenceAsyncProxy(lowering.emit);
+    fenceAsyncProxy(emit);
+  else if (readerFences(channel))
+    emit.when(
+        isFull ? isFull : emit.constant(emit.getBoolAttr(false)), [] {},
+        [&] { fenceAsyncProxy(emit); });
   lowering.set(op, {stage});
 }
 

@@ -11,15 +11,21 @@ namespace raddle::lowering {
 using namespace sched;
 namespace {
 
+/// Where the stages are a power of two, one register holds both, with the phase above the stage.
+Slot read(Emitter &emit, Value stageVariable, Value phaseVariable, int64_t stages) {
+  Int stage = emit.read(stageVariable);
+  if (llvm::isPowerOf2_64(stages))
+    return {stage % stages, stage / stages};
+  return {stage, emit.read(phaseVariable)};
+}
+
 /// Reads a slot from the variables, and leaves the next one there.
 Slot step(Emitter &emit, Value stageVariable, Value phaseVariable, int64_t stages) {
-  Int stage = emit.read(stageVariable);
-  // Then one register holds both, with the phase in the bit above the stage.
+  auto [stage, phase] = read(emit, stageVariable, phaseVariable, stages);
   if (llvm::isPowerOf2_64(stages)) {
-    emit.write(stageVariable, (stage + 1) % (2 * stages));
-    return {stage % stages, stage / stages};
+    emit.write(stageVariable, (emit.read(stageVariable) + 1) % (2 * stages));
+    return {stage, phase};
   }
-  Int phase = emit.read(phaseVariable);
   Value wraps = stage == stages - 1;
   emit.write(stageVariable, emit.wrap(emit.select(wraps, emit.i32(0), stage + 1)));
   emit.write(phaseVariable, emit.wrap(emit.select(wraps, phase ^ 1, phase)));
@@ -48,6 +54,7 @@ Cursors::Cursors(Emitter &emit, RoleOp role) {
       places.push_back({.stage = emit.variable(), .phase = emit.variable()});
     cursors[side].place = entry->second;
   }
+  role->walk([&](PollOp poll) { cursors[sideOf(poll)].polled = emit.variable(); });
 }
 
 Slot Cursors::advance(Emitter &emit, Operation *op) {
@@ -56,6 +63,14 @@ Slot Cursors::advance(Emitter &emit, Operation *op) {
   if (cursor.slotsTaken == place.slots.size())
     place.slots.push_back(step(emit, place.stage, place.phase, channelOf(op).getStages()));
   return place.slots[cursor.slotsTaken++];
+}
+
+Slot Cursors::peek(Emitter &emit, Operation *op) {
+  const Cursor &cursor = cursors[sideOf(op)];
+  const Place &place = places[cursor.place];
+  if (cursor.slotsTaken < place.slots.size())
+    return place.slots[cursor.slotsTaken];
+  return read(emit, place.stage, place.phase, channelOf(op).getStages());
 }
 
 SmallVector<Value> Cursors::variables() const {

@@ -19,6 +19,11 @@ public:
   /// The slot that an acquire, a wait or a skip takes. Call it in the order of the ops.
   Slot advance(Emitter &emit, mlir::Operation *op);
 
+  /// The slot that the next op on the side of `op` takes.
+  Slot peek(Emitter &emit, mlir::Operation *op);
+  /// A variable that tells whether a poll has found that slot full; null if the side has no poll.
+  Value polled(mlir::Operation *op) { return cursors[sideOf(op)].polled; }
+
   /// The variables of all cursors.
   SmallVector<Value> variables() const;
 
@@ -32,6 +37,7 @@ private:
   };
   struct Cursor {
     size_t place = 0, slotsTaken = 0;
+    Value polled;
   };
 
   static Side sideOf(mlir::Operation *op);

@@ -26,8 +26,6 @@ using MaybeLayout = std::optional<RegisterLayout>;
 /// Each round seeds one layout and visits every op. After this many, each seeds several.
 constexpr int patientRounds = 16;
 
-bool inRegisters(Value value) { return isa<RankedTensorType, PendingType>(value.getType()); }
-
 /// The loop-carried value or the result that an operand of a loop or a yield flows into, or null.
 Value flowTarget(OpOperand &use) {
   Operation *op = use.getOwner();
@@ -126,7 +124,7 @@ private:
       return true;
     return isPure(op) && (isElementwise(op) || isa<tile::PermuteOp>(op)) &&
            llvm::all_of(op->getOperands(), [&](Value operand) {
-             return !inRegisters(operand) || free.contains(operand);
+             return !isInRegisters(operand) || free.contains(operand);
            });
   }
 
@@ -173,7 +171,7 @@ private:
     bool changed = false;
     for (Operation *op : llvm::reverse(ops))
       for (OpOperand &use : op->getOpOperands())
-        if (MaybeLayout layout = inRegisters(use.get()) ? preferredBy(use) : std::nullopt)
+        if (MaybeLayout layout = isInRegisters(use.get()) ? preferredBy(use) : std::nullopt)
           changed |= request(use.get(), *layout);
     return changed;
   }
@@ -187,7 +185,7 @@ private:
     bool changed = false;
     Operation *op = value.getDefiningOp();
     for (Value operand : op->getOperands())
-      if (inRegisters(operand))
+      if (isInRegisters(operand))
         changed |= request(operand, *operandLayout(op, operand, layout));
     return changed;
   }
@@ -249,7 +247,7 @@ private:
             !preferredBy(use) && !(isa<ScatterOp>(op) && use.getOperandNumber() > 0))
           candidates.push_back(use.get());
       for (Value value : candidates)
-        if (inRegisters(value) && !find(value) && (!best || weight(value) > weight(best)))
+        if (isInRegisters(value) && !find(value) && (!best || weight(value) > weight(best)))
           best = value;
     }
     if (!best)
@@ -258,7 +256,7 @@ private:
     for (Operation *op : ops)
       if (several && isa<LoadOp, scf::ForOp>(op))
         for (Value result : op->getResults())
-          if (inRegisters(result) && !find(result) &&
+          if (isInRegisters(result) && !find(result) &&
               tileOf(result).getNumElements() == tileOf(best).getNumElements())
             assign(result, coalescedFor(result));
     return true;
@@ -321,7 +319,7 @@ private:
     Operation *copy = builder.clone(*op);
     setLayout(copy->getResult(0), layout);
     for (OpOperand &use : copy->getOpOperands())
-      if (Value operand = use.get(); inRegisters(operand))
+      if (Value operand = use.get(); isInRegisters(operand))
         use.set(materialize(operand, *operandLayout(op, operand, layout)));
     return materialized[key] = copy->getResult(0);
   }

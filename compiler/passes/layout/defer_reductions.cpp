@@ -35,12 +35,11 @@ struct Term {
 
   static std::optional<Term> at(OpOperand &use) {
     Value value = use.get();
-    while (value.hasOneUse() &&
+    while (value.hasOneUse() && isLine(value) &&
            isa_and_present<tile::ReshapeOp, tile::PermuteOp, ConvertOp>(value.getDefiningOp()))
       value = value.getDefiningOp()->getOperand(0);
     auto reduce = value.getDefiningOp<tile::ReduceOp>();
-    bool isLine = llvm::is_contained(tileOf(value).getShape(), tileOf(value).getNumElements());
-    if (!reduce || !value.hasOneUse() || (value != use.get() && !isLine))
+    if (!reduce || !value.hasOneUse() || (value != use.get() && !isLine(value)))
       return std::nullopt;
     return Term{reduce, &use};
   }

@@ -93,12 +93,12 @@ void signalBeforeEpilogue(scf::IfOp guard, AnyLoop kernel) {
   }
 }
 
-/// The sides of the branches and the warp ranges in `body` that multiply, and of those inside them.
+/// The sides of the branches in `body` that multiply, and of those inside them.
 SmallVector<Block *> multiplyingBranches(Block &body) {
   SmallVector<Block *> sides;
   for (Operation &branch : body) {
     for (Region &side : branch.getRegions()) {
-      if (side.empty() || !isa<scf::IfOp, WarpRangeOp>(branch))
+      if (side.empty() || !isa<scf::IfOp>(branch))
         continue;
       sides.append(multiplyingBranches(side.front()));
       if (!side.getOps<MmaOp>().empty())

@@ -7,7 +7,11 @@
 
 #include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
+#include "compiler/analysis/slice.h"
+#include "compiler/model/resources.h"
 #include "compiler/passes/passes.h"
+
+#include <numeric>
 
 using namespace mlir;
 
@@ -19,18 +23,8 @@ namespace {
 
 /// Whether any op of `block` that `value` needs is one of `Ops`.
 template <typename... Ops>
-bool needsIn(Block *block, Value value) {
-  llvm::SetVector<Value> needed;
-  needed.insert(value);
-  for (size_t next = 0; next < needed.size(); ++next) {
-    Operation *op = needed[next].getDefiningOp();
-    if (!op || op->getBlock() != block)
-      continue;
-    if (isa<Ops...>(op))
-      return true;
-    needed.insert_range(inputsOf(op));
-  }
-  return false;
+bool needsIn(Block &block, Value value) {
+  return llvm::any_of(sourcesIn(block, value.getDefiningOp()), llvm::IsaPred<Ops...>);
 }
 
 /// Whether a tile repeats a row, a column or a scalar.
@@ -59,8 +53,105 @@ void collectConjuncts(Value condition, SmallVectorImpl<Value> &conjuncts) {
     collectConjuncts(part, conjuncts);
 }
 
+/// A vector that is read from shared memory only to be repeated in a mask, and the ops that do so.
+/// Every lane reads many of its elements, whereas a vote needs each in just one lane.
+class Line {
+public:
+  /// Empty if `tile` is anything else.
+  explicit Line(Value tile) {
+    Block *block = tile.getParentBlock();
+    while (isa_and_present<ReinterpretOp, tile::CastOp>(tile.getDefiningOp()) &&
+           tile.getDefiningOp()->getNumOperands() == 1 && tile.hasOneUse())
+      tile = ops.emplace_back(tile.getDefiningOp())->getOperand(0);
+    load = tile.getDefiningOp<SmemLoadOp>();
+    if (!load || !tile.hasOneUse() || load->getBlock() != block || tileOf(tile).getRank() != 1 ||
+        tileOf(tile).getNumElements() % warpSize != 0 ||
+        layoutOf(tile).valueCount() <= tileOf(tile).getNumElements() / warpSize)
+      load = nullptr;
+  }
+  explicit operator bool() const { return load != nullptr; }
+
+  /// Reads the vector again, dealt to each warp's lanes.
+  Value readDealt(ImplicitLocOpBuilder &builder) {
+    RankedTensorType vector = load.getType();
+    int64_t share = vector.getNumElements() / warpSize, run = std::gcd(share, int64_t{4});
+    auto layout = RegisterLayout::fromDigits(
+        1, {{warpSize, 0, run}, {layoutOf(load).threadCount() / warpSize}},
+        {{run, 0, 1}, {share / run, 0, run * warpSize}});
+    Value dealt = SmemLoadOp::create(builder, withLayout(vector, layout), load.getBuffer());
+    for (Operation *op : llvm::make_filter_range(llvm::reverse(ops), llvm::IsaPred<tile::CastOp>))
+      dealt = tile::CastOp::create(
+          builder, tileOf(dealt).clone(getElementTypeOrSelf(op->getResult(0))), dealt);
+    return dealt;
+  }
+
+  /// Leaves the first read to `user`, in a side of `branch`.
+  void sinkTo(Operation *user, scf::IfOp branch) {
+    load->moveBefore(user);
+    for (Operation *op : llvm::reverse(ops))
+      op->moveBefore(user);
+    Value slot = load.getBuffer().getDefiningOp<SlotBufferOp>().getSlot();
+    for (Operation *release : llvm::make_filter_range(slot.getUsers(), llvm::IsaPred<ReleaseOp>))
+      if (release->isBeforeInBlock(branch))
+        release->moveAfter(branch);
+  }
+
+private:
+  SmemLoadOp load;
+  SmallVector<Operation *> ops; ///< From the mask back to the load.
+};
+
+Value warpAll(ImplicitLocOpBuilder &builder, Value condition) {
+  return WarpAllOp::create(builder, builder.getI1Type(), condition);
+}
+
+/// Whether `comparison` holds throughout the warp, with the `dealt` values as its operand `side`.
+Value holdsForAll(ImplicitLocOpBuilder &builder, arith::CmpIOp comparison, unsigned side,
+                  Value dealt) {
+  using enum arith::CmpIPredicate;
+  auto holdsAt = [&](tile::ReduceKind kind) {
+    Value extreme = PartialReduceOp::create(builder, dealt, 0, kind, true);
+    Operation *copy = comparison->clone();
+    copy->setOperand(
+        side, ReinterpretOp::create(builder, comparison.getLhs().getType(), extreme,
+                                    SmallVector<int32_t>(layoutOf(comparison).valueCount())));
+    return warpAll(builder, builder.insert(copy)->getResult(0));
+  };
+  if (comparison.getPredicate() == eq) {
+    Value atLeast = holdsAt(tile::ReduceKind::Min);
+    return arith::AndIOp::create(builder, atLeast, holdsAt(tile::ReduceKind::Max));
+  }
+  bool ascends = comparison.getPredicate() == slt || comparison.getPredicate() == sle;
+  return holdsAt(ascends == (side == 0) ? tile::ReduceKind::Max : tile::ReduceKind::Min);
+}
+
+/// `condition ? kept : hidden`, behind a vote.
+Value selectUnlessWhole(ImplicitLocOpBuilder &builder, Value condition, Value kept, Value hidden) {
+  auto comparison = condition.getDefiningOp<arith::CmpIOp>();
+  unsigned side = comparison && Line(comparison.getRhs());
+  Line line(comparison ? comparison->getOperand(side) : condition);
+  bool deals = line && condition.hasOneUse();
+  Value isWhole = !deals       ? warpAll(builder, condition)
+                  : comparison ? holdsForAll(builder, comparison, side, line.readDealt(builder))
+                               : warpAll(builder, line.readDealt(builder));
+
+  auto branch = scf::IfOp::create(builder, kept.getType(), isWhole, true);
+  OpBuilder::InsertionGuard restore(builder);
+  builder.setInsertionPointToStart(branch.thenBlock());
+  scf::YieldOp::create(builder, kept);
+  builder.setInsertionPointToStart(branch.elseBlock());
+  auto select = arith::SelectOp::create(builder, condition, kept, hidden);
+  scf::YieldOp::create(builder, select.getResult());
+  if (deals) {
+    line.sinkTo(select, branch);
+    if (comparison)
+      comparison->moveBefore(select);
+  }
+  return branch.getResult(0);
+}
+
 void guard(arith::SelectOp select) {
-  Block *body = select->getBlock();
+  Block &body = *select->getBlock();
   SmallVector<Value> conjuncts;
   collectConjuncts(select.getCondition(), conjuncts);
   auto isGuarded = [&](Value condition) {
@@ -75,20 +166,10 @@ void guard(arith::SelectOp select) {
   ImplicitLocOpBuilder builder(select.getLoc(), select);
   Value kept = select.getTrueValue(), others;
   for (Value condition : conjuncts) {
-    if (!isGuarded(condition)) {
+    if (isGuarded(condition))
+      kept = selectUnlessWhole(builder, condition, kept, select.getFalseValue());
+    else
       others = others ? arith::AndIOp::create(builder, others, condition) : condition;
-      continue;
-    }
-    auto branch = scf::IfOp::create(
-        builder, kept.getType(), WarpAllOp::create(builder, builder.getI1Type(), condition), true);
-    builder.setInsertionPointToStart(branch.thenBlock());
-    scf::YieldOp::create(builder, kept);
-    builder.setInsertionPointToStart(branch.elseBlock());
-    scf::YieldOp::create(
-        builder,
-        arith::SelectOp::create(builder, condition, kept, select.getFalseValue()).getResult());
-    builder.setInsertionPoint(select);
-    kept = branch.getResult(0);
   }
   if (others)
     kept = arith::SelectOp::create(builder, others, kept, select.getFalseValue());
@@ -101,10 +182,10 @@ LogicalResult guardDataMasks(tile::KernelOp kernel, const PassContext &context) 
   if (context.knobs.splitMasks.isPinnedOff())
     return success();
   for (arith::SelectOp select : collect<arith::SelectOp>(consumerOf(kernel)))
-    if (isa<scf::ForOp, WarpRangeOp>(select->getParentOp()) && tileOf(select.getCondition()) &&
-        getElementTypeOrSelf(select).isF32() &&
-        layoutOf(select).valueCount() >= context.target.heuristics.substantialCycles &&
-        needsIn<AwaitOp, TmemLoadOp>(select->getBlock(), select.getTrueValue()))
+    if ((isa<scf::ForOp>(select->getParentOp()) || isTurn(select->getParentOp())) &&
+        tileOf(select.getCondition()) && getElementTypeOrSelf(select).isF32() &&
+        cyclesOf(select, context.target).vector() >= context.target.heuristics.substantialCycles &&
+        needsIn<AwaitOp, TmemLoadOp>(*select->getBlock(), select.getTrueValue()))
       guard(select);
   eraseDeadOps(kernel);
   return success();

@@ -86,10 +86,6 @@ private:
   Operation *pick() {
     if (Operation *release = firstReachable(llvm::IsaPred<ReleaseOp>, true, false))
       return release;
-    // MMAs would slow the loads that a vote needs, and the vote would then hold up the product's
-    // user.
-    if (Operation *vote = firstReachable(llvm::IsaPred<WarpAllOp>, false, false))
-      return vote;
     for (bool freely : {true, false})
       if (Operation *mma = firstReachable(llvm::IsaPred<MmaOp>, freely, true)) {
         // MMAs take most of shared memory's bandwidth, so a small load goes before the first.

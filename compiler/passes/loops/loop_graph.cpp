@@ -13,18 +13,14 @@ namespace {
 
 bool signals(Operation *op) { return isa<ChannelUse>(op) && cast<ChannelUse>(op).signals(); }
 
-/// The commit or the release that hands on the slot which `take` takes.
+/// The commit or the release that hands on the slot which `take` takes, or the last turn that does.
 Operation *signalFor(Operation *take) {
-  auto found = llvm::find_if(take->getUsers(), signals);
-  return found == take->user_end() ? nullptr : *found;
+  auto found = llvm::filter_to_vector(take->getUsers(), signals);
+  return found.empty() ? nullptr : spanIn(*take->getBlock(), found).second;
 }
 
 bool isLoaded(ChannelOp channel) {
   return llvm::is_contained({RoleKind::Loader, RoleKind::Transposer}, channel.getFiller());
-}
-
-bool isSignal(ChannelOp channel) {
-  return channel.getBuffers().empty() && channel.getSlotColumns() == 0;
 }
 
 /// Either side of a branch is taken to be as likely, and a loop to run once.
@@ -46,7 +42,7 @@ Cycles reservationOf(Operation *op, const Target &target) {
 
 bool awaitsReply(Operation *op) { return isa<WaitOp>(op) && !isLoaded(channelOf(op)); }
 
-bool commitsTile(Operation *op) { return isa<CommitOp>(op) && !isSignal(channelOf(op)); }
+bool commitsTile(Operation *op) { return isa<CommitOp>(op) && !channelOf(op).isSignal(); }
 
 AwaitOp chainableWait(MmaOp mma, Operation *maker) {
   auto await = dyn_cast_if_present<AwaitOp>(maker);
@@ -217,7 +213,7 @@ void LoopGraph::addIssuerOrder() {
       acquires += isa<AcquireOp>(user);
     }
     // A bare signal says that all the MMAs before it have finished.
-    bool hasRoom = isa<AcquireOp>(take) && !reusesColumns && !isSignal(channel) &&
+    bool hasRoom = isa<AcquireOp>(take) && !reusesColumns && !channel.isSignal() &&
                    std::cmp_less_equal(acquires, channel.getStages());
     dependences.push_back({steps.back(), take, hasRoom ? 2 : 1});
   }

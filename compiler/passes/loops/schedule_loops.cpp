@@ -137,7 +137,7 @@ private:
         best = std::move(reordered);
 
     // A seesaw overlaps its iterations by itself.
-    if (best.lastStage() == 0 && contains<WarpRangeOp>(loop))
+    if (best.lastStage() == 0 && containsOp(loop, isTurn))
       return success();
     if (best.lastStage() == 0)
       return reportMissed(knob, loop.getLoc(), obstacle(),
@@ -255,7 +255,8 @@ LogicalResult reportUnused(tile::KernelOp kernel, const Knobs &knobs, const Find
                       role.getWarpgroups() == 1
                           ? "there is only one consumer"
                           : "no loop runs arithmetic beside its MMAs with the warpgroups "
-                            "independent, and one warpgroup can't take a whole work item");
+                            "independent, and one warpgroup can't take a whole work item, which "
+                            "would hide the epilogue");
 }
 
 } // namespace

@@ -64,8 +64,14 @@ Coverage partOfUnion(Coverage a, Coverage b, ScalarBuilder &scalars) {
 Coverages findCoverages(scf::ForOp loop) {
   OpBuilder builder(loop);
   ScalarBuilder scalars(builder, loop.getLoc());
-  Coverages known;
+  SmallVector<Operation *> ops;
   for (Operation &op : *loop.getBody()) {
+    ops.push_back(&op);
+    if (isTurn(&op))
+      llvm::append_range(ops, llvm::make_pointer_range(op.getRegion(0).front()));
+  }
+  Coverages known;
+  for (Operation &op : llvm::make_pointee_range(ops)) {
     SmallVector<Coverage> parts;
     for (Value operand : op.getOperands()) {
       if (auto mask = operand.getDefiningOp<MaskOp>(); mask && loop.isDefinedOutsideOfLoop(mask))

@@ -32,8 +32,8 @@ std::optional<Place> placeToBuffer(LoadOp load, const Target &target) {
   if (!tileOf(load) || layoutOf(load).valueCount() <= target.heuristics.mostValuesInFlight)
     return std::nullopt;
   // In a seesaw, one warpgroup loads under its own product.
-  if (load->getParentOfType<WarpRangeOp>() || llvm::any_of(load->getUsers(), [](Operation *user) {
-        return isa<MmaOp>(user) && warpsAt(user) < warpsAt(user->getParentOp());
+  if (isInTurn(load) || llvm::any_of(load->getUsers(), [](Operation *user) {
+        return isa<MmaOp>(user) && isInTurn(user);
       }))
     return std::nullopt;
   if (auto loop = load->getParentOfType<scf::ForOp>())

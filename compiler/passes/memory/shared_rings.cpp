@@ -13,19 +13,19 @@ using namespace sched;
 
 namespace {
 
-/// From a slot's acquire to its release, which are in one block.
+/// From a slot's acquire to its release, or to the branch in which the warpgroups release it.
 using Life = std::pair<Operation *, Operation *>;
 
 SmallVector<Life> livesOf(ChannelOp channel) {
   SmallVector<Life> lives;
-  size_t released = 0;
+  size_t taken = 0;
   channel->getParentOp()->walk([&](ChannelUse use) {
     if (use.getChannel() != channel)
       return;
     if (isa<AcquireOp>(use))
       lives.emplace_back(use, use);
-    else if (isa<ReleaseOp>(use))
-      lives[released++].second = use;
+    else if (isa<WaitOp>(use))
+      lives[taken++].second = spanIn(*use->getBlock(), llvm::to_vector(use->getUsers())).second;
   });
   return lives;
 }
@@ -66,8 +66,12 @@ ChannelOp findHost(ArrayRef<ChannelOp> hosts, ChannelOp guest) {
 }
 
 void shareRing(ChannelOp host, ChannelOp guest) {
-  remark(guest.getLoc(), "stages.shared_ring", "{channel} takes turns with {host} in one ring",
-         guest.getName(), host.getName());
+  if (guest.getName() == host.getName())
+    remark(guest.getLoc(), "stages.shared_ring",
+           "this load of {channel} shares a ring with another", guest.getName());
+  else
+    remark(guest.getLoc(), "stages.shared_ring", "{channel} takes turns with {host} in one ring",
+           guest.getName(), host.getName());
   int64_t first = std::ssize(host.getBuffers());
   for (Operation *user : guest->getUsers())
     llvm::TypeSwitch<Operation *>(user).Case<CopyOp, SmemTransposeOp, SlotBufferOp>(

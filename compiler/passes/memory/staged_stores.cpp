@@ -50,7 +50,8 @@ StringRef obstacleTo(StoreOp store, const PassContext &context) {
     return "only 16-bit elements and 32-bit addends are staged for TMA";
   bool isTransposed =
       isTransposedFragments(store.getValue()) && bytesOf(tile.getElementType()) == 2;
-  if (!(warpRowsOf(layout) || isTransposed) || layout.shape() != tile.getShape())
+  bool isRepeated = llvm::any_of(layout.threadDigits(), [](Digit digit) { return digit.axis < 0; });
+  if (!(warpRowsOf(layout) || isTransposed) || isRepeated || layout.shape() != tile.getShape())
     return "the tile is not whole matrix fragments";
   // Threads store fragments in runs of 16 bytes, which suits only aligned rows.
   bool suitsThreads = !takesWholeVectors(window, context.tensors) && !isTransposed &&

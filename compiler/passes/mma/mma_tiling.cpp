@@ -41,8 +41,8 @@ MmaTiling::MmaTiling(const MmaAtom &atom, int64_t rows, int64_t columns, int64_t
 MmaTiling::MmaTiling(MmaOp mma, const Target &target)
     : MmaTiling(*target.mmaAtom(tileOf(mma.getLhs()).getElementType()),
                 tileOf(mma.getLhs()).getDimSize(0), tileOf(mma.getRhs()).getDimSize(1),
-                warpsAt(mma) * warpSize / warpgroupSize) {
-  bystanders = mma->getParentOfType<RoleOp>().getReplicaThreads() / (warpsAt(mma) * warpSize);
+                mma.getAlone() ? 1 : mma->getParentOfType<RoleOp>().getWarpgroups()) {
+  bystanders = mma.getAlone() ? mma->getParentOfType<RoleOp>().getWarpgroups() : 1;
 }
 
 RegisterLayout MmaTiling::repeat(const RegisterLayout &fragment, int64_t columns) const {
@@ -59,7 +59,12 @@ RegisterLayout MmaTiling::repeat(const RegisterLayout &fragment, int64_t columns
 
 RegisterLayout MmaTiling::accumulator() const { return repeat(atom.accumulator, columnsPerGroup); }
 
-RegisterLayout MmaTiling::lhs(int64_t depth) const { return repeat(*atom.lhs, depth); }
+RegisterLayout MmaTiling::lhs(int64_t depth) const {
+  // Warpgroups that split the columns all hold the same left operand.
+  MmaTiling unsplit = *this;
+  unsplit.bystanders *= std::exchange(unsplit.columnGroups, 1);
+  return unsplit.repeat(*atom.lhs, depth);
+}
 
 RegisterLayout MmaTiling::wholeRows(int64_t columns) const {
   Digits threads{{warpSize, 0, 1}, {warpgroupSize / warpSize, 0, warpSize}};

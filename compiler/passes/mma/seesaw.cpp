@@ -3,21 +3,20 @@
 // products, no row is reduced across warpgroups, and each first product is twice as wide. The one
 // whose turn it was hands the other the operand, and the columns of numbers that go with it.
 //
-//     for j {                                for j step 2 {
-//       p, top = softmax(dot(q, k[j]), top)    warpgroup 0: p0, top0 = softmax(dot(q, k[j]), top)
-//       acc = acc * decay + dot(p, v[j])   →   warpgroup 1: p1, top = softmax(dot(q, k[j + 1]),
-//       top0)
-//     }                                        acc = acc * decay0 + dot(p0, v[j])
-//                                              acc = acc * decay1 + dot(p1, v[j + 1])
-//                                            }
+//     for j {                        for j step 2 {
+//       s = dot(q, k[j])               first warpgroup              second warpgroup
+//       p = softmax(s)                 p0 = softmax(dot(q, k[j]))   s1 = dot(q, k[j + 1])
+//       acc += dot(p, v[j])     →      left += dot(p0, v[j])        right += dot(p0, v[j])
+//     }                                                             p1 = softmax(s1)
+//                                      left += dot(p1, v[j + 1])    right += dot(p1, v[j + 1])
+//                                    }
 
 #include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/slice.h"
-#include "compiler/model/resources.h"
-#include "compiler/passes/layout/layout_rules.h"
 #include "compiler/passes/memory/buffers.h"
 #include "compiler/passes/mma/mma_tiling.h"
+#include "compiler/passes/mma/seesaw_division.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
 
@@ -29,138 +28,24 @@ using namespace sched;
 
 namespace {
 
-using OpSet = llvm::DenseSet<Operation *>;
-
-constexpr int64_t turns = 2, warpsInTurn = warpgroupSize / warpSize;
-
-bool isInRegisters(Value value) { return isa<RankedTensorType, PendingType>(value.getType()); }
-
-/// The ops of a loop's body, divided by who runs them.
-class Division {
-public:
-  Division(scf::ForOp loop, SmemStoreOp store) : loop(loop), store(store) {
-    addToFront(store);
-    // What reads a whole tile of the front joins it, until only columns are left.
-    for (Operation &op : loop.getBody()->without_terminator())
-      if (!isa<ReleaseOp>(op) && llvm::any_of(op.getOperands(), [&](Value operand) {
-            return front.contains(operand.getDefiningOp()) && !isColumn(operand) &&
-                   followsProduct(operand);
-          }))
-        addToFront(&op);
-    for (Operation &op : loop.getBody()->without_terminator())
-      for (Value result : op.getResults())
-        if (front.contains(&op) && followsProduct(result) &&
-            llvm::any_of(result.getUsers(), [&](Operation *user) {
-              return !front.contains(user) && !isa<ReleaseOp>(user);
-            }))
-          published.push_back(result);
-  }
-
-  /// Empty if there is none.
-  StringRef obstacle() {
-    for (Operation *op : front) {
-      auto reduce = dyn_cast<tile::ReduceOp>(op);
-      // Anything else might move elements between warps, which takes a barrier of all warpgroups.
-      auto isLine = [](Type type) {
-        return llvm::is_contained(tileOf(type).getShape(), tileOf(type).getNumElements());
-      };
-      bool turnsLine = isa<tile::ReshapeOp>(op) && isLine(op->getOperand(0).getType()) &&
-                       isLine(op->getResult(0).getType()) && !followsProduct(op->getResult(0));
-      if (!(reduce ? reduce.getAxis() == 1
-                   : op == store || turnsLine || isElementwise(op) ||
-                         isa<MmaOp, AwaitOp, LoadOp, MaskOp, RampOp, tile::IotaOp,
-                             tile::BroadcastOp, arith::ConstantOp>(op)))
-        return "the left operand is rearranged on its way";
-      if (auto mma = dyn_cast<MmaOp>(op);
-          mma && llvm::is_contained(usersOfMemory(store.getBuffer()), op))
-        return "the left operand depends on the sum";
-    }
-    if (llvm::none_of(front, llvm::IsaPred<MmaOp>) ||
-        !llvm::all_of(published, [&](Value value) { return isColumn(value); }))
-      return "more than a tile and some columns would pass between the warpgroups";
-    for (Operation &op : loop.getBody()->without_terminator()) {
-      bool isCarried =
-          llvm::any_of(op.getOperands(), [&](Value operand) { return isVariable(operand); });
-      if (op.getNumRegions() > 0 || writesGlobalMemory(&op) ||
-          (isCarried &&
-           !isInRegisters(op.getResults().empty() ? Value(op.getOperand(0)) : op.getResult(0))))
-        return "the loop branches, stores, or carries a scalar";
-      for (Value operand :
-           front.contains(&op) ? op.getOperands() : OperandRange(op.getOperands().take_front(0)))
-        if (isVariable(operand) && !(isColumn(operand) && followsFromColumns(nextOf(operand))))
-          return "the left operand depends on the sum";
-    }
-    return "";
-  }
-
-  bool isVariable(Value value) { return llvm::is_contained(loop.getRegionIterArgs(), value); }
-  Value nextOf(Value variable) {
-    return loop.getTiedLoopYieldedValue(cast<BlockArgument>(variable))->get();
-  }
-  int64_t rows() { return tileOf(store.getValue()).getDimSize(0); }
-
-  /// Whether `value` needs one of this iteration's products.
-  bool followsProduct(Value value) {
-    Operation *op = value.getDefiningOp();
-    if (!op || op->getBlock() != loop.getBody())
-      return false;
-    if (!afterProduct.contains(op)) {
-      bool follows = isa<MmaOp>(op) || llvm::any_of(op->getOperands(), [&](Value operand) {
-                       return followsProduct(operand);
-                     });
-      afterProduct[op] = follows;
-    }
-    return afterProduct[op];
-  }
-
-  scf::ForOp loop;
-  SmemStoreOp store;
-  OpSet front;                  ///< What the warpgroup whose turn it is computes.
-  SmallVector<Value> published; ///< The columns of that which the rest of the loop needs.
-
-private:
-  bool isColumn(Value value) {
-    return isa<RankedTensorType>(value.getType()) && getElementTypeOrSelf(value).isF32() &&
-           tileOf(value).getShape() == ArrayRef<int64_t>{rows(), 1};
-  }
-
-  bool followsFromColumns(Value value) {
-    Operation *op = value.getDefiningOp();
-    if (!op || op->getBlock() != loop.getBody() || llvm::is_contained(published, value))
-      return true;
-    return isPure(op) && (!isInRegisters(value) || tileOf(value).getShape().back() == 1) &&
-           llvm::all_of(op->getOperands(),
-                        [&](Value operand) { return followsFromColumns(operand); });
-  }
-
-  void addToFront(Operation *op) {
-    if (!front.insert(op).second)
-      return;
-    for (Value operand : op->getOperands())
-      if (isInRegisters(operand) && operand.getDefiningOp() &&
-          operand.getParentBlock() == loop.getBody())
-        addToFront(operand.getDefiningOp());
-  }
-
-  DenseMap<Operation *, bool> afterProduct;
-};
+constexpr int64_t turns = 2;
 
 class Seesaw {
 public:
   explicit Seesaw(Division &division)
       : parts(division), loop(division.loop),
         builder(division.store.getLoc(), loop->getParentOfType<RoleOp>()) {
-    RoleOp role = loop->getParentOfType<RoleOp>();
     for (int64_t turn : llvm::seq(turns))
       operands.push_back(ChannelOp::create(builder, "turn" + std::to_string(turn + 1),
                                            RoleKind::Consumer, RoleKind::Consumer,
                                            Type(parts.store.getBuffer().getType())));
-    handOver = ChannelOp::create(builder, "hand_over", RoleKind::Consumer, RoleKind::Consumer);
-    builder.setInsertionPointToStart(role.getBody());
+    builder.setInsertionPointToStart(loop->getParentOfType<RoleOp>().getBody());
     columns = AllocOp::create(builder, builder.getType<ScratchType>(),
                               std::max<int64_t>(turns * parts.published.size(), 1) * parts.rows() *
                                   sizeof(float));
     columns.setLasting(true);
+    for (int64_t turn : llvm::seq(turns))
+      hasTurn.push_back(InWarpgroupOp::create(builder, builder.getI1Type(), turn));
   }
 
   /// An odd iteration at the end is the first warpgroup's, in a loop of its own.
@@ -168,37 +53,161 @@ public:
     builder.setInsertionPoint(loop);
     ScalarBuilder scalars(builder, loop.getLoc());
     Value begin = loop.getLowerBound(), end = scalars.max(loop.getUpperBound(), begin);
-    Value paired =
-        scalars.add(begin, scalars.mul(scalars.div(scalars.sub(end, begin), turns), turns));
-    ValueRange state = loop.getInitArgs();
-    for (auto [from, to, count] :
-         {std::tuple(begin, paired, turns), std::tuple(paired, end, int64_t{1})})
-      state = cast<AnyLoop>(*loop)
-                  .createLike(builder, {from, to, scalars.get(count)}, state,
-                              [&](ValueRange arguments) { return runTurns(arguments, count); })
-                  ->getResults();
+    Value trips = scalars.sub(end, begin), pairs = scalars.div(trips, turns);
+    Value paired = scalars.add(begin, scalars.mul(pairs, turns));
+    auto addLoop = [&](Value from, Value to, ValueRange state, int64_t count) {
+      return cast<AnyLoop>(*loop)
+          .createLike(builder, {from, to, loop.getStep()}, state,
+                      [&](ValueRange arguments) {
+                        Value index = arguments.front();
+                        return runTurns(count == 1 ? index
+                                                   : scalars.add(begin, scalars.mul(index, count)),
+                                        arguments.drop_front(), count);
+                      })
+          ->getResults();
+    };
+    ValueRange state =
+        addLoop(paired, end, addLoop(scalars.get(0), pairs, loop.getInitArgs(), turns), 1);
     loop->replaceAllUsesWith(state);
     loop.erase();
   }
 
 private:
-  SmallVector<Value> runTurns(ValueRange arguments, int64_t count) {
-    std::vector<IRMapping> mappings(count);
-    for (auto [turn, mapping] : llvm::enumerate(mappings)) {
-      mapping.map(loop.getInductionVar(),
-                  ScalarBuilder(builder, loop.getLoc()).add(arguments.front(), int64_t(turn)));
-      if (turn == 0)
-        mapping.map(loop.getRegionIterArgs(), arguments.drop_front());
-      runFront(turn, count, mapping, mappings.front());
+  using State = SmallVector<Value>;
+
+  /// One iteration of the source loop, as one warpgroup sees it.
+  struct Iteration {
+    int64_t turn = 0;
+    IRMapping values;
+    Value slot; ///< Through which the other warpgroup handed the operand, if it did.
+  };
+
+  State runTurns(Value index, ValueRange carried, int64_t count) {
+    Iteration first = start(0, index);
+    State state = branchOnTurn(
+        0, [&] { return runOwn(first, carried); },
+        [&] { return count == 1 ? runOthers(first, carried) : State(carried); });
+    if (count == 1)
+      return state;
+
+    Iteration second = start(1, ScalarBuilder(builder, loop.getLoc()).add(index, 1));
+    auto runBoth = [&] {
+      receive(first, state);
+      for (auto [variable, next] : llvm::zip(loop.getRegionIterArgs(), loop.getYieldedValues()))
+        if (parts.needs(variable))
+          second.values.map(variable, copyOf(next, first));
+      runFront(second);
+      second.values.map(loop.getRegionIterArgs(), runBack(first));
+      return runBack(second);
+    };
+    return branchOnTurn(1, runBoth, [&, own = second] { return runOthers(own, state); });
+  }
+
+  State runOwn(Iteration iteration, ValueRange state) {
+    iteration.values.map(loop.getRegionIterArgs(), state);
+    runFront(iteration);
+    return runBack(iteration);
+  }
+
+  State runOthers(Iteration iteration, ValueRange state) {
+    receive(iteration, state);
+    return runBack(iteration);
+  }
+
+  State branchOnTurn(int64_t turn, function_ref<State()> own, function_ref<State()> other) {
+    auto branch = scf::IfOp::create(builder, loop.getResultTypes(), hasTurn[turn], true, true);
+    OpBuilder::InsertionGuard restore(builder);
+    for (auto [side, run] : llvm::zip(branch->getRegions(), std::array{own, other})) {
+      builder.setInsertionPointToStart(&side.front());
+      scf::YieldOp::create(builder, run());
     }
-    SmallVector<Value> state(arguments.drop_front());
-    for (auto [turn, mapping] : llvm::enumerate(mappings)) {
-      mapping.map(loop.getRegionIterArgs(), state);
-      runBack(turn, mapping);
-      state = llvm::map_to_vector(loop.getYieldedValues(),
-                                  [&](Value v) { return mapping.lookupOrDefault(v); });
+    return branch.getResults();
+  }
+
+  auto body() { return loop.getBody()->without_terminator(); }
+
+  /// Clones what `value` needs of the body and hasn't got yet, and returns its copy.
+  Value copyOf(Value value, Iteration &iteration) {
+    if (!iteration.values.contains(value) && parts.isMadeInLoop(value))
+      clone(value.getDefiningOp(), iteration);
+    return iteration.values.lookupOrDefault(value);
+  }
+
+  void clone(Operation *op, Iteration &iteration) {
+    if (iteration.values.contains(op))
+      return;
+    for (Value operand : op->getOperands())
+      copyOf(operand, iteration);
+    if (auto mma = dyn_cast<MmaOp>(builder.clone(*op, iteration.values)))
+      mma.setAlone(parts.front.contains(op));
+  }
+
+  /// Both warpgroups take each slot, and so keep their cursors in step.
+  Iteration start(int64_t turn, Value index) {
+    Iteration iteration{turn};
+    iteration.values.map(loop.getInductionVar(), index);
+    for (Operation &op : body())
+      if (isa<WindowOp>(op) || (isa<ChannelUse>(op) && !isConsumersRelease(&op)))
+        clone(&op, iteration);
+    return iteration;
+  }
+
+  static bool isConsumersRelease(Operation *op) {
+    return isa<ReleaseOp>(op) && roleKindOf(op) == RoleKind::Consumer;
+  }
+
+  /// The warpgroup hands the results to the other one, and keeps them in its own registers.
+  void runFront(Iteration &iteration) {
+    for (Operation &op : body())
+      if (parts.front.contains(&op) && &op != parts.store)
+        clone(&op, iteration);
+    ChannelOp channel = operands[iteration.turn];
+    Value free = AcquireOp::create(builder, channel);
+    for (auto [position, column] : llvm::enumerate(parts.published))
+      WriteOp::create(builder, iteration.values.lookup(column), columns,
+                      startOf(iteration.turn, position), ArrayRef<int64_t>{1, 0});
+    iteration.values.map(parts.store.getBuffer(), operandIn(channel, free));
+    clone(parts.store, iteration);
+    CommitOp::create(builder, channel, free);
+    iteration.values.map(parts.store.getBuffer(), copyOf(parts.store.getValue(), iteration));
+  }
+
+  void receive(Iteration &iteration, ValueRange state) {
+    ChannelOp channel = operands[iteration.turn];
+    iteration.slot = WaitOp::create(builder, channel);
+    iteration.values.map(loop.getRegionIterArgs(), state);
+    iteration.values.map(parts.store.getBuffer(), operandIn(channel, iteration.slot));
+    for (auto [position, column] : llvm::enumerate(parts.published))
+      iteration.values.map(column, ReadOp::create(builder, column.getType(), columns,
+                                                  startOf(iteration.turn, position),
+                                                  ArrayRef<int64_t>{1, 0}));
+  }
+
+  /// Returns the loop's next state.
+  State runBack(Iteration &iteration) {
+    auto ownCopiesOf = [&](auto &&values) {
+      State copies;
+      for (Value value : values)
+        if (Value copy = iteration.values.lookupOrNull(value))
+          copies.push_back(copy);
+      return copies;
+    };
+    for (Operation &op : body()) {
+      if (auto release = dyn_cast<ReleaseOp>(op); release && isConsumersRelease(release))
+        ReleaseOp::create(builder, release.getChannel(), copyOf(release.getSlot(), iteration),
+                          ownCopiesOf(release.getReaders()));
+      else if (!parts.front.contains(&op) && !isa<AllocOp>(op))
+        clone(&op, iteration);
     }
-    return state;
+    if (iteration.slot)
+      ReleaseOp::create(builder, operands[iteration.turn], iteration.slot,
+                        ownCopiesOf(parts.productsOfOperand()));
+    return llvm::map_to_vector(loop.getYieldedValues(),
+                               [&](Value next) { return copyOf(next, iteration); });
+  }
+
+  Value operandIn(ChannelOp channel, Value slot) {
+    return SlotBufferOp::create(builder, parts.store.getBuffer().getType(), channel, slot, 0);
   }
 
   Value startOf(int64_t turn, size_t position) {
@@ -206,129 +215,11 @@ private:
         builder, (turn * parts.published.size() + position) * parts.rows(), 64);
   }
 
-  void readColumns(int64_t turn, IRMapping &mapping) {
-    for (auto [position, column] : llvm::enumerate(parts.published))
-      mapping.map(column, ReadOp::create(builder, column.getType(), columns,
-                                         startOf(turn, position), ArrayRef<int64_t>{1, 0}));
-  }
-
-  /// Clones what `op` needs of the body and hasn't got yet, and then `op`.
-  void clone(Operation *op, IRMapping &mapping) {
-    for (Value operand : op->getOperands())
-      if (!mapping.contains(operand) && operand.getDefiningOp() &&
-          operand.getParentBlock() == loop.getBody())
-        clone(operand.getDefiningOp(), mapping);
-    builder.clone(*op, mapping);
-  }
-
-  /// Both warpgroups take each slot, and so keep their cursors in step.
-  void runFront(int64_t turn, int64_t count, IRMapping &mapping, const IRMapping &first) {
-    for (Operation &op : loop.getBody()->without_terminator()) {
-      bool isLoaders =
-          isa<AcquireOp, CopyOp, CommitOp>(op) || roleKindOf(&op) == RoleKind::Transposer;
-      if ((isLoaders || isa<WindowOp>(op)) && !mapping.contains(&op))
-        clone(&op, mapping);
-      for (Value operand : parts.front.contains(&op) ? ValueRange(op.getOperands()) : ValueRange())
-        if (!isInRegisters(operand) && operand != parts.store.getBuffer() &&
-            !mapping.contains(operand) && operand.getDefiningOp() &&
-            operand.getParentBlock() == loop.getBody())
-          clone(operand.getDefiningOp(), mapping);
-    }
-
-    auto range =
-        WarpRangeOp::create(builder, RoleKind::Consumer, turn * warpsInTurn, warpsInTurn, false);
-    builder.createBlock(&range.getRegion());
-    IRMapping own = mapping, before = first;
-    bool hasColumns = false;
-    for (Operation &op : loop.getBody()->without_terminator()) {
-      if (!parts.front.contains(&op) || &op == parts.store)
-        continue;
-      // The second turn starts from the first one's columns, as late as it can.
-      for (Value operand : op.getOperands()) {
-        if (!parts.isVariable(operand) || own.contains(operand))
-          continue;
-        if (!std::exchange(hasColumns, true))
-          receiveColumns(before);
-        own.map(operand, recompute(parts.nextOf(operand), loop.getRegion(), builder, before));
-      }
-      builder.clone(op, own);
-    }
-    publish(turn, own, turn + 1 < count && needsColumns());
-    builder.setInsertionPointAfter(range);
-
-    for (ReleaseOp release : loop.getOps<ReleaseOp>())
-      if (servesOnlyFront(release))
-        ReleaseOp::create(builder, release.getChannel(), mapping.lookup(release.getSlot()),
-                          ValueRange());
-  }
-
-  bool needsColumns() {
-    return llvm::any_of(parts.front, [&](Operation *op) {
-      return llvm::any_of(op->getOperands(),
-                          [&](Value operand) { return parts.isVariable(operand); });
-    });
-  }
-
-  bool servesOnlyFront(ReleaseOp release) {
-    return !release.getReaders().empty() && llvm::all_of(release.getReaders(), [&](Value reader) {
-      return parts.front.contains(reader.getDefiningOp());
-    });
-  }
-
-  void receiveColumns(IRMapping &mapping) {
-    Value signal = WaitOp::create(builder, handOver);
-    readColumns(0, mapping);
-    ReleaseOp::create(builder, handOver, signal, ValueRange());
-  }
-
-  void publish(int64_t turn, IRMapping &own, bool signals) {
-    Value free = AcquireOp::create(builder, operands[turn]);
-    for (auto [position, column] : llvm::enumerate(parts.published))
-      WriteOp::create(builder, own.lookup(column), columns, startOf(turn, position),
-                      ArrayRef<int64_t>{1, 0});
-    own.map(
-        parts.store.getBuffer(),
-        SlotBufferOp::create(builder, parts.store.getBuffer().getType(), operands[turn], free, 0));
-    builder.clone(*parts.store, own);
-    CommitOp::create(builder, operands[turn], free);
-    if (signals)
-      CommitOp::create(builder, handOver, AcquireOp::create(builder, handOver));
-  }
-
-  void runBack(int64_t turn, IRMapping &mapping) {
-    Value full = WaitOp::create(builder, operands[turn]);
-    mapping.map(
-        parts.store.getBuffer(),
-        SlotBufferOp::create(builder, parts.store.getBuffer().getType(), operands[turn], full, 0));
-    readColumns(turn, mapping);
-    SmallVector<Value> products;
-    for (Operation &op : loop.getBody()->without_terminator()) {
-      if (auto release = dyn_cast<ReleaseOp>(op);
-          release && roleKindOf(release) == RoleKind::Consumer) {
-        auto readers = llvm::filter_to_vector(release.getReaders(),
-                                              [&](Value v) { return mapping.contains(v); });
-        if (!servesOnlyFront(release))
-          ReleaseOp::create(
-              builder, release.getChannel(), mapping.lookup(release.getSlot()),
-              llvm::map_to_vector(readers, [&](Value v) { return mapping.lookup(v); }));
-      } else if (!parts.front.contains(&op) && !mapping.contains(&op) && !isa<AllocOp>(op)) {
-        clone(&op, mapping);
-      }
-      if (isa<MmaOp>(op) && llvm::is_contained(usersOfMemory(parts.store.getBuffer()), &op))
-        products.push_back(mapping.lookup(op.getResult(0)));
-    }
-    ReleaseOp::create(builder, operands[turn], full, products);
-    for (Value next : loop.getYieldedValues())
-      if (!mapping.contains(next) && next.getDefiningOp() &&
-          next.getParentBlock() == loop.getBody())
-        clone(next.getDefiningOp(), mapping);
-  }
-
   Division &parts;
   scf::ForOp loop;
   ImplicitLocOpBuilder builder;
   SmallVector<ChannelOp, turns> operands;
-  ChannelOp handOver; ///< Tells the second turn that the first one's columns are there.
+  SmallVector<Value, turns> hasTurn;
   AllocOp columns;
 };
 
@@ -397,6 +288,43 @@ void loadIntoRegisters(CopyOp copy) {
   channel.erase();
 }
 
+/// Whether a tile would change warps within a turn, which takes a barrier of both warpgroups. Only
+/// the layouts can tell, so they are assigned to a copy of the kernel.
+bool needsBarrier(scf::ForOp loop, SmemStoreOp operand, const PassContext &context) {
+  ScopedDiagnosticHandler silence(loop.getContext(), [](Diagnostic &) {});
+  IRMapping copies;
+  OwningOpRef trial = cast<tile::KernelOp>(loop->getParentOfType<tile::KernelOp>()->clone(copies));
+  Division division(cast<scf::ForOp>(copies.lookup(loop.getOperation())),
+                    cast<SmemStoreOp>(copies.lookup(operand.getOperation())));
+  Seesaw(division).replaceLoop();
+  eraseDeadOps(*trial);
+  return failed(assignLayouts(*trial, context)) || failed(lowerMovement(*trial, context)) ||
+         llvm::any_of(collect<AllocOp>(*trial), isInTurn);
+}
+
+/// Empty if the loop now seesaws.
+StringRef trySeesaw(scf::ForOp loop, SmemStoreOp operand, const PassContext &context) {
+  if (context.knobs.seesaw.isPinnedOff() || context.knobs.overlap.isPinnedOff())
+    return "'overlap' is off";
+  Division division(loop, operand);
+  if (StringRef obstacle = division.obstacle(); !obstacle.empty())
+    return obstacle;
+  int64_t spare = spareBytes(loop->getParentOfType<tile::KernelOp>(), operand, context.target);
+  CopyOp displaced =
+      spare < 0 ? findOperandForRegisters(division, -spare, context.target) : nullptr;
+  if (spare < 0 && !displaced)
+    return "shared memory doesn't hold two iterations' tiles; choose smaller ones";
+  if (needsBarrier(loop, operand, context))
+    return "a tile is rearranged or reduced across warps";
+
+  remark(loop.getLoc(), "seesaw.on",
+         "the warpgroups take turns at the left operand, and each sums its half");
+  if (displaced)
+    loadIntoRegisters(displaced);
+  Seesaw(division).replaceLoop();
+  return "";
+}
+
 } // namespace
 
 LogicalResult seesaw(tile::KernelOp kernel, const PassContext &context) {
@@ -405,33 +333,28 @@ LogicalResult seesaw(tile::KernelOp kernel, const PassContext &context) {
   bool isPossible = role.getWarpgroups() == turns &&
                     context.target.mma.issuer == RoleKind::Consumer &&
                     !context.knobs.specialize.isPinnedOff() && context.knobs.stages.pin != 1;
+  bool seesaws = false;
+  SmallVector<std::pair<Location, StringRef>> missed;
   for (scf::ForOp loop : isPossible ? collect<scf::ForOp>(role) : SmallVector<scf::ForOp>()) {
     SmemStoreOp operand = sharedOperandOf(loop, context.target);
     if (!operand)
       continue;
-    Division division(loop, operand);
-    StringRef obstacle = division.obstacle();
-    int64_t spare = spareBytes(kernel, operand, context.target);
-    CopyOp displaced =
-        spare < 0 ? findOperandForRegisters(division, -spare, context.target) : nullptr;
-    if (obstacle.empty() && spare < 0 && !displaced)
-      obstacle = "shared memory doesn't hold two iterations' tiles; choose smaller ones";
-    if (knob.isPinnedOff() || context.knobs.overlap.isPinnedOff() || !obstacle.empty())
-      return reportMissed(knob, loop.getLoc(), obstacle.empty() ? "'overlap' is off" : obstacle);
-
-    remark(loop.getLoc(), "seesaw.on",
-           "the warpgroups take turns at the left operand, and each sums its half");
-    if (displaced)
-      loadIntoRegisters(displaced);
-    Seesaw(division).replaceLoop();
-    eraseDeadOps(kernel);
-    return success();
+    if (StringRef obstacle = trySeesaw(loop, operand, context); !obstacle.empty())
+      missed.emplace_back(loop.getLoc(), obstacle);
+    else
+      seesaws = true;
   }
-  if (!knob.isPinnedOn())
-    return success();
-  return reportMissed(
-      knob, kernel.getLoc(),
-      "no loop has two warpgroups split a sum by columns, with a computed left operand");
+  if (seesaws)
+    eraseDeadOps(kernel);
+  else if (missed.empty() && knob.isPinnedOn())
+    missed.emplace_back(
+        kernel.getLoc(),
+        "no loop has two warpgroups split a sum by columns, with a computed left operand");
+  // One loop is enough to honour a pin.
+  Knob unpinned{knob.name};
+  return success(llvm::all_of(missed, [&](const auto &miss) {
+    return succeeded(reportMissed(seesaws ? unpinned : knob, miss.first, miss.second));
+  }));
 }
 
 } // namespace raddle

@@ -47,6 +47,8 @@ Value multiply(OpBuilder &builder, Location location, Value tile, Value scalar) 
 struct Scaled {
   Value tile;
   Value scale;
+  /// What branches must yield for `tile` to be unscaled. None changes until the whole match holds.
+  SmallVector<std::pair<OpOperand *, Value>> yields;
 };
 
 enum class Sign : bool { Any, Positive };
@@ -68,19 +70,18 @@ std::optional<Scaled> extractFromBranch(OpResult tile, Sign sign, OpBuilder &bui
   auto branch = cast<scf::IfOp>(tile.getOwner());
   OpOperand &first = branch.thenYield()->getOpOperand(tile.getResultNumber());
   OpOperand &second = branch.elseYield()->getOpOperand(tile.getResultNumber());
-  // Another branch would be changed before it is known that this one can be.
-  if (first.get().getDefiningOp<scf::IfOp>() || second.get().getDefiningOp<scf::IfOp>() ||
-      collect<scf::IfOp>(branch).size() > 1)
-    return std::nullopt;
   std::optional<Scaled> a = extractFromOperand(first.get(), sign, builder);
   std::optional<Scaled> b = a ? extractFromOperand(second.get(), sign, builder) : std::nullopt;
   std::optional<float> constant = b ? constantOf(a->scale) : std::nullopt;
   if (!b || (constant ? constant != constantOf(b->scale) : a->scale != b->scale))
     return std::nullopt;
-  first.set(a->tile);
-  second.set(b->tile);
   builder.setInsertionPoint(branch);
-  return Scaled{tile, constant ? f32Constant(builder, branch.getLoc(), *constant) : a->scale};
+  Scaled both{tile,
+              constant ? f32Constant(builder, branch.getLoc(), *constant) : a->scale,
+              {{&first, a->tile}, {&second, b->tile}}};
+  llvm::append_range(both.yields,
+                     llvm::concat<std::pair<OpOperand *, Value>>(a->yields, b->yields));
+  return both;
 }
 
 /// Splits `tile` into a tile and a scale of that sign, building what that takes before `tile`'s op.
@@ -111,8 +112,7 @@ std::optional<Scaled> extractScale(Value tile, Sign sign, OpBuilder &builder) {
     return std::nullopt;
   for (unsigned side : {1U, 2U}) {
     Value kept = op->getOperand(side);
-    if (!matchPattern(op->getOperand(3 - side), m_NegInfFloat()) ||
-        (kept.getDefiningOp<scf::IfOp>() && kept.getParentBlock() != op->getBlock()))
+    if (!matchPattern(op->getOperand(3 - side), m_NegInfFloat()))
       continue;
     std::optional<Scaled> scaled = extractFromOperand(kept, Sign::Positive, builder);
     if (!scaled)
@@ -120,7 +120,8 @@ std::optional<Scaled> extractScale(Value tile, Sign sign, OpBuilder &builder) {
     builder.setInsertionPoint(op);
     Operation *unscaled = builder.clone(*op);
     unscaled->setOperand(side, scaled->tile);
-    return Scaled{unscaled->getResult(0), scaled->scale};
+    scaled->tile = unscaled->getResult(0);
+    return scaled;
   }
   return std::nullopt;
 }
@@ -151,6 +152,9 @@ bool foldIntoExponential(IRRewriter &rewriter, Operation *exponential, float fac
   std::optional<Scaled> scaled;
   if (input.getNumUses() == maxima.size() + 1 && factor >= 1)
     scaled = extractScale(input, maxima.empty() ? Sign::Any : Sign::Positive, rewriter);
+  if (scaled)
+    for (auto [yield, unscaled] : scaled->yields)
+      yield->set(unscaled);
   for (tile::ReduceOp maximum : scaled ? maxima : SmallVector<tile::ReduceOp>()) {
     rewriter.setInsertionPoint(maximum);
     Value unscaled = tile::ReduceOp::create(rewriter, maximum.getLoc(), scaled->tile,

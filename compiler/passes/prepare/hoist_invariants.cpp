@@ -25,17 +25,31 @@ bool isWorthHoisting(Operation *op) {
          (!tile || (!tile.getElementType().isF32() && isOnlyMultiplied(load)));
 }
 
-} // namespace
-
-LogicalResult hoistInvariants(tile::KernelOp kernel, const PassContext &context) {
-  kernel.walk([](scf::ForOp loop) {
+void hoist(tile::KernelOp kernel, function_ref<bool(Operation *)> isWorthIt) {
+  kernel.walk([&](scf::ForOp loop) {
     moveLoopInvariantCode(
         loop.getLoopRegions(),
         [&](Value value, Region *) { return loop.isDefinedOutsideOfLoop(value); },
-        [](Operation *op, Region *) { return isWorthHoisting(op); },
+        [&](Operation *op, Region *) { return isWorthIt(op); },
         [&](Operation *op, Region *) { loop.moveOutOfLoop(op); });
   });
+}
+
+} // namespace
+
+LogicalResult hoistInvariants(tile::KernelOp kernel, const PassContext &context) {
+  hoist(kernel, isWorthHoisting);
   return simplify(kernel, context);
+}
+
+/// Only its layout tells whether a vector takes each thread two registers or dozens.
+LogicalResult hoistSmallLoads(tile::KernelOp kernel, const PassContext &context) {
+  hoist(kernel, [&](Operation *op) {
+    auto load = dyn_cast<sched::LoadOp>(op);
+    return load && !isWritable(load.getWindowOp()) && sched::tileOf(load) &&
+           sched::layoutOf(load).valueCount() <= context.target.heuristics.mostValuesInFlight;
+  });
+  return success();
 }
 
 } // namespace raddle

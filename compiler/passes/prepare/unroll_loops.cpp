@@ -20,15 +20,6 @@ using namespace sched;
 
 namespace {
 
-/// Whether `index` moves the window.
-bool moves(WindowOp window, Value index) {
-  llvm::SetVector<Value> sources(window->operand_begin(), window->operand_end());
-  for (size_t next = 0; next < sources.size(); ++next)
-    if (Operation *op = sources[next].getDefiningOp())
-      sources.insert_range(op->getOperands());
-  return sources.contains(index);
-}
-
 /// What the kernel's loads would take with `inner` unrolled, with two slots for each that `outer`
 /// or another loop streams.
 int64_t bytesUnrolled(scf::ForOp inner, scf::ForOp outer, int64_t trips) {
@@ -48,14 +39,16 @@ int64_t bytesUnrolled(scf::ForOp inner, scf::ForOp outer, int64_t trips) {
 bool unrollIfShort(scf::ForOp loop, const Target &target) {
   auto outer = dyn_cast<scf::ForOp>(loop->getParentOp());
   std::optional<APInt> count = loop.getStaticTripCount();
-  if (!outer || !count || count->ugt(target.heuristics.mostUnrolled) ||
-      !contains<tile::DotOp>(loop) || collect<scf::ForOp>(loop).size() > 1)
+  int64_t dots = std::ssize(collect<tile::DotOp>(loop));
+  if (!outer || !count || dots == 0 || count->ugt(target.heuristics.mostUnrolled) ||
+      collect<scf::ForOp>(loop).size() > 1)
     return false;
   int64_t trips = count->getSExtValue();
   auto isExact = [](tile::DotOp dot) { return getElementTypeOrSelf(dot.getLhs()).isF32(); };
   // In a perfect nest the inner loop is as good to pipeline, and its slots are smaller.
-  bool isPerfect = collect<tile::DotOp>(outer).size() == collect<tile::DotOp>(loop).size();
+  bool isPerfect = std::ssize(collect<tile::DotOp>(outer)) == dots;
   if (isPerfect || llvm::any_of(collect<tile::DotOp>(outer), isExact) ||
+      trips * dots > 2 * target.heuristics.mostUnrolled ||
       bytesUnrolled(loop, outer, trips) + 4 * target.heuristics.spareBytes > target.sharedBytes)
     return false;
 

@@ -152,6 +152,33 @@ void replaceWithCopy(tile::KernelOp kernel, unsigned from, unsigned to) {
   setPins(kernel, {});
 }
 
+/// The scratch tensor that takes an argument's copy if that is `needed`. Blocks share it.
+unsigned reserveCopy(ImplicitLocOpBuilder &builder, tile::KernelOp kernel, unsigned argument,
+                     Value needed) {
+  std::string name = packedName(kernel.getArgumentName(argument));
+  for (sched::ReserveOp earlier : kernel.getOps<sched::ReserveOp>()) {
+    unsigned packed = cast<BlockArgument>(earlier.getTensor()).getArgNumber();
+    if (kernel.getArgumentName(packed) != name)
+      continue;
+    sched::ReserveOp::create(builder, earlier.getTensor(),
+                             arith::OrIOp::create(builder, earlier.getNeeded(), needed));
+    earlier.erase();
+    return packed;
+  }
+
+  std::vector<TensorClass> classes = tensorClassesOf(kernel);
+  Value source = kernel.getBody()->getArgument(argument);
+  BlockArgument packed =
+      kernel.addArgument(name, source.getType(), tile::Access::Scratch, source.getLoc());
+  OpBuilder(shapeOf(source)).clone(*shapeOf(source))->setOperand(0, packed);
+  sched::ReserveOp::create(builder, packed, needed);
+  int32_t axis = classes[argument].unitAxis;
+  classes.push_back(
+      {axis < 0 ? static_cast<int32_t>(rankOf(source)) - 1 : axis, runtime::Alignment::Rows});
+  setTensorClasses(kernel, classes);
+  return packed.getArgNumber();
+}
+
 } // namespace
 
 Repacking planRepacking(tile::ParallelOp block, const PassContext &context) {
@@ -182,24 +209,14 @@ Repacking planRepacking(tile::ParallelOp block, const PassContext &context) {
     plan.pays = arith::AndIOp::create(builder, plan.pays, savesTime(block, operands, context));
   if (!toHostExpr(plan.pays))
     return {};
-  std::vector<TensorClass> classes = tensorClassesOf(kernel);
   for (const Operand &operand : operands) {
-    Value source = kernel.getBody()->getArgument(operand.argument);
-    std::string name = kernel.getArgumentName(operand.argument).str();
     remark(block.getLoc(), "repack.on",
            "{tensor} is first copied to the workspace with aligned rows, in launches that have one "
            "and load it often enough",
-           name);
-    BlockArgument packed = kernel.addArgument(packedName(name), source.getType(),
-                                              tile::Access::Scratch, source.getLoc());
-    OpBuilder(shapeOf(source)).clone(*shapeOf(source))->setOperand(0, packed);
-    sched::ReserveOp::create(builder, packed, plan.pays);
-    int32_t axis = classes[operand.argument].unitAxis;
-    classes.push_back(
-        {axis < 0 ? static_cast<int32_t>(rankOf(source)) - 1 : axis, runtime::Alignment::Rows});
-    plan.copies.emplace_back(operand.argument, packed.getArgNumber());
+           kernel.getArgumentName(operand.argument).str());
+    plan.copies.emplace_back(operand.argument,
+                             reserveCopy(builder, kernel, operand.argument, plan.pays));
   }
-  setTensorClasses(kernel, classes);
   return plan;
 }
 

@@ -42,8 +42,13 @@ LogicalResult split(tile::KernelOp whole) {
   if (failed(context))
     return failure();
   SmallVector<Repacking> repackings;
-  for (tile::ParallelOp block : llvm::to_vector(whole.getOps<tile::ParallelOp>()))
+  for (tile::ParallelOp block : llvm::to_vector(whole.getOps<tile::ParallelOp>())) {
+    FailureOr<Knobs> own = Knobs::read(block);
+    if (failed(own))
+      return failure();
+    context->knobs = *own;
     repackings.push_back(planRepacking(block, *context));
+  }
   repackings.resize(std::max<size_t>(repackings.size(), 1));
 
   OpBuilder builder(whole);

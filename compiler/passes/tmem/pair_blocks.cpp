@@ -101,8 +101,9 @@ Value takeItemsInPairs(tile::ParallelOp work, unsigned position) {
   });
   // What the neighbour may be writing isn't read either.
   for (GlobalAccess load : collect<GlobalAccess>(work)) {
-    if (!isa<LoadOp, GatherOp>(load) || !tileOf(load->getResult(0)) ||
-        !isWritable(load.getWindowOp()))
+    // A scalar that both read may steer both, and is no item's own.
+    if (!isa<LoadOp, GatherOp>(load) || !isWritable(load.getWindowOp()) ||
+        (!tileOf(load->getResult(0)) && !moves(load.getWindow(), index)))
       continue;
     Type type = load->getResult(0).getType();
     builder.setInsertionPoint(load);

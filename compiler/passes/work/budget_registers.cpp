@@ -64,10 +64,10 @@ LogicalResult budgetRegisters(tile::KernelOp kernel, const PassContext &context)
          need + 2 * tuned.comfortableSlack <= leftBy(kept + 2 * target.registerStep))
     kept += 2 * target.registerStep;
   // A producer with more to do than start TMA copies spills sooner than the consumers do.
-  bool keepsPace = (issues || addressesRows || hasWorkFor(producer, RoleKind::Transposer)) &&
-                   !context.leanProducer;
-  if (!movesElements && !keepsPace &&
-      (context.leanProducer || need + tuned.comfortableSlack > leftBy(kept)))
+  bool isBusy = issues || addressesRows || hasWorkFor(producer, RoleKind::Transposer);
+  bool isLean = !isBusy && need + tuned.comfortableSlack > leftBy(kept);
+  bool keepsPace = isBusy && !context.otherSplit;
+  if (!movesElements && isLean != context.otherSplit)
     kept = target.minRegisters;
   while ((!keepsPace || movesElements) && kept > target.minRegisters &&
          need + tuned.scalarRegisters > leftBy(kept))

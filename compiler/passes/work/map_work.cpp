@@ -8,14 +8,12 @@
 //                                                  →   sched.work_loop cta_id to %units
 //                                                              step cta_count {
 //                                                      ^bb0(%unit): %m, %n = ... %unit ...
-#include "compiler/analysis/host_expr.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/ranges.h"
 #include "compiler/analysis/slice.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
-#include "compiler/passes/work/work_order.h"
-#include "compiler/target/card.h"
+#include "compiler/passes/work/item_sequence.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -26,14 +24,11 @@ namespace raddle {
 using namespace sched;
 namespace {
 
-/// One past the most items that a grid can have, so that the launch refuses such a count.
-constexpr int64_t tooManyItems = int64_t{1} << 31;
-
 class WorkMapper {
 public:
   WorkMapper(tile::ParallelOp work, WorkOrder order, bool persistent, const Target &target)
-      : work(work), tuned(target.heuristics), multiprocessors(cardFor(target.name).multiprocessors),
-        order(std::move(order)), persistent(persistent), isCountedOnDevice(isInnerLevel(work)),
+      : work(work), tuned(target.heuristics), target(target), order(std::move(order)),
+        persistent(persistent), isCountedOnDevice(isInnerLevel(work)),
         ctasPerItem(isPaired(work->getParentOfType<tile::KernelOp>()) ? 2 : 1),
         rewriter(work->getParentOp()), scalars(rewriter, work.getLoc()) {}
 
@@ -93,60 +88,21 @@ private:
                          "a range has fewer than 2^31 work items");
   }
 
-  Value extentOf(Value count) { return scalars.clamp(count, 1, tooManyItems - 1); }
+  Value extentOf(Value count) { return raddle::extentOf(scalars, count); }
+
+  ItemSequence sequenceOf(const Box &box) {
+    return {work, order, persistent, box.extents, target, rewriter};
+  }
 
   bool unitsArePairs() const { return order.trend != 0 && persistent && !order.isTicketed; }
-
-  /// The trips of the longest item's main loop, if its indices alone decide them; else null.
-  Value longestTrips() {
-    IRMapping mapping;
-    for (auto [axis, index] : llvm::enumerate(work.getIndices()))
-      mapping.map(index,
-                  axis == order.axes[0] && order.trend > 0 ? lastIndex(axis) : scalars.get(0));
-    Value first = recompute(order.mainLoop.getLowerBound(), work.getRegion(), rewriter, mapping);
-    Value end = recompute(order.mainLoop.getUpperBound(), work.getRegion(), rewriter, mapping);
-    return first && end ? extentOf(scalars.sub(end, first)) : nullptr;
-  }
-
-  /// Over a few rounds, one long item that is drawn late costs more than pairs that fill their
-  /// waves do.
-  Value beatsPairs(Value items) {
-    Value pairs = scalars.ceilDiv(scalars.min(items, tooManyItems), 2);
-    Value places = scalars.mul(scalars.ceilDiv(pairs, multiprocessors), multiprocessors);
-    return arith::OrIOp::create(rewriter, work.getLoc(),
-                                scalars.less(2 * tuned.balancingRounds * multiprocessors, items),
-                                scalars.less(scalars.mul(pairs, 8), scalars.mul(places, 7)));
-  }
-
-  /// Whether a launch is long enough to draw tickets. Where only the device can tell, it does.
-  Value drawsTickets(const Box &box) {
-    Value hasCounter = HasWorkspaceOp::create(rewriter, work.getLoc(), rewriter.getI1Type());
-    if (order.alwaysDraws || isCountedOnDevice)
-      return hasCounter;
-    extents = box.extents;
-    Value trips = longestTrips(), pays = scalars.less(multiprocessors, box.items);
-    auto both = [&](Value a, Value b) -> Value {
-      return arith::AndIOp::create(rewriter, work.getLoc(), a, b);
-    };
-    if (trips && toHostExpr(trips) && !order.mainLoop->getParentOfType<scf::ForOp>()) {
-      // Where items have a trend, the mean one is half as long, and there is thrice as much to
-      // gain.
-      int64_t leastTrips =
-          tuned.leastTicketedCycles * multiprocessors / std::max<int64_t>(order.cyclesPerTrip, 1);
-      if (order.trend != 0)
-        leastTrips = leastTrips * 2 / 3;
-      pays = both(pays, scalars.less(leastTrips, scalars.mul(box.items, trips)));
-    }
-    if (order.trend != 0)
-      pays = both(pays, beatsPairs(box.items));
-    Value draws = both(hasCounter, pays);
-    return toHostExpr(draws) ? draws : hasCounter;
-  }
 
   Dealing startDealing(const Box &outermost, Value queue, Dealing dealing) {
     if (!order.isTicketed)
       return dealing;
-    drawn = drawsTickets(outermost);
+    drawn = HasWorkspaceOp::create(rewriter, work.getLoc(), rewriter.getI1Type());
+    // Where only the device can tell whether a launch is long enough, it draws.
+    if (!order.alwaysDraws && !isCountedOnDevice)
+      drawn = sequenceOf(outermost).drawsIfLong(drawn, outermost.items);
     // Pairs would leave SMs idle where there is one for each item.
     Value run = scalars.get(order.trend != 0 ? 2 : 1);
     if (!isCountedOnDevice)
@@ -163,40 +119,8 @@ private:
     Value ticket = enterLoop(dealing.first, end, dealing.takers);
     cast<WorkLoopOp>(ticket.getParentBlock()->getParentOp()).setTicketed(true);
     Value position = scalars.clamp(scalars.sub(ticket, dealing.first), 0, tooManyItems - 2);
-    SmallVector<Value> indices =
-        order.trend == 0 ? decode(position) : decodeTicket(position, items);
-    inlineLevel(work, indices);
+    inlineLevel(work, sequenceOf(box).itemOfTicket(position, items, drawn));
     return end;
-  }
-
-  /// Items go line by line along the fastest axis, longest first, so that few lines are in the
-  /// cache at once. The last lines form one group, as large as it takes for all CTAs to end
-  /// together and as the cache allows, whose longest items go first. CTAs that don't draw take
-  /// pairs instead.
-  SmallVector<Value> decodeTicket(Value position, Value items) {
-    unsigned fastest = order.axes[0];
-    Value length = extents[fastest], lines = extentOf(scalars.div(items, length)),
-          trips = longestTrips();
-    int64_t cachedTrips = tuned.groupBytes / std::max<int64_t>(order.bytesPerTrip, 1);
-    Value wanted = scalars.add(scalars.div(tuned.balancingRounds * multiprocessors - 1, length), 1);
-    Value grouped = extentOf(
-        scalars.min(scalars.min(wanted, lines), scalars.div(cachedTrips, trips ? trips : length)));
-    Value single = scalars.sub(lines, grouped),
-          inGroup = scalars.sub(position, scalars.mul(single, length));
-    Value within = scalars.clamp(inGroup, 0, tooManyItems - 1),
-          inLine = scalars.mod(position, length);
-    Value isGrouped =
-        arith::AndIOp::create(rewriter, work.getLoc(), drawn, scalars.less(-1, inGroup));
-
-    Value line = scalars.select(isGrouped, scalars.add(single, scalars.mod(within, grouped)),
-                                scalars.div(position, length));
-    Value rank = scalars.select(isGrouped, scalars.div(within, grouped), inLine);
-    Value longest = order.trend > 0 ? scalars.sub(lastIndex(fastest), rank) : rank;
-    SmallVector<Value> indices(extents.size());
-    indices[fastest] = bounded(scalars.select(drawn, longest, longestFirst(inLine)), fastest);
-    split(scalars.clamp(line, 0, tooManyItems - 1), extents, ArrayRef(order.axes).drop_front(),
-          indices);
-    return indices;
   }
 
   Value unitsOf(Value items) {
@@ -214,7 +138,6 @@ private:
   /// Builds the work loop over a box, and returns this CTA's first unit in the next box. A CTA has
   /// no unit in most boxes, so the count is checked and divided only where it has one.
   Value takeUnits(const Box &box, Dealing dealing) {
-    extents = box.extents;
     if (order.isTicketed)
       return takeTickets(box, dealing);
     Value items = scalars.min(box.items, tooManyItems - 1);
@@ -234,12 +157,9 @@ private:
       return SmallVector{taken, scalars.sub(scalars.sub(dealing.takers, 1), afterLast)};
     };
     ValueRange dealt = onlyIf(scalars.less(beyond, 0), deal, {scalars.get(0), beyond});
-    SmallVector<Value> indices =
-        decode(unitsArePairs() ? loopOverPairs(dealt[0], dealing)
-                               : enterLoop(dealing.first, items, dealing.takers));
-    if (order.trend != 0)
-      indices[order.axes[0]] = longestFirst(indices[order.axes[0]]);
-    inlineLevel(work, indices);
+    Value position = unitsArePairs() ? loopOverPairs(dealt[0], dealing)
+                                     : enterLoop(dealing.first, items, dealing.takers);
+    inlineLevel(work, sequenceOf(box).itemAt(position));
     return dealt[1];
   }
 
@@ -340,7 +260,7 @@ private:
     rewriter.setInsertionPoint(yield);
     SmallVector<Value> indices(box.extents.size(), loop.getInductionVar());
     if (indices.size() > 1)
-      split(loop.getInductionVar(), box.extents,
+      split(scalars, loop.getInductionVar(), box.extents,
             llvm::to_vector(llvm::reverse(llvm::seq<unsigned>(indices.size()))), indices);
     inlineLevel(levels.front(), indices);
 
@@ -393,60 +313,15 @@ private:
     }
   }
 
-  SmallVector<Value> decode(Value position) {
-    SmallVector<Value> indices(extents.size());
-    ArrayRef<unsigned> axes = order.axes;
-    if (order.band > 1) {
-      Value fast = extents[axes[0]], slow = extents[axes[1]];
-      Value plane = scalars.min(scalars.mul(fast, slow), tooManyItems - 1);
-      Value band = scalars.min(scalars.mul(slow, order.band), tooManyItems - 1);
-      Value inPlane = axes.size() > 2 ? scalars.mod(position, plane) : position;
-      Value start = scalars.mul(scalars.div(inPlane, band), order.band);
-      Value width = scalars.clamp(scalars.sub(fast, start), 1, order.band);
-      Value inBand = scalars.mod(inPlane, band);
-      indices[axes[0]] = bounded(scalars.add(start, scalars.mod(inBand, width)), axes[0]);
-      indices[axes[1]] = bounded(scalars.div(inBand, width), axes[1]);
-      position = scalars.div(position, plane);
-      axes = axes.drop_front(2);
-    }
-    split(position, extents, axes, indices);
-    return indices;
-  }
-
-  /// Sets `indices` along `axes`, the fastest first, to the digits of `position`.
-  void split(Value position, ArrayRef<Value> lengths, ArrayRef<unsigned> axes,
-             MutableArrayRef<Value> indices) {
-    for (unsigned axis : axes) {
-      indices[axis] = scalars.mod(position, lengths[axis]);
-      position = scalars.div(position, lengths[axis]);
-    }
-  }
-
-  /// The clamp changes no value, but gives range analysis the index's bounds.
-  Value bounded(Value index, unsigned axis) { return scalars.clamp(index, 0, lastIndex(axis)); }
-
-  Value lastIndex(unsigned axis) { return scalars.sub(extents[axis], 1); }
-
-  /// For a persistent grid the order is longest, shortest, second longest, and so on.
-  Value longestFirst(Value position) {
-    Value rank = persistent ? scalars.div(position, 2) : position;
-    Value mirror = scalars.max(scalars.sub(lastIndex(order.axes[0]), rank), 0);
-    auto [longer, shorter] = order.trend > 0 ? std::pair(mirror, rank) : std::pair(rank, mirror);
-    if (!persistent)
-      return longer;
-    return scalars.select(scalars.equal(scalars.mod(position, 2), 0), longer, shorter);
-  }
-
   tile::ParallelOp work;
   const Heuristics &tuned;
-  int64_t multiprocessors; ///< Of the target's typical card.
+  const Target &target;
   WorkOrder order;
   bool persistent, isCountedOnDevice;
   int64_t ctasPerItem;
   IRRewriter rewriter;
   ScalarBuilder scalars;
-  SmallVector<Value> extents; ///< Of the innermost box.
-  Value drawn;                ///< Whether this launch draws tickets.
+  Value drawn; ///< Whether this launch draws tickets.
 };
 
 } // namespace
@@ -459,8 +334,7 @@ LogicalResult mapWork(tile::KernelOp kernel, const PassContext &context) {
   const Knob &knob = context.knobs.persistent;
   bool persistent = isInnerLevel(work) || knob.pin.value_or(contains<ChannelOp>(kernel));
   if (isInnerLevel(work))
-    remark(work.getLoc(), "persistent.counted",
-           "CTAs stay, count the items on the device, and take them round-robin");
+    remark(work.getLoc(), "persistent.counted", "CTAs stay, and count the items on the device");
   else if (persistent)
     remark(work.getLoc(), "persistent.on", "CTAs stay, so that loads run ahead across work items");
   else

@@ -43,18 +43,31 @@ void chooseDrawer(RoleOp producer) {
   }
 }
 
-/// A ring that an iteration needs all of can't load ahead, so its next tile is prefetched into L2.
+/// A ring that an iteration needs all of can't load ahead, so its next tiles are prefetched into
+/// L2. That goes before the wait for the iteration's first slot, which is the long one.
 void prefetchWhileWaiting(RoleOp producer) {
   for (CopyOp copy : collect<CopyOp>(producer)) {
-    OpBuilder builder(copy.getSlot().getDefiningOp());
     auto loop = dyn_cast<scf::ForOp>(copy->getParentOp());
-    int64_t needed = !loop ? 1 : llvm::count_if(loop.getOps<AcquireOp>(), [&](AcquireOp acquire) {
-      return acquire.getChannel() == copy.getChannel();
-    });
-    if (copy.getTma() && (!copy.getMulticast() || needed > 1) &&
-        std::cmp_less_equal(copy.getChannelOp().getStages(), needed))
-      PrefetchOp::create(builder, copy.getLoc(), copy.getWindow(), copy.getChannel(),
-                         copy.getIndex());
+    SmallVector<AcquireOp> needed{copy.getSlot().getDefiningOp<AcquireOp>()};
+    if (loop)
+      needed = llvm::filter_to_vector(loop.getOps<AcquireOp>(), [&](AcquireOp acquire) {
+        return acquire.getChannel() == copy.getChannel();
+      });
+    if (!copy.getTma() || (copy.getMulticast() && needed.size() == 1) ||
+        copy.getChannelOp().getStages() > needed.size())
+      continue;
+    OpBuilder builder(needed.front());
+    Value window;
+    if (needed.size() > 1) {
+      IRMapping mapping;
+      mapping.map(loop.getBody()->getArguments(), loop.getBody()->getArguments());
+      window = recompute(copy.getWindow(), loop.getRegion(), builder, mapping);
+    }
+    if (!window) {
+      window = copy.getWindow();
+      builder.setInsertionPoint(copy.getSlot().getDefiningOp());
+    }
+    PrefetchOp::create(builder, copy.getLoc(), window, copy.getChannel(), copy.getIndex());
   }
 }
 
@@ -183,8 +196,7 @@ private:
 /// its last release comes before that of a sum, which is waited for.
 void awaitLastReleases(tile::KernelOp kernel) {
   for (ChannelOp channel : kernel.getOps<ChannelOp>()) {
-    bool isSignal = channel.getBuffers().empty() && channel.getSlotColumns() == 0;
-    if (!channel.getMulticast() && (channel.getReader() != RoleKind::Issuer || isSignal))
+    if (!channel.getMulticast() && (channel.getReader() != RoleKind::Issuer || channel.isSignal()))
       continue;
     Operation *filler = *llvm::find_if(channel->getUsers(), llvm::IsaPred<AcquireOp>);
     while (!isa<WarpRangeOp, RoleOp>(filler))

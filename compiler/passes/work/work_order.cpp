@@ -18,16 +18,6 @@ namespace raddle {
 using namespace sched;
 namespace {
 
-/// Whether `index` moves an address, rather than only the number of times that it is read.
-bool moves(Value address, Value index) {
-  llvm::SetVector<Value> sources;
-  sources.insert(address);
-  for (size_t next = 0; next < sources.size(); ++next)
-    if (Operation *op = sources[next].getDefiningOp())
-      sources.insert_range(op->getOperands());
-  return sources.contains(index);
-}
-
 /// +1 if `value` never falls as `index` grows, −1 if it never rises, 0 if it stays; else nothing.
 std::optional<int> trendOf(Value value, Value index) {
   if (value == index || !Slice(value).contains(index))
@@ -223,7 +213,9 @@ private:
       return reportMissed(knob, work.getLoc(),
                           "only the device knows how many neighbours there are");
 
-    if (!knob.pin && !outrunsCache() && !contains<WarpRangeOp>(work))
+    if (!knob.pin && context.knobs.tickets.isPinnedOn())
+      return reportMissed(knob, work.getLoc(), "'tickets' is pinned on");
+    if (!knob.pin && !outrunsCache() && !containsOp(work, isTurn))
       return reportMissed(knob, work.getLoc(),
                           "the cache keeps up with the loads, and CTAs run better apart");
 

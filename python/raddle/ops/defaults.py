@@ -290,7 +290,9 @@ def decode_chunk(keys: int, step: int, rows: int, *, invariant: bool, sms: int =
 
 
 def rope(dim: int, *, interleaved: bool, dtype: str = "bf16") -> Recipe:
-    return Recipe("rope", {"T": dtype, "D": dim, "interleaved": interleaved})
+    """One warpgroup has runs long enough to load each half of a head in whole vectors."""
+    schedule: dict[str, Setting] = {"consumers": 1} if dim <= 128 else {}
+    return Recipe("rope", {"T": dtype, "D": dim, "interleaved": interleaved}, schedule)
 
 
 def gemm_grouped(m: int, groups: int, *, dtype: str = "bf16") -> Recipe:
