@@ -71,7 +71,7 @@ void Boxes::findEdges(std::optional<int64_t> rowAxis, Direction direction) {
 Boxes::Rows Boxes::whole(Int first, int64_t height) {
   if (rowPosition)
     map.box[*rowPosition] = static_cast<int32_t>(height);
-  return {lowering.parameters.tensorMap(map), first, exists};
+  return {lowering.parameters.tensorMap(map), first, exists, height};
 }
 
 void Boxes::cover(Int first, int64_t height, function_ref<void(const Rows &)> start) {

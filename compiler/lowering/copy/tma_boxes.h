@@ -17,6 +17,7 @@ public:
     Value map;
     Int first;
     Value inside; ///< Null where they always are.
+    int64_t height = 0;
   };
   /// A load fills zeros before a tensor's first row, but a store must not start there.
   enum class Direction : uint8_t { Load, Store };

@@ -16,10 +16,12 @@ int64_t boxRows(int64_t rows, const Target &target) {
   return height;
 }
 
-/// Many slabs take a loop, or their addresses would fill the loader's few registers.
-void forEachSlab(Emitter &emit, const SharedLayout &layout, function_ref<void(Int)> body) {
+/// Many slabs take a loop unless they are urgent, or their addresses would fill the loader's few
+/// registers.
+void forEachSlab(Emitter &emit, const SharedLayout &layout, bool isUrgent,
+                 function_ref<void(Int)> body) {
   constexpr int64_t mostUnrolled = 4;
-  if (layout.slabCount() > mostUnrolled)
+  if (layout.slabCount() > mostUnrolled && !isUrgent)
     return emit.forEach(emit.i32(0), emit.i32(layout.slabCount()), emit.i32(1), [&](Int slab) {
       emit.keepRolled();
       body(slab);
@@ -47,7 +49,7 @@ void copyByTma(Lowering &lowering, CopyOp op, Int offset, Int barrier) {
   }
   auto copyRows = [&](Int first, int64_t count, Value recipients) {
     auto start = [&](const Boxes::Rows &box) {
-      forEachSlab(emit, layout, [&](Int slab) {
+      forEachSlab(emit, layout, /*isUrgent=*/box.height == height, [&](Int slab) {
         Int target =
             offset + (box.first + op.getRow()) * layout.swizzleBytes + slab * layout.slabBytes();
         // A CTA's own address in shared memory also names it in its cluster.
@@ -85,7 +87,7 @@ void prefetchByTma(Lowering &lowering, PrefetchOp op) {
     int64_t height = boxRows(count, lowering.target);
     for (int64_t row = 0; row < count; row += height) {
       Boxes::Rows box = boxes.whole(first + row, height);
-      forEachSlab(emit, layout, [&](Int slab) {
+      forEachSlab(emit, layout, /*isUrgent=*/false, [&](Int slab) {
         emit.make<NVVM::CpAsyncBulkTensorPrefetchOp>(
             box.map, boxes.coordinates(box, slab * layout.slabWidth()), ValueRange(),
             NVVM::TMALoadMode::TILE, Value());

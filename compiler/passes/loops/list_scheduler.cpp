@@ -43,7 +43,8 @@ private:
     return llvm::is_contained(graph.predecessorsOf(await), mma) ? mma : nullptr;
   }
 
-  /// Whether `op` can be reached without waiting for an MMA, and with `freely` without arithmetic.
+  /// Whether `op` can be reached without waiting for an MMA or for the other warpgroup's turn, and
+  /// with `freely` without arithmetic.
   bool isReachable(Operation *op, bool freely, DenseMap<Operation *, bool> &known) {
     if (auto found = known.find(op); found != known.end())
       return found->second;
@@ -52,8 +53,9 @@ private:
         return true;
       bool isWork = predecessor->getNumResults() == 1 &&
                     isa<RankedTensorType>(predecessor->getResult(0).getType());
-      return !isa<AwaitOp>(predecessor) && !(freely && isWork) &&
-             isReachable(predecessor, freely, known);
+      bool blocks =
+          isa<AwaitOp>(predecessor) || (isa<WaitOp>(predecessor) && isInTurn(predecessor));
+      return !blocks && !(freely && isWork) && isReachable(predecessor, freely, known);
     });
     return known[op] = reachable;
   }
@@ -83,9 +85,20 @@ private:
            llvm::any_of(op->getUsers(), isHeldBack);
   }
 
+  /// Whether every MMA that is left takes its left operand from registers, and so from this turn.
+  bool issuedAllReceived() const {
+    return llvm::none_of(remaining, [](Operation *op) {
+      return isa<MmaOp>(op) && isa<BufferType>(op->getOperand(0).getType());
+    });
+  }
+
   Operation *pick() {
     if (Operation *release = firstReachable(llvm::IsaPred<ReleaseOp>, true, false))
       return release;
+    // The other warpgroup is waiting for this, and an MMA would slow the stores.
+    auto handsOver = [](Operation *op) { return isa<CommitOp>(op) && isInTurn(op); };
+    if (Operation *commit = firstReachable(handsOver, false, false); commit && issuedAllReceived())
+      return commit;
     for (bool freely : {true, false})
       if (Operation *mma = firstReachable(llvm::IsaPred<MmaOp>, freely, true)) {
         // MMAs take most of shared memory's bandwidth, so a small load goes before the first.
