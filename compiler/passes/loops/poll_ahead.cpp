@@ -43,8 +43,10 @@ LogicalResult pollAhead(tile::KernelOp kernel, const PassContext &context) {
   if (role.getReplicas() > 1)
     return success();
   for (scf::ForOp loop : collect<scf::ForOp>(role)) {
-    // An MMA that runs on into the next iteration hides its waits already.
+    // Waits are hidden already under an MMA that runs on into the next iteration, or in pingpong
+    // under another warpgroup's.
     if (loop.getOps<MmaOp>().empty() || loadsForItself(cast<AnyLoop>(*loop)) ||
+        contains<PingpongWaitOp>(loop) ||
         llvm::any_of(loop.getResultTypes(), llvm::IsaPred<PendingType>))
       continue;
     for (WaitOp wait : loop.getOps<WaitOp>()) {
