@@ -211,7 +211,9 @@ void lower(Lowering &lowering, WaitOp op) {
   auto [stage, phase] = lowering.cursors.advance(emit, op);
   Value isFull;
   if (Value polled = lowering.cursors.polled(op)) {
-    isFull = emit.read(polled) == 1;
+    // An answer that is kept past its loop only holds a predicate register.
+    if (!op->getBlock()->getOps<PollOp>().empty())
+      isFull = emit.read(polled) == 1;
     emit.write(polled, emit.i32(0));
   }
   waitOnBarrier(lowering, fullBarrier(lowering, channel, stage), phase, channel.getName() + ".full",

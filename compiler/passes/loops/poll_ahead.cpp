@@ -20,6 +20,13 @@ using namespace sched;
 
 namespace {
 
+/// Whether the other warpgroups stand at their pingpong barriers during `op`.
+bool holdsUpOthers(Operation *op) {
+  while (op && !isa<PingpongWaitOp, PingpongArriveOp>(op))
+    op = op->getPrevNode();
+  return isa_and_present<PingpongWaitOp>(op);
+}
+
 /// The last op before `wait` that takes long enough to hide a poll, in this iteration or the one
 /// before. Any sooner, and the slot would less often be full. Null if there is none.
 Operation *coverFor(WaitOp wait, const Target &target) {
@@ -43,13 +50,14 @@ LogicalResult pollAhead(tile::KernelOp kernel, const PassContext &context) {
   if (role.getReplicas() > 1)
     return success();
   for (scf::ForOp loop : collect<scf::ForOp>(role)) {
-    // Waits are hidden already under an MMA that runs on into the next iteration, or in pingpong
-    // under another warpgroup's.
+    // An MMA that runs on into the next iteration hides the waits already.
     if (loop.getOps<MmaOp>().empty() || loadsForItself(cast<AnyLoop>(*loop)) ||
-        contains<PingpongWaitOp>(loop) ||
         llvm::any_of(loop.getResultTypes(), llvm::IsaPred<PendingType>))
       continue;
     for (WaitOp wait : loop.getOps<WaitOp>()) {
+      // So do the other warpgroups' MMAs, in pingpong.
+      if (contains<PingpongWaitOp>(loop) && !holdsUpOthers(wait))
+        continue;
       if (Operation *cover = coverFor(wait, context.target)) {
         OpBuilder builder(cover);
         PollOp::create(builder, wait.getLoc(), wait.getChannel());
