@@ -39,10 +39,27 @@ bool isLoadedOperand(Value tile) {
          isOnlyMultiplied(tile, /*orMasked=*/true);
 }
 
+/// Whether an op goes on with a run of elementwise ops. A sine branches on its argument's size,
+/// and ptxas interleaves nothing across a branch.
+bool continuesRun(Operation *op) {
+  auto isByValue = [](Operation *each) {
+    return each && (isAlias(each) || each->hasTrait<OpTrait::Elementwise>()) &&
+           !isa<math::SinOp, math::CosOp>(each);
+  };
+  return isByValue(op) && isByValue(op->getPrevNode());
+}
+
 class RegisterCounter {
 public:
-  explicit RegisterCounter(int64_t threads) : threads(threads) {}
+  RegisterCounter(int64_t threads, bool fuses) : threads(threads), fuses(fuses) {}
 
+  int64_t peakOf(Block &block) {
+    llvm::SetVector<Value> live;
+    walk(block, live);
+    return peak;
+  }
+
+private:
   /// Walks `block` backward from the values that are `live` after it, to those live before it.
   void walk(Block &block, llvm::SetVector<Value> &live) {
     for (Operation &op : llvm::reverse(block)) {
@@ -50,6 +67,8 @@ public:
         live.remove(result);
       walkRegions(op, live);
       markOperands(op, live);
+      if (fuses && continuesRun(&op))
+        continue;
       peak = std::max(
           peak, llvm::sum_of(llvm::map_range(live, [&](Value v) { return of(v); }), int64_t{0}));
     }
@@ -57,9 +76,6 @@ public:
       live.remove(argument);
   }
 
-  int64_t peak = 0;
-
-private:
   void walkRegions(Operation &op, llvm::SetVector<Value> &live) {
     llvm::SetVector<Value> after = live;
     for (Region &region : op.getRegions()) {
@@ -113,6 +129,8 @@ private:
   }
 
   int64_t threads;
+  bool fuses;
+  int64_t peak = 0;
 };
 
 bool isMadeOnDemandWithin(Value tile, int steps) {
@@ -143,10 +161,11 @@ bool isWidenedOnDemand(Value tile) {
 }
 
 int64_t peakRegisters(Block &block, int64_t threads) {
-  RegisterCounter counter(threads);
-  llvm::SetVector<Value> live;
-  counter.walk(block, live);
-  return counter.peak;
+  return RegisterCounter(threads, /*fuses=*/false).peakOf(block);
+}
+
+int64_t peakRegistersFused(Block &block, int64_t threads) {
+  return RegisterCounter(threads, /*fuses=*/true).peakOf(block);
 }
 
 Cycles cyclesOf(Operation *op, const Target &target) {

@@ -17,6 +17,10 @@ bool isWidenedOnDemand(mlir::Value tile);
 /// Tiles that have no layout yet are taken to spread evenly.
 int64_t peakRegisters(mlir::Block &block, int64_t threads);
 
+/// Likewise, where each run of elementwise ops goes value by value, and so holds only the tiles
+/// that enter and leave it.
+int64_t peakRegistersFused(mlir::Block &block, int64_t threads);
+
 /// Divides `pool`, the registers of one thread from each of `warpgroups`, equally.
 inline int64_t shareOf(const Target &target, int64_t pool, int64_t warpgroups) {
   int64_t share = pool / warpgroups;

@@ -104,8 +104,10 @@ private:
       multipliesInLoop |= isa<tile::DotOp>(op);
       computesInLoop |= !isa<tile::DotOp, tile::PermuteOp, LoadOp>(op);
     });
+    // A long epilogue is what replicas are for, so its temporaries mustn't count as whole tiles.
     return multipliesInLoop && !computesInLoop &&
-           need(1) + tuned.scalarRegisters <= tileRegisters(context.target, 2, true);
+           peakRegistersFused(*work.getBody(), warpgroupSize) + tuned.scalarRegisters <=
+               tileRegisters(context.target, 2, true);
   }
 
   tile::ParallelOp work;
