@@ -54,6 +54,13 @@ def test_the_first_use_of_a_slow_variant_warns(how):
     use(*slow)
 
 
+def test_sizing_the_workspace_of_a_slow_variant_warns():
+    kernel = raddle.compile(SOURCE)
+    with warns() as caught:
+        kernel.workspace_size(*operands(padding=1))
+    assert [each.filename for each in caught] == [__file__]
+
+
 def test_a_warning_made_an_error_comes_before_the_launch():
     torch = pytest.importorskip("torch")
     kernel = raddle.compile(SOURCE)

@@ -145,7 +145,10 @@ class Kernel:
 
     def workspace_size(self, /, *arguments: Any, **named: Any) -> int:
         """The bytes of workspace that a call with these arguments can use."""
-        return self._native.workspace_size(self._call(arguments, named).values)
+        call = self._call(arguments, named)
+        size = self._native.workspace_size(call.values)
+        self._warn_of_slow_paths(call)
+        return size
 
     @property
     def report(self) -> Report:
