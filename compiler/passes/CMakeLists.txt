@@ -9,7 +9,7 @@ raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
           memory/picked_rows.cpp memory/plan_shared_memory.cpp memory/shared_rings.cpp
           memory/slow_loads.cpp memory/staged_stores.cpp memory/synchronize.cpp
           mma/choose_consumers.cpp mma/mma_tiling.cpp mma/promote_sums.cpp mma/seesaw.cpp
-          mma/seesaw_division.cpp
+          mma/seesaw_parts.cpp
           mma/select_mmas.cpp mma/split_accumulators.cpp mma/tile_slicer.cpp
           mma/widen_scaled_dots.cpp prepare/bound_loads.cpp prepare/compact_loops.cpp
           prepare/element_picker.cpp prepare/fold_scales.cpp prepare/form_masks.cpp

@@ -19,7 +19,7 @@ struct Knob {
   bool isFallback = false;                ///< Set where the compiler pinned it off, not the author.
   bool isBinding = true;                  ///< Whether a pin that can't be honoured is an error.
 
-  /// Turns a switch off after ptxas ran out of registers, unless it is pinned.
+  /// Turns a switch off after ptxas spilled or serialized MMAs, unless it is pinned.
   void disable() {
     isFallback = !pin;
     pin = pin.value_or(0);

@@ -50,7 +50,7 @@ LogicalResult reportMissed(const Knob &knob, Location location, const Twine &rea
     return emitError(knob.location.value_or(location))
            << "'" << knob.text() << "' can't be honoured: " << reason << ". Remove the pin";
   reportSlowPath(location, knob.name.str() + ".off", slowdown, "off: {reason}",
-                 knob.isFallback      ? "ptxas ran out of registers with it"
+                 knob.isFallback      ? "with it, ptxas spills or makes the MMAs wait"
                  : knob.isPinnedOff() ? "pinned so"
                                       : reason.str());
   return success();

@@ -46,6 +46,7 @@ struct Heuristics {
   int64_t refillCycles = 1024;    ///< From a slot's release until the producer has filled it again.
   int64_t replyCycles = 2048;     ///< From a commit until other warps have answered it.
   int64_t mostUnrolled = 8;       ///< Iterations of an inner loop of dots.
+  int64_t mostUnrolledDots = 16;  ///< In all of those iterations.
   int64_t substantialCycles = 32; ///< Less arithmetic is not worth holding in place.
   int64_t smallLoadValues = 16;   ///< A load from shared memory of no more may start early.
   int64_t negligibleShare = 8;    ///< Arithmetic under 1/8 of the MMAs' time needs no pingpong.

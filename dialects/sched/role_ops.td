@@ -136,7 +136,7 @@ def Sched_WarpRangeOp : Sched_ScopeOp<"warp_range", [Sched_Synchronizes]> {
   let summary = "Code that some consecutive warps of a role run by themselves";
   let description = [{
     With `elected`, one thread of each warp runs the body, and channel ops are that thread's alone.
-    }];
+  }];
   let arguments = (ins Sched_RoleKind:$kind, I64Attr:$firstWarp, I64Attr:$warps, UnitAttr:$elected);
   let assemblyFormat = [{
     $kind `from` $firstWarp `warps` $warps (`elected` $elected^)? attr-dict-with-keyword $region

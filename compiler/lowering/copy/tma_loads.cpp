@@ -16,12 +16,12 @@ int64_t boxRows(int64_t rows, const Target &target) {
   return height;
 }
 
-/// Many slabs take a loop unless they are urgent, or their addresses would fill the loader's few
-/// registers.
+/// Unrolled, the addresses of many slabs fill the loader's few registers. That pays only where
+/// `isUrgent`: for whole boxes, which the consumers wait on in every iteration.
 void forEachSlab(Emitter &emit, const SharedLayout &layout, bool isUrgent,
                  function_ref<void(Int)> body) {
-  constexpr int64_t mostUnrolled = 4;
-  if (layout.slabCount() > mostUnrolled && !isUrgent)
+  constexpr int64_t fewSlabs = 4;
+  if (layout.slabCount() > fewSlabs && !isUrgent)
     return emit.forEach(emit.i32(0), emit.i32(layout.slabCount()), emit.i32(1), [&](Int slab) {
       emit.keepRolled();
       body(slab);

@@ -1,6 +1,7 @@
 // A mask that comes from data, such as each token's document, keeps most tiles whole. Whether it
 // does takes a warp few instructions to tell, and it can tell while the product is still running.
-// The comparisons and selections of each element then sit behind a branch.
+// The comparisons and selections of each element then sit behind a branch. So does the read of a
+// vector that only the mask needs: the vote reads it apart, each element in just one lane.
 //
 //     s = where(doc[i] == doc[j], x, -inf)   →   whole = sched.warp_all doc[i] == doc[j]
 //                                                s = whole ? x : where(doc[i] == doc[j], x, -inf)
@@ -55,34 +56,35 @@ void collectConjuncts(Value condition, SmallVectorImpl<Value> &conjuncts) {
 
 /// A vector that is read from shared memory only to be repeated in a mask, and the ops that do so.
 /// Every lane reads many of its elements, whereas a vote needs each in just one lane.
-class Line {
+class MaskVector {
 public:
   /// Empty if `tile` is anything else.
-  explicit Line(Value tile) {
+  explicit MaskVector(Value tile) {
     Block *block = tile.getParentBlock();
     while (isa_and_present<ReinterpretOp, tile::CastOp>(tile.getDefiningOp()) &&
            tile.getDefiningOp()->getNumOperands() == 1 && tile.hasOneUse())
       tile = ops.emplace_back(tile.getDefiningOp())->getOperand(0);
     load = tile.getDefiningOp<SmemLoadOp>();
     if (!load || !tile.hasOneUse() || load->getBlock() != block || tileOf(tile).getRank() != 1 ||
+        !load.getBuffer().getDefiningOp<SlotBufferOp>() ||
         tileOf(tile).getNumElements() % warpSize != 0 ||
         layoutOf(tile).valueCount() <= tileOf(tile).getNumElements() / warpSize)
       load = nullptr;
   }
   explicit operator bool() const { return load != nullptr; }
 
-  /// Reads the vector again, dealt to each warp's lanes.
-  Value readDealt(ImplicitLocOpBuilder &builder) {
+  /// Reads the vector again, spread over each warp's lanes.
+  Value readAcrossLanes(ImplicitLocOpBuilder &builder) {
     RankedTensorType vector = load.getType();
     int64_t share = vector.getNumElements() / warpSize, run = std::gcd(share, int64_t{4});
     auto layout = RegisterLayout::fromDigits(
         1, {{warpSize, 0, run}, {layoutOf(load).threadCount() / warpSize}},
         {{run, 0, 1}, {share / run, 0, run * warpSize}});
-    Value dealt = SmemLoadOp::create(builder, withLayout(vector, layout), load.getBuffer());
+    Value spread = SmemLoadOp::create(builder, withLayout(vector, layout), load.getBuffer());
     for (Operation *op : llvm::make_filter_range(llvm::reverse(ops), llvm::IsaPred<tile::CastOp>))
-      dealt = tile::CastOp::create(
-          builder, tileOf(dealt).clone(getElementTypeOrSelf(op->getResult(0))), dealt);
-    return dealt;
+      spread = tile::CastOp::create(
+          builder, tileOf(spread).clone(getElementTypeOrSelf(op->getResult(0))), spread);
+    return spread;
   }
 
   /// Leaves the first read to `user`, in a side of `branch`.
@@ -105,12 +107,13 @@ Value warpAll(ImplicitLocOpBuilder &builder, Value condition) {
   return WarpAllOp::create(builder, builder.getI1Type(), condition);
 }
 
-/// Whether `comparison` holds throughout the warp, with the `dealt` values as its operand `side`.
+/// Whether `comparison` holds throughout the warp, with the `spread` values as its operand `side`.
 Value holdsForAll(ImplicitLocOpBuilder &builder, arith::CmpIOp comparison, unsigned side,
-                  Value dealt) {
+                  Value spread) {
   using enum arith::CmpIPredicate;
+  assert(comparison.getPredicate() != ne && "the extremes can't show that all values differ");
   auto holdsAt = [&](tile::ReduceKind kind) {
-    Value extreme = PartialReduceOp::create(builder, dealt, 0, kind, true);
+    Value extreme = PartialReduceOp::create(builder, spread, 0, kind, true);
     Operation *copy = comparison->clone();
     copy->setOperand(
         side, ReinterpretOp::create(builder, comparison.getLhs().getType(), extreme,
@@ -125,25 +128,35 @@ Value holdsForAll(ImplicitLocOpBuilder &builder, arith::CmpIOp comparison, unsig
   return holdsAt(ascends == (side == 0) ? tile::ReduceKind::Max : tile::ReduceKind::Min);
 }
 
-/// `condition ? kept : hidden`, behind a vote.
-Value selectUnlessWhole(ImplicitLocOpBuilder &builder, Value condition, Value kept, Value hidden) {
+/// Whether `conjunct` reaches nothing but the condition of `select`.
+bool servesOnly(Value conjunct, arith::SelectOp select) {
+  if (!conjunct.hasOneUse())
+    return false;
+  Operation *user = *conjunct.user_begin();
+  return user == select || (isa<arith::AndIOp>(user) && servesOnly(user->getResult(0), select));
+}
+
+/// `condition ? kept : hidden`, behind a vote, where `original` selects between those two.
+Value selectUnlessWhole(ImplicitLocOpBuilder &builder, Value condition, Value kept,
+                        arith::SelectOp original) {
   auto comparison = condition.getDefiningOp<arith::CmpIOp>();
-  unsigned side = comparison && Line(comparison.getRhs());
-  Line line(comparison ? comparison->getOperand(side) : condition);
-  bool deals = line && condition.hasOneUse();
-  Value isWhole = !deals       ? warpAll(builder, condition)
-                  : comparison ? holdsForAll(builder, comparison, side, line.readDealt(builder))
-                               : warpAll(builder, line.readDealt(builder));
+  unsigned side = comparison && MaskVector(comparison.getRhs());
+  MaskVector vector(comparison ? comparison->getOperand(side) : condition);
+  bool spreads = vector && servesOnly(condition, original);
+  Value isWhole = !spreads ? warpAll(builder, condition)
+                  : comparison
+                      ? holdsForAll(builder, comparison, side, vector.readAcrossLanes(builder))
+                      : warpAll(builder, vector.readAcrossLanes(builder));
 
   auto branch = scf::IfOp::create(builder, kept.getType(), isWhole, true);
   OpBuilder::InsertionGuard restore(builder);
   builder.setInsertionPointToStart(branch.thenBlock());
   scf::YieldOp::create(builder, kept);
   builder.setInsertionPointToStart(branch.elseBlock());
-  auto select = arith::SelectOp::create(builder, condition, kept, hidden);
+  auto select = arith::SelectOp::create(builder, condition, kept, original.getFalseValue());
   scf::YieldOp::create(builder, select.getResult());
-  if (deals) {
-    line.sinkTo(select, branch);
+  if (spreads) {
+    vector.sinkTo(select, branch);
     if (comparison)
       comparison->moveBefore(select);
   }
@@ -167,7 +180,7 @@ void guard(arith::SelectOp select) {
   Value kept = select.getTrueValue(), others;
   for (Value condition : conjuncts) {
     if (isGuarded(condition))
-      kept = selectUnlessWhole(builder, condition, kept, select.getFalseValue());
+      kept = selectUnlessWhole(builder, condition, kept, select);
     else
       others = others ? arith::AndIOp::create(builder, others, condition) : condition;
   }

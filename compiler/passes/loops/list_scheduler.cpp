@@ -85,8 +85,8 @@ private:
            llvm::any_of(op->getUsers(), isHeldBack);
   }
 
-  /// Whether every MMA that is left takes its left operand from registers, and so from this turn.
-  bool issuedAllReceived() const {
+  /// Whether every MMA that is left takes its left operand from registers.
+  bool issuedAllFromShared() const {
     return llvm::none_of(remaining, [](Operation *op) {
       return isa<MmaOp>(op) && isa<BufferType>(op->getOperand(0).getType());
     });
@@ -97,7 +97,8 @@ private:
       return release;
     // The other warpgroup is waiting for this, and an MMA would slow the stores.
     auto handsOver = [](Operation *op) { return isa<CommitOp>(op) && isInTurn(op); };
-    if (Operation *commit = firstReachable(handsOver, false, false); commit && issuedAllReceived())
+    if (Operation *commit = firstReachable(handsOver, false, false);
+        commit && issuedAllFromShared())
       return commit;
     for (bool freely : {true, false})
       if (Operation *mma = firstReachable(llvm::IsaPred<MmaOp>, freely, true)) {

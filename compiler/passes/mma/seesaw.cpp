@@ -16,7 +16,7 @@
 #include "compiler/analysis/slice.h"
 #include "compiler/passes/memory/buffers.h"
 #include "compiler/passes/mma/mma_tiling.h"
-#include "compiler/passes/mma/seesaw_division.h"
+#include "compiler/passes/mma/seesaw_parts.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
 
@@ -32,9 +32,9 @@ constexpr int64_t turns = 2;
 
 class Seesaw {
 public:
-  explicit Seesaw(Division &division)
-      : parts(division), loop(division.loop),
-        builder(division.store.getLoc(), loop->getParentOfType<RoleOp>()) {
+  explicit Seesaw(SeesawParts &parts)
+      : parts(parts), loop(parts.loop),
+        builder(parts.store.getLoc(), loop->getParentOfType<RoleOp>()) {
     for (int64_t turn : llvm::seq(turns))
       operands.push_back(ChannelOp::create(builder, "turn" + std::to_string(turn + 1),
                                            RoleKind::Consumer, RoleKind::Consumer,
@@ -215,7 +215,7 @@ private:
         builder, (turn * parts.published.size() + position) * parts.rows(), 64);
   }
 
-  Division &parts;
+  SeesawParts &parts;
   scf::ForOp loop;
   ImplicitLocOpBuilder builder;
   SmallVector<ChannelOp, turns> operands;
@@ -223,22 +223,24 @@ private:
   AllocOp columns;
 };
 
-/// The one computed operand of a loop whose products all have rows for just one warpgroup, or null.
+/// The last computed left operand of a loop whose products all have rows for just one warpgroup,
+/// or null.
 SmemStoreOp sharedOperandOf(scf::ForOp loop, const Target &target) {
-  SmallVector<SmemStoreOp> stores = collect<SmemStoreOp>(loop);
   auto isSplit = [&](MmaOp mma) {
     return !mma.getSwapped() && MmaTiling(mma, target).atomGroups() == 1;
   };
-  auto isLeftOperand = [&](Operation *user) {
-    return user == stores.front() ||
-           (isa<MmaOp>(user) && user->getOperand(1) != stores.front().getBuffer());
-  };
-  bool suits = stores.size() == 1 && stores.front()->getBlock() == loop.getBody() &&
-               matchPattern(loop.getStep(), m_One()) &&
-               llvm::all_of(collect<MmaOp>(loop), isSplit) &&
-               llvm::all_of(stores.front().getBuffer().getUsers(), isLeftOperand) &&
-               tileOf(stores.front().getValue()).getDimSize(0) <= target.mma.sixteenBit->rows();
-  return suits ? stores.front() : nullptr;
+  if (!llvm::all_of(collect<MmaOp>(loop), isSplit))
+    return nullptr;
+  SmemStoreOp operand;
+  for (SmemStoreOp store : loop.getOps<SmemStoreOp>()) {
+    auto takesItLeft = [&](Operation *user) {
+      return user == store || (isa<MmaOp>(user) && user->getOperand(1) != store.getBuffer());
+    };
+    if (llvm::all_of(store.getBuffer().getUsers(), takesItLeft) &&
+        tileOf(store.getValue()).getDimSize(0) <= target.mma.sixteenBit->rows())
+      operand = store;
+  }
+  return operand;
 }
 
 /// What is left of shared memory with two slots in each ring that a loop reads, and for `operand`.
@@ -255,12 +257,12 @@ int64_t spareBytes(tile::KernelOp kernel, SmemStoreOp operand, const Target &tar
 
 /// A small left operand of the front that is loaded once, alone in its channel, and that frees at
 /// least `bytes` if the threads hold it instead; or null.
-CopyOp findOperandForRegisters(Division &division, int64_t bytes, const Target &target) {
+CopyOp findOperandForRegisters(SeesawParts &parts, int64_t bytes, const Target &target) {
   constexpr int64_t mostRegisters = 32;
-  for (MmaOp mma : division.loop.getOps<MmaOp>()) {
+  for (MmaOp mma : parts.loop.getOps<MmaOp>()) {
     CopyOp copy = copyInto(mma.getLhs());
-    if (!copy || !division.front.contains(mma) || division.loop->isAncestor(copy) ||
-        copy.isIndexed() || fillsPart(copy) || !mma.getLhs().hasOneUse() ||
+    if (!copy || !parts.front.contains(mma) || parts.loop->isAncestor(copy) || copy.isIndexed() ||
+        fillsPart(copy) || !mma.getLhs().hasOneUse() ||
         copy.getChannelOp().getBuffers().size() > 1 ||
         !target.mmaAtom(getElementTypeOrSelf(tileOf(mma.getLhs())))->lhs)
       continue;
@@ -294,9 +296,9 @@ bool needsBarrier(scf::ForOp loop, SmemStoreOp operand, const PassContext &conte
   ScopedDiagnosticHandler silence(loop.getContext(), [](Diagnostic &) {});
   IRMapping copies;
   OwningOpRef trial = cast<tile::KernelOp>(loop->getParentOfType<tile::KernelOp>()->clone(copies));
-  Division division(cast<scf::ForOp>(copies.lookup(loop.getOperation())),
+  SeesawParts parts(cast<scf::ForOp>(copies.lookup(loop.getOperation())),
                     cast<SmemStoreOp>(copies.lookup(operand.getOperation())));
-  Seesaw(division).replaceLoop();
+  Seesaw(parts).replaceLoop();
   eraseDeadOps(*trial);
   return failed(assignLayouts(*trial, context)) || failed(lowerMovement(*trial, context)) ||
          llvm::any_of(collect<AllocOp>(*trial), isInTurn);
@@ -306,12 +308,17 @@ bool needsBarrier(scf::ForOp loop, SmemStoreOp operand, const PassContext &conte
 StringRef trySeesaw(scf::ForOp loop, SmemStoreOp operand, const PassContext &context) {
   if (context.knobs.seesaw.isPinnedOff() || context.knobs.overlap.isPinnedOff())
     return "'overlap' is off";
-  Division division(loop, operand);
-  if (StringRef obstacle = division.obstacle(); !obstacle.empty())
+  if (!matchPattern(loop.getStep(), m_One()))
+    return "the loop has a step";
+  if (collect<SmemStoreOp>(loop).size() > 1)
+    return "the loop computes another operand too";
+  if (!context.target.mmaAtom(getElementTypeOrSelf(operand.getValue()))->lhs)
+    return "an MMA of this type takes no operand from registers";
+  SeesawParts parts(loop, operand);
+  if (StringRef obstacle = parts.obstacle(); !obstacle.empty())
     return obstacle;
   int64_t spare = spareBytes(loop->getParentOfType<tile::KernelOp>(), operand, context.target);
-  CopyOp displaced =
-      spare < 0 ? findOperandForRegisters(division, -spare, context.target) : nullptr;
+  CopyOp displaced = spare < 0 ? findOperandForRegisters(parts, -spare, context.target) : nullptr;
   if (spare < 0 && !displaced)
     return "shared memory doesn't hold two iterations' tiles; choose smaller ones";
   if (needsBarrier(loop, operand, context))
@@ -321,7 +328,7 @@ StringRef trySeesaw(scf::ForOp loop, SmemStoreOp operand, const PassContext &con
          "the warpgroups take turns at the left operand, and each sums its half");
   if (displaced)
     loadIntoRegisters(displaced);
-  Seesaw(division).replaceLoop();
+  Seesaw(parts).replaceLoop();
   return "";
 }
 

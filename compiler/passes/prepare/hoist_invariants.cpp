@@ -1,4 +1,5 @@
 // Moves what is the same in every iteration out of its loop, loads included where that is free.
+// `hoist-small-loads` does so again once tiles have layouts, for vectors of few registers.
 //
 //     for j in 0:n {                       %q = sched.load %window
 //       %q = sched.load %window     →      for j in 0:n { dot(%q, k[j]) }

@@ -48,7 +48,7 @@ bool unrollIfShort(scf::ForOp loop, const Target &target) {
   // In a perfect nest the inner loop is as good to pipeline, and its slots are smaller.
   bool isPerfect = std::ssize(collect<tile::DotOp>(outer)) == dots;
   if (isPerfect || llvm::any_of(collect<tile::DotOp>(outer), isExact) ||
-      trips * dots > 2 * target.heuristics.mostUnrolled ||
+      trips * dots > target.heuristics.mostUnrolledDots ||
       bytesUnrolled(loop, outer, trips) + 4 * target.heuristics.spareBytes > target.sharedBytes)
     return false;
 

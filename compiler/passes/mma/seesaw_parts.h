@@ -6,9 +6,9 @@
 namespace raddle {
 
 /// The *front* computes the operand that `store` shares, and the back is the rest.
-class Division {
+class SeesawParts {
 public:
-  Division(mlir::scf::ForOp loop, sched::SmemStoreOp store);
+  SeesawParts(mlir::scf::ForOp loop, sched::SmemStoreOp store);
 
   /// Why the warpgroups can't take turns at the front; empty if they can.
   llvm::StringRef obstacle();
@@ -32,7 +32,7 @@ private:
   void addToFront(mlir::Operation *op);
   bool isColumn(mlir::Value value);
   bool followsFromColumns(mlir::Value value);
-  bool isPlain(mlir::Operation &op);
+  llvm::StringRef obstacleIn(mlir::Operation &op);
 
   llvm::DenseSet<mlir::Value> afterProduct;
 };

@@ -1,4 +1,4 @@
-#include "compiler/passes/mma/seesaw_division.h"
+#include "compiler/passes/mma/seesaw_parts.h"
 
 #include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
@@ -23,7 +23,7 @@ DenseSet<Value> followersOfProducts(Block &body) {
 
 } // namespace
 
-Division::Division(scf::ForOp loop, SmemStoreOp store) : loop(loop), store(store) {
+SeesawParts::SeesawParts(scf::ForOp loop, SmemStoreOp store) : loop(loop), store(store) {
   Block &body = *loop.getBody();
   afterProduct = followersOfProducts(body);
   addToFront(store);
@@ -43,7 +43,7 @@ Division::Division(scf::ForOp loop, SmemStoreOp store) : loop(loop), store(store
         published.push_back(result);
 }
 
-void Division::addToFront(Operation *op) {
+void SeesawParts::addToFront(Operation *op) {
   if (!front.insert(op).second)
     return;
   for (Value operand : op->getOperands())
@@ -51,7 +51,7 @@ void Division::addToFront(Operation *op) {
       addToFront(operand.getDefiningOp());
 }
 
-SmallVector<Value> Division::productsOfOperand() {
+SmallVector<Value> SeesawParts::productsOfOperand() {
   SmallVector<Value> products;
   for (MmaOp mma : loop.getOps<MmaOp>())
     if (mma.getLhs() == store.getBuffer())
@@ -59,17 +59,17 @@ SmallVector<Value> Division::productsOfOperand() {
   return products;
 }
 
-bool Division::needs(Value value) const {
+bool SeesawParts::needs(Value value) const {
   return llvm::any_of(value.getUsers(), [&](Operation *user) { return front.contains(user); });
 }
 
-bool Division::isColumn(Value value) {
+bool SeesawParts::isColumn(Value value) {
   return isa<RankedTensorType>(value.getType()) && getElementTypeOrSelf(value).isF32() &&
          tileOf(value).getShape() == ArrayRef<int64_t>{rows(), 1};
 }
 
 /// Whether a warpgroup can compute `value` by itself, before the back's product is done.
-bool Division::followsFromColumns(Value value) {
+bool SeesawParts::followsFromColumns(Value value) {
   if (isInRegisters(value) && tileOf(value).getShape().back() != 1)
     return false;
   if (!isMadeInLoop(value) || llvm::is_contained(published, value))
@@ -79,29 +79,34 @@ bool Division::followsFromColumns(Value value) {
                                     [&](Value operand) { return followsFromColumns(operand); });
 }
 
-/// Whether `op` can run before the back of the iteration before it.
-bool Division::isPlain(Operation &op) {
+/// Why `op` can't run before the back of the iteration before it; empty if it can.
+StringRef SeesawParts::obstacleIn(Operation &op) {
   auto isCarriedScalar = [&](Value operand) {
     return llvm::is_contained(loop.getRegionIterArgs(), operand) && !isInRegisters(operand);
   };
-  return op.getNumRegions() == 0 && !writesGlobalMemory(&op) &&
-         llvm::none_of(op.getOperands(), isCarriedScalar);
+  if (op.getNumRegions() > 0)
+    return "the loop holds a branch or another loop";
+  if (writesGlobalMemory(&op))
+    return "the loop stores";
+  return llvm::any_of(op.getOperands(), isCarriedScalar) ? "the loop carries a scalar" : "";
 }
 
-StringRef Division::obstacle() {
-  auto ops = llvm::make_pointer_range(loop.getBody()->without_terminator());
-  if (!llvm::all_of(ops, [&](Operation *op) { return isPlain(*op); }))
-    return "the loop branches, stores, or carries a scalar";
+StringRef SeesawParts::obstacle() {
+  for (Operation &op : loop.getBody()->without_terminator())
+    if (StringRef reason = obstacleIn(op); !reason.empty())
+      return reason;
   if (llvm::none_of(front, llvm::IsaPred<MmaOp>) ||
       !llvm::all_of(published, [&](Value value) { return isColumn(value); }))
     return "more than a tile and some columns would pass between the warpgroups";
   if (llvm::any_of(loop.getOps<GlobalAccess>(), needsOrdering))
     return "the loop loads what the work item writes";
-  bool needsSum = llvm::any_of(
-      productsOfOperand(), [&](Value product) { return front.contains(product.getDefiningOp()); });
+  if (llvm::any_of(productsOfOperand(),
+                   [&](Value product) { return front.contains(product.getDefiningOp()); }))
+    return "the left operand depends on the sum";
   for (auto [variable, next] : llvm::zip(loop.getRegionIterArgs(), loop.getYieldedValues()))
-    needsSum |= needs(variable) && !(isColumn(variable) && followsFromColumns(next));
-  return needsSum ? "the left operand depends on the sum" : "";
+    if (needs(variable) && !(isColumn(variable) && followsFromColumns(next)))
+      return "the left operand needs a variable that isn't a column made by arithmetic on columns";
+  return "";
 }
 
 } // namespace raddle
