@@ -1,11 +1,14 @@
 // Moves what is the same in every iteration out of its loop, loads included where that is free.
 // `hoist-small-loads` does so again once tiles have layouts, for vectors of few registers.
+// A scalar that all items of an inner range load alike moves to the range around it.
 //
 //     for j in 0:n {                       %q = sched.load %window
 //       %q = sched.load %window     →      for j in 0:n { dot(%q, k[j]) }
 //       dot(%q, k[j]) }
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/dependences.h"
+#include "compiler/analysis/queries.h"
+#include "compiler/analysis/slice.h"
 #include "compiler/passes/passes.h"
 
 #include "mlir/Transforms/LoopInvariantCodeMotionUtils.h"
@@ -36,10 +39,30 @@ void hoist(tile::KernelOp kernel, function_ref<bool(Operation *)> isWorthIt) {
   });
 }
 
+/// An outer level that loads its counts waits for memory anyway. A load whose address needs no
+/// other load travels with those, where each work item would have to wait for it again.
+void hoistToOuterLevel(tile::ParallelOp inner) {
+  auto outer = dyn_cast<tile::ParallelOp>(inner->getParentOp());
+  if (!outer || outer.getBody()->getOps<sched::LoadOp>().empty())
+    return;
+  OpBuilder builder = OpBuilder::atBlockBegin(outer.getBody());
+  IRMapping mapping;
+  mapping.map(outer.getIndices(), outer.getIndices());
+  for (auto load : llvm::make_early_inc_range(inner.getBody()->getOps<sched::LoadOp>())) {
+    if (sched::tileOf(load) || isWritable(load.getWindowOp()))
+      continue;
+    if (Value window = recompute(load.getWindow(), outer.getRegion(), builder, mapping)) {
+      load.getWindowMutable().assign(window);
+      load->moveBefore(&*builder.getInsertionPoint());
+    }
+  }
+}
+
 } // namespace
 
 LogicalResult hoistInvariants(tile::KernelOp kernel, const PassContext &context) {
   hoist(kernel, isWorthHoisting);
+  kernel.walk(hoistToOuterLevel);
   return simplify(kernel, context);
 }
 
