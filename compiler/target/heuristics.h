@@ -15,14 +15,15 @@ struct Heuristics {
   int64_t streamingRegisters = 48;
 
   // Registers of one thread.
-  int64_t scalarRegisters = 16;         ///< What a consumer spends on addresses and counters.
-  int64_t tmaProducerRegisters = 40;    ///< Enough not to spill while starting TMA copies.
-  int64_t threadProducerRegisters = 88; ///< Likewise, while copying elements.
-  int64_t rescalerRegisters = 56;       ///< It holds a piece of a row.
-  int64_t issuerRegisters = 120;        ///< It keeps a cursor in every channel.
-  int64_t comfortableSlack = 40;        ///< With this many to spare, a consumer needs no more.
-  int64_t spillFactor = 3;              ///< Tiles may spill up to this multiple of the budget.
-  int toleratedSpillBytes = 16;         ///< Spilling these costs less than giving up overlap.
+  int64_t scalarRegisters = 16;          ///< What a consumer spends on addresses and counters.
+  int64_t tmaProducerRegisters = 40;     ///< Enough not to spill while starting TMA copies.
+  int64_t threadProducerRegisters = 88;  ///< Likewise, while copying elements.
+  int64_t walkingProducerRegisters = 56; ///< It holds the scalars of an outer range too.
+  int64_t rescalerRegisters = 56;        ///< It holds a piece of a row.
+  int64_t issuerRegisters = 120;         ///< It keeps a cursor in every channel.
+  int64_t comfortableSlack = 40;         ///< With this many to spare, a consumer needs no more.
+  int64_t spillFactor = 3;               ///< Tiles may spill up to this multiple of the budget.
+  int toleratedSpillBytes = 16;          ///< Spilling these costs less than giving up overlap.
 
   // Products.
   /// Operands are swapped in a kernel whose products would all be padded by this factor.

@@ -60,6 +60,9 @@ LogicalResult budgetRegisters(tile::KernelOp kernel, const PassContext &context)
   bool addressesRows = llvm::any_of(copies, [](CopyOp copy) { return copy.getAsync(); });
   bool issues = hasWorkFor(producer, RoleKind::Issuer);
   int64_t kept = movesElements ? tuned.threadProducerRegisters : tuned.tmaProducerRegisters;
+  if (collect<GridOp>(kernel).front().getUncounted() &&
+      need + tuned.comfortableSlack <= leftBy(tuned.walkingProducerRegisters))
+    kept = std::max(kept, tuned.walkingProducerRegisters);
   while (issues && kept < tuned.issuerRegisters &&
          need + 2 * tuned.comfortableSlack <= leftBy(kept + 2 * target.registerStep))
     kept += 2 * target.registerStep;
