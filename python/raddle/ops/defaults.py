@@ -143,7 +143,7 @@ def attention(
     elif dim <= 128:
         rows, columns = 128, 128 if keys < 8192 else 192
     else:
-        rows, columns = 128, 64 if causal and keys <= 2048 else 80
+        rows, columns = 128, 64 if causal else 80
         if not causal and min(queries, keys) >= 4096 and dim % 64 == 0:
             schedule["cluster"] = 2
     return Recipe(
