@@ -78,6 +78,7 @@ Trace ScalarTracer::unroll(const Actor &traced, int64_t position, size_t mostEve
 
 void ScalarTracer::start(const Actor &traced, int64_t position, Mode manner, Visitor listener) {
   std::tie(actor, cta, mode, visitor) = std::tuple(&traced, position, manner, listener);
+  hasItem = false;
   auto role = dyn_cast<RoleOp>(actor->scope);
   run(*(role ? role : actor->scope->getParentOfType<RoleOp>()).getBody(), 1);
 }
@@ -168,6 +169,7 @@ void ScalarTracer::run(AnyLoop loop, double times) {
       set(loop.getInductionVar(), ticketAt(ticketsBefore(*first) + trip));
     else if (first && end)
       set(loop.getInductionVar(), static_cast<int64_t>(*first + __int128{trip} * step));
+    hasItem |= static_cast<bool>(work);
     run(*loop.getBody(), weight);
     assign(loop.getRegionIterArgs(), loop.getYieldedValues());
   };
@@ -179,6 +181,11 @@ void ScalarTracer::run(AnyLoop loop, double times) {
   if (mode == Mode::Unroll || scans) {
     for (int64_t trip = 0; trip < trips && trace.isWhole; ++trip)
       iterate(trip, times);
+  } else if (mode == Mode::Start && !work && contains<WorkLoopOp>(loop)) {
+    // The first outer items may have no work for this CTA.
+    for (int64_t trip = 0; trip < std::min(trips, mostScannedTrips) && !hasItem; ++trip)
+      iterate(trip, times);
+    isExact &= !hasItem && trips <= mostScannedTrips;
   } else if (SmallVector<int64_t> chosen = chooseTrips(loop, trips); !chosen.empty()) {
     isExact &= std::ssize(chosen) == trips;
     breadth *= std::ssize(chosen);
@@ -245,6 +252,7 @@ void ScalarTracer::compute(Operation *op, Known &result) {
   auto give = [&](int64_t number) { result.number = numberOf(op->getResult(0).getType(), number); };
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](tile::DimOp dim) { give(workload.dimensions[dim.getPosition()]); })
+      .Case([&](tile::ExtentOp extent) { give(extentOf(extent.getSource(), extent.getAxis())); })
       .Case([&](CtaIdOp) { give(cta); })
       .Case([&](CtaCountOp) { give(ctas); })
       // A mask from data is taken to keep its tiles whole.

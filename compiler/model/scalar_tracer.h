@@ -90,7 +90,8 @@ private:
   // Of the walk in progress.
   const Actor *actor = nullptr;
   int64_t cta = 0;
-  int64_t breadth = 1; ///< The product of the samples of the loops around.
+  int64_t breadth = 1;  ///< The product of the samples of the loops around.
+  bool hasItem = false; ///< Whether it has entered a work loop.
   int32_t ring = -1;
   int64_t rank = 0, takers = 1; ///< Among the CTAs that share a queue of tickets.
   int64_t ticketRun = 0;        ///< Zero where they are drawn.

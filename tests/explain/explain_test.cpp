@@ -150,6 +150,23 @@ TEST(Explain, DecodeIsBoundByMemoryAndFollowsItsLengths) {
   }
 }
 
+TEST(Explain, RowsOfARaggedViewMeetInTheCache) {
+  Kernel kernel = compile(R"(
+kernel ragged(a: bf16[M, K], b: bf16[N, K], starts: i32[3], out c: bf16[M, N]) {
+  parallel e in 2, m in tiles(starts[e + 1] - starts[e], 128), n in tiles(N, 256) {
+    var acc = zeros<f32>(128, 256)
+    for k in tiles(K, 64) { acc += dot(a[starts[e]:starts[e + 1]][m, k], b[n, k].T) }
+    c[starts[e]:starts[e + 1]][m, n] = bf16(acc)
+  }
+})");
+  Arguments arguments = argumentsAt(kernel, "M=4096 N=4096 K=4096");
+  for (int32_t split : {4096, 0}) {
+    std::vector<int32_t> starts{0, split, 4096};
+    give(kernel, arguments, "starts", starts);
+    EXPECT_EQ(explained(kernel, arguments)["limiter"].text(), "tensor") << split;
+  }
+}
+
 TEST(Explain, OneLongItemLeavesTheCardIdle) {
   Kernel kernel = compile(R"(
 kernel fill(lengths: i32[M], out y: f32[M, N]) {
