@@ -7,6 +7,11 @@ namespace raddle::lowering {
 using runtime::Expr;
 namespace {
 
+const Expr *hostDivisor(Lowering &lowering, Value divisor) {
+  auto broadcast = divisor.getDefiningOp<tile::BroadcastOp>();
+  return lowering.hostExpr(broadcast ? broadcast.getSource() : divisor);
+}
+
 /// The host works out a multiplier and a shift for a divisor that it knows.
 Int divideByHostValue(Lowering &lowering, Int dividend, const Expr &divisor) {
   Emitter &emit = lowering.emit;
@@ -42,11 +47,28 @@ Int divideSigned(Emitter &emit, Int dividend, Int divisor, bool isBranchless) {
 
 /// Neither operand is negative.
 Int divideUnsigned(Lowering &lowering, Value rhs, Int dividend, Int divisor) {
-  if (auto broadcast = rhs.getDefiningOp<tile::BroadcastOp>())
-    rhs = broadcast.getSource();
-  if (const Expr *expr = lowering.hostExpr(rhs); expr && dividend.value.getType().isInteger(32))
+  if (const Expr *expr = hostDivisor(lowering, rhs); expr && dividend.value.getType().isInteger(32))
     return divideByHostValue(lowering, dividend, *expr);
   return dividend / max(divisor, divisor.like(1));
+}
+
+/// Both operands have 32 bits, and the dividend can be negated. ⌊a / b⌋ = ⌊-a / -b⌋, and
+/// ~(~a / b) for a < 0, so a tile's elements share one reciprocal whatever the signs are.
+Int divideByMagnitude(Lowering &lowering, Value rhs, Int dividend, Int divisor) {
+  Emitter &emit = lowering.emit;
+  auto negateIfNegative = [&](Int value) {
+    return emit.wrap(emit.select(divisor < 0, emit.make<LLVM::SubOp>(value.like(0), value), value));
+  };
+  dividend = negateIfNegative(dividend);
+  Int sign = emit.wrap(emit.make<LLVM::AShrOp>(dividend, dividend.like(31)));
+  if (const Expr *expr = hostDivisor(lowering, rhs)) {
+    Expr negated = Expr::apply(Expr::Op::Sub, {Expr::leaf(Expr::Op::Integer, 0), *expr});
+    return divideByHostValue(lowering, dividend ^ sign,
+                             Expr::apply(Expr::Op::Max, {*expr, negated})) ^
+           sign;
+  }
+  Value magnitude = emit.make<LLVM::UMaxOp>(negateIfNegative(divisor), divisor.like(1));
+  return emit.wrap(emit.make<LLVM::UDivOp>(dividend ^ sign, magnitude)) ^ sign;
 }
 
 /// The quotient; anything where the divisor is zero.
@@ -59,6 +81,8 @@ Int divide(Lowering &lowering, Value lhs, Value rhs, Int dividend, Int divisor) 
   Type type = dividend.value.getType();
   bool isBranchless = isa<RankedTensorType>(lhs.getType()) && type.isInteger(64) &&
                       !matchPattern(rhs, m_Constant());
+  if (type.isInteger(32) && ranges.least(rhs) < 0)
+    return divideByMagnitude(lowering, rhs, dividend, divisor);
   if (isBranchless || ranges.least(rhs) < 0)
     return divideSigned(emit, dividend, divisor, isBranchless);
   if (ranges.least(lhs) >= 0)
