@@ -107,6 +107,29 @@ struct Atomic {
   }
 };
 
+/// A `red` of a vector of floats, which is atomic word by word.
+struct VectorReduction {
+  Atomic word;
+  std::vector<RegisterId> operands;
+
+  Flow operator()(Warp &warp, LaneMask lanes) const {
+    uint32_t bytes = word.type.bytes();
+    OrderedAccess global(warp, lanes, word.kind(), word.ordering);
+    std::array<std::byte *, std::tuple_size_v<Lanes>> targets{};
+    word.address.forEach(warp, lanes, [&](int32_t lane, const Place &place) {
+      targets[lane] = global.reach(lane, place.address, bytes * operands.size(), bytes);
+    });
+    for (RegisterId operand : operands) {
+      const Lanes &addends = warp.registers.readDefined(operand, lanes, "an atomic update");
+      for (size_t lane = 0; lane < targets.size(); ++lane)
+        if (targets[lane])
+          word.update<uint32_t>(global, std::exchange(targets[lane], targets[lane] + bytes),
+                                addends[lane], 0);
+    }
+    return global.finish();
+  }
+};
+
 } // namespace
 
 Action decodeAtomic(Decoder &decoder) {
@@ -116,9 +139,22 @@ Action decodeAtomic(Decoder &decoder) {
   decoder.ignore({"noftz"});
   int32_t operation =
       decoder.requireOneOf({"add", "min", "max", "and", "or", "xor", "exch", "cas", "inc"});
+  size_t count = size_t(1) << (decoder.takeOneOf({"v2", "v4"}) + 1);
   Type type = decoder.type();
   if (type.bytes() < 2)
     return {};
+  if (count > 1) {
+    decoder.requireOperands(2);
+    Space space = takeSpace(decoder);
+    std::vector<RegisterId> operands = decoder.sources(1);
+    if (decoder.name != "red" || operation != 0 || space != Space::Global || !type.isFloat() ||
+        type.bytes() != 4 || operands.size() != count)
+      decoder.refuse(
+          "is supported only as red.global.add, on one register of floats for each word");
+    return VectorReduction{
+        {Atomic::Operation::Add, ordering, type, Address(decoder, 0, space), ptx::noRegister, 0, 0},
+        operands};
+  }
   size_t first = decoder.name == "atom";
   size_t last = first + 1 + (static_cast<Atomic::Operation>(operation) == Atomic::Operation::Swap);
   decoder.requireOperands(last + 1);

@@ -39,6 +39,17 @@ TEST_F(Memory, ABitwiseReductionTouchesOnlyTheBytesThatItCanChange) {
   EXPECT_TRUE(mentions(run("red.global.and.b32 [" + word + "], 0xFF0FFFFF;"), {"out of bounds"}));
 }
 
+TEST_F(Memory, AVectorReductionAddsEachFloat) {
+  EXPECT_EQ(run("mov.b32 %r0, 0x3F800000; mov.b32 %r1, 0x40004040;"
+                "red.global.add.v2.noftz.bf16x2 [%out], {%r0, %r1};"),
+            "");
+  // Each of 32 lanes adds 0, 1, 3 and 2.
+  EXPECT_EQ(out[0], 0x42000000U);
+  EXPECT_EQ(out[1], 0x428042C0U);
+  EXPECT_TRUE(mentions(run("mov.b32 %r0, 0; red.global.add.v4.f32 [%out+8], {%r0, %r0, %r0, %r0};"),
+                       {"misaligned", "multiple of 16"}));
+}
+
 TEST_F(Memory, SharedAccessesStayInTheCta) {
   EXPECT_EQ(run("st.shared.b32 [%s+32764], 0; st.global.b32 [%out], %s;"), "");
   EXPECT_EQ(out[0], 1024U);
