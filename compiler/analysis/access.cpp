@@ -1,10 +1,9 @@
 #include "compiler/analysis/access.h"
 
 #include "compiler/analysis/linear_form.h"
+#include "compiler/analysis/slice.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
-
-#include <numeric>
 
 #include <numeric>
 
@@ -28,7 +27,7 @@ int64_t vectorLength(WindowOp window, TensorClasses tensors, int64_t limit) {
   int64_t length = std::max(wholeVectorBytes(tensor) / bytesOf(window.getElementType()),
                             elementsPerByte(window));
   while (limit % length != 0 || window.getSpan(tensor.unitAxis) % length != 0 ||
-         !isMultipleOf(window.getOffsets()[tensor.unitAxis], length))
+         !isMultipleOf(window.getOffsets()[tensor.unitAxis], length, tensors))
     length /= 2;
   return length;
 }
@@ -70,8 +69,9 @@ int64_t asyncBytes(WindowOp window, int axis, TensorClasses tensors) {
   int64_t bytes = tensor.alignment == runtime::Alignment::Element
                       ? std::max<int64_t>(tensor.wordBytes, element)
                       : SharedLayout::chunkBytes;
-  while (bytes > element &&
-         !llvm::all_of(starts, [&](Value start) { return isMultipleOf(start, bytes / element); }))
+  while (bytes > element && !llvm::all_of(starts, [&](Value start) {
+           return isMultipleOf(start, bytes / element, tensors);
+         }))
     bytes /= 2;
   return bytes >= narrowest ? bytes : 0;
 }
@@ -111,6 +111,13 @@ bool isOnlyMultiplied(Value tile, bool orMasked) {
       return isOnlyMultiplied(user->getResult(0), orMasked && !isa<arith::SelectOp>(user));
     return isa<tile::DotOp>(user) && use.getOperandNumber() < 2;
   });
+}
+
+bool isDecoded(Value tile) {
+  // What is read from TMEM or from an exchange may be a product too.
+  Operation *maker = tile.getDefiningOp();
+  return maker && maker->getParentOfType<scf::ForOp>() &&
+         llvm::none_of(Slice(tile).ops(), llvm::IsaPred<tile::DotOp, MmaOp, TmemLoadOp, ReadOp>);
 }
 
 SmallVector<LoadOp> stackedLoads(Value tile) {
@@ -159,9 +166,10 @@ StringRef tmaObstacle(WindowOp window, int axis, int64_t slabBytes, TensorClasse
   if (hasBoundedRows(window, axis) && slabBytes < target.tma.sharedAlignmentBytes)
     return "a view's edge may cut the tile, and its rows are too narrow to copy one by one; widen "
            "it";
-  if (!isMultipleOf(window.getOffsets()[tensor.unitAxis], target.tma.alignmentBytes /
-                                                              bytesOf(window.getElementType()) *
-                                                              elementsPerByte(window)))
+  if (!isMultipleOf(window.getOffsets()[tensor.unitAxis],
+                    target.tma.alignmentBytes / bytesOf(window.getElementType()) *
+                        elementsPerByte(window),
+                    tensors))
     return "the tile may not start on a 16-byte boundary; state with 'requires' that it does";
   return "";
 }

@@ -111,6 +111,31 @@ bool startsInside(Value start, Ranges &ranges) {
   return prover.add(deficit, start, -1) && prover.isAtMostZero(deficit);
 }
 
+bool startsInsideAt(Value start, Operation *user, Ranges &ranges) {
+  using enum arith::CmpIPredicate;
+  if (startsInside(start, ranges))
+    return true;
+  for (Region *side = user->getParentRegion(); side; side = side->getParentRegion()) {
+    auto branch = dyn_cast<scf::IfOp>(side->getParentOp());
+    auto comparison = branch ? branch.getCondition().getDefiningOp<arith::CmpIOp>() : nullptr;
+    if (!comparison)
+      continue;
+    arith::CmpIPredicate holds = side == &branch.getThenRegion()
+                                     ? comparison.getPredicate()
+                                     : arith::invertPredicate(comparison.getPredicate());
+    if (!llvm::is_contained({slt, sle, sgt, sge}, holds))
+      continue;
+    // The start is at least the margin by which the comparison holds.
+    int64_t sign = holds == sgt || holds == sge ? 1 : -1;
+    LinearForm deficit{.constant = holds == sgt || holds == slt ? -1 : 0};
+    Prover prover(ranges);
+    if (prover.add(deficit, start, -1) && prover.add(deficit, comparison.getLhs(), sign) &&
+        prover.add(deficit, comparison.getRhs(), -sign) && prover.isAtMostZero(deficit))
+      return true;
+  }
+  return false;
+}
+
 bool endsInside(Value start, int64_t length, Value view, int64_t axis, Ranges &ranges) {
   int64_t known = cast<tile::ViewType>(view.getType()).getShape()[axis];
   if (ShapedType::isStatic(known))

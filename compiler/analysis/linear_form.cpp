@@ -1,5 +1,6 @@
 #include "compiler/analysis/linear_form.h"
 
+#include "compiler/analysis/access.h"
 #include "compiler/analysis/ranges.h"
 #include "dialects/tile/ops.h"
 
@@ -82,14 +83,17 @@ int zeroBits(int64_t number) { return llvm::countr_zero(static_cast<uint64_t>(nu
 /// Counts the low bits of a scalar that are zero in every launch. Wrapping doesn't disturb them.
 class Alignments {
 public:
+  explicit Alignments(TensorClasses tensors) : tensors(tensors) {}
+
   int zeroBitsOf(Value scalar) {
     if (auto found = known.find(scalar); found != known.end())
       return found->second;
     LinearForm form = *LinearForm::of(scalar);
     int bits = zeroBits(form.constant);
     for (auto [term, factor] : form.terms)
-      bits = std::min(bits, zeroBits(factor) + std::max(computed(term), required(term)));
-    return known[scalar] = bits;
+      bits = std::min(bits, zeroBits(factor) +
+                                std::max({computed(term), required(term), asRowLength(term)}));
+    return known[scalar] = std::max(bits, asRowLength(scalar));
   }
 
 private:
@@ -98,7 +102,7 @@ private:
       return 0;
     return llvm::TypeSwitch<Operation *, int>(term.getDefiningOp())
         .Case([&](arith::MulIOp op) { return zeroBitsOf(op.getLhs()) + zeroBitsOf(op.getRhs()); })
-        .Case<arith::MinSIOp, arith::MaxSIOp>(
+        .Case<arith::MinSIOp, arith::MaxSIOp, tile::ModOp>(
             [&](auto op) { return std::min(zeroBitsOf(op.getLhs()), zeroBitsOf(op.getRhs())); })
         .Case([&](arith::SelectOp op) {
           return std::min(zeroBitsOf(op.getTrueValue()), zeroBitsOf(op.getFalseValue()));
@@ -124,6 +128,25 @@ private:
     return bits;
   }
 
+  /// What follows where `scalar` is the length of a tensor's rows, and those are whole vectors.
+  int asRowLength(Value scalar) const {
+    int bits = 0;
+    for (OpOperand &use : scalar.getUses()) {
+      auto shape = dyn_cast<tile::ShapeOp>(use.getOwner());
+      if (!shape || tensors.empty())
+        continue;
+      runtime::TensorClass tensor =
+          tensors[cast<BlockArgument>(shape.getArgument()).getArgNumber()];
+      int64_t length =
+          wholeVectorBytes(tensor) / sched::bytesOf(shape.getArgument().getType().getElementType());
+      if (!tensor.isAbsent && length > 0 &&
+          std::cmp_equal(use.getOperandNumber(), tensor.unitAxis + 1))
+        bits = std::max(bits, zeroBits(length));
+    }
+    return bits;
+  }
+
+  TensorClasses tensors;
   DenseMap<Value, int> known;
 };
 
@@ -158,8 +181,9 @@ Value LinearForm::build(OpBuilder &builder, Location location) const {
   return sum;
 }
 
-bool isMultipleOf(Value scalar, int64_t divisor) {
-  return llvm::isPowerOf2_64(divisor) && Alignments().zeroBitsOf(scalar) >= zeroBits(divisor);
+bool isMultipleOf(Value scalar, int64_t divisor, TensorClasses tensors) {
+  return llvm::isPowerOf2_64(divisor) &&
+         Alignments(tensors).zeroBitsOf(scalar) >= zeroBits(divisor);
 }
 
 } // namespace raddle

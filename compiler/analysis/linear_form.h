@@ -1,6 +1,8 @@
 // Integer values as sums of multiples.
 #pragma once
 
+#include "runtime/plan.h"
+
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/MapVector.h"
 
@@ -26,7 +28,9 @@ struct LinearForm {
   mlir::Value build(mlir::OpBuilder &builder, mlir::Location location) const;
 };
 
-/// Whether an integer scalar is a multiple of `divisor`, a power of two, in every launch.
-bool isMultipleOf(mlir::Value scalar, int64_t divisor);
+/// Whether an integer scalar is a multiple of `divisor`, a power of two, in every launch whose
+/// tensors are of these classes.
+bool isMultipleOf(mlir::Value scalar, int64_t divisor,
+                  llvm::ArrayRef<runtime::TensorClass> tensors = {});
 
 } // namespace raddle

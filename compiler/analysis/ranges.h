@@ -27,6 +27,8 @@ private:
 
 /// Whether `start` is at least 0 in every launch, as `B - i` is for `i in B`.
 bool startsInside(mlir::Value start, Ranges &ranges);
+/// Likewise for a scalar where `user` runs, which the branches around that may show.
+bool startsInsideAt(mlir::Value start, mlir::Operation *user, Ranges &ranges);
 
 /// Whether `start + length` is at most the view's extent along `axis` in every launch. Unlike
 /// `Ranges`, it relates the two: `starts[b + 1]` is inside `i32[B + 1]` for `b in B`.

@@ -54,6 +54,18 @@ void collectConjuncts(Value condition, SmallVectorImpl<Value> &conjuncts) {
     collectConjuncts(part, conjuncts);
 }
 
+DenseElementsAttr splatOf(Value tile) {
+  SplatElementsAttr constant;
+  return matchPattern(tile, m_Constant(&constant)) ? constant : nullptr;
+}
+
+/// Whether `op` repeats its first operand, converts it, or compares it with a constant.
+bool followsFromOneTile(Operation *op) {
+  if (isa_and_present<arith::CmpIOp, arith::CmpFOp>(op))
+    return static_cast<bool>(splatOf(op->getOperand(1)));
+  return isa_and_present<ReinterpretOp, tile::CastOp>(op) && op->getNumOperands() == 1;
+}
+
 /// A vector that is read from shared memory only to be repeated in a mask, and the ops that do so.
 /// Every lane reads many of its elements, whereas a vote needs each in just one lane.
 class MaskVector {
@@ -61,8 +73,7 @@ public:
   /// Empty if `tile` is anything else.
   explicit MaskVector(Value tile) {
     Block *block = tile.getParentBlock();
-    while (isa_and_present<ReinterpretOp, tile::CastOp>(tile.getDefiningOp()) &&
-           tile.getDefiningOp()->getNumOperands() == 1 && tile.hasOneUse())
+    while (followsFromOneTile(tile.getDefiningOp()) && tile.hasOneUse())
       tile = ops.emplace_back(tile.getDefiningOp())->getOperand(0);
     load = tile.getDefiningOp<SmemLoadOp>();
     if (!load || !tile.hasOneUse() || load->getBlock() != block || tileOf(tile).getRank() != 1 ||
@@ -81,9 +92,19 @@ public:
         1, {{warpSize, 0, run}, {layoutOf(load).threadCount() / warpSize}},
         {{run, 0, 1}, {share / run, 0, run * warpSize}});
     Value spread = SmemLoadOp::create(builder, withLayout(vector, layout), load.getBuffer());
-    for (Operation *op : llvm::make_filter_range(llvm::reverse(ops), llvm::IsaPred<tile::CastOp>))
-      spread = tile::CastOp::create(
-          builder, tileOf(spread).clone(getElementTypeOrSelf(op->getResult(0))), spread);
+    for (Operation *op : llvm::reverse(ops)) {
+      if (isa<ReinterpretOp>(op))
+        continue;
+      IRMapping mapping;
+      mapping.map(op->getOperand(0), spread);
+      auto typeFor = [&](Value tile) { return tileOf(spread).clone(getElementTypeOrSelf(tile)); };
+      for (Value constant : op->getOperands().drop_front())
+        mapping.map(constant, arith::ConstantOp::create(
+                                  builder, splatOf(constant).resizeSplat(typeFor(constant))));
+      Type type = typeFor(op->getResult(0));
+      spread = builder.clone(*op, mapping)->getResult(0);
+      spread.setType(type);
+    }
     return spread;
   }
 

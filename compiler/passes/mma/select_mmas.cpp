@@ -7,7 +7,6 @@
 //                                          %d = sched.await %pending
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/queries.h"
-#include "compiler/analysis/slice.h"
 #include "compiler/model/resources.h"
 #include "compiler/passes/layout/layout_rules.h"
 #include "compiler/passes/memory/picked_rows.h"
@@ -61,12 +60,6 @@ bool feedsLeftOperand(Operation *dot) {
     }
   }
   return false;
-}
-
-/// Whether a tile is computed anew for each run of `dot`, without waiting for any product.
-bool isDecodedFor(Operation *dot, Value tile) {
-  return tile.getParentBlock() == dot->getBlock() && dot->getParentOfType<scf::ForOp>() &&
-         llvm::none_of(Slice(tile).ops(), llvm::IsaPred<tile::DotOp, MmaOp>);
 }
 
 /// Whether all products have so few rows that computing their transposes is worth the exchanges
@@ -159,8 +152,9 @@ private:
                                const MmaAtom &atom) const {
     MmaTiling swapped(atom, rhs.extent(1), lhs.extent(0), warpgroups);
     return context.target.mma.computedLhs == Storage::Registers && atom.lhs && isLoaded(lhs) &&
-           !isLoaded(rhs) && rhs.isTransposed && isDecodedFor(dot, rhs.tile) &&
-           !swapped.splitsColumns() && swapped.paddedRows() == rhs.extent(1) &&
+           !isLoaded(rhs) && rhs.isTransposed && isDecoded(rhs.tile) &&
+           rhs.tile.getParentBlock() == dot->getBlock() && !swapped.splitsColumns() &&
+           swapped.paddedRows() == rhs.extent(1) &&
            collect<tile::DotOp>(dot->getParentOp()).size() +
                    collect<MmaOp>(dot->getParentOp()).size() ==
                1 &&

@@ -1,10 +1,12 @@
-// Splits a loop where a branch around a dot changes sides, if the loop's index alone decides that.
-// Each part is then straight code, and a part that does nothing disappears.
+// Splits a loop where a branch around a dot, or around the load of its operand, changes sides, if
+// the loop's index alone decides that. Each part is then straight code, and a part that does
+// nothing disappears.
 //
 //     for j in 0:n {                           for j in 0:min(n, last + 1) { f(j) }
 //       if j <= last { f(j) } else { g(j) }  → for j in min(n, last + 1):n { g(j) }
 //     }
 
+#include "compiler/analysis/access.h"
 #include "compiler/analysis/linear_form.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/ranges.h"
@@ -139,11 +141,18 @@ void split(scf::ForOp loop, scf::IfOp branch, Interval interval) {
   loop.erase();
 }
 
+/// Only a load in the dot's own block goes straight to shared memory.
+bool choosesOperand(scf::IfOp branch) {
+  return contains<sched::LoadOp, sched::GatherOp>(branch) &&
+         llvm::any_of(branch.getResults(),
+                      [](Value result) { return !result.use_empty() && isOnlyMultiplied(result); });
+}
+
 bool splitOnce(scf::ForOp loop) {
   if (!matchPattern(loop.getStep(), m_One()))
     return false;
   for (scf::IfOp branch : loop.getOps<scf::IfOp>()) {
-    if (!contains<tile::DotOp, tile::DotScaledOp>(branch))
+    if (!contains<tile::DotOp, tile::DotScaledOp>(branch) && !choosesOperand(branch))
       continue;
     if (std::optional<Interval> interval = IntervalFinder(loop).find(branch.getCondition())) {
       split(loop, branch, *interval);
