@@ -70,6 +70,8 @@ struct Target {
   int64_t cyclesPerSpecialFunction = 8; ///< For one instruction of a warp.
   int64_t cacheBytesPerCycle = 40;      ///< That each SM can draw from L2 while all do.
 
+  int64_t floatAtomicBytes = 16; ///< The widest vector that a thread adds atomically.
+
   TensorCores mma;
   Tma tma;
   Barriers barriers;

@@ -72,16 +72,18 @@ def Sched_PartialReduceOp : Sched_Op<"partial_reduce", [Pure]> {
   let summary = "Reduces along an axis as far as a thread, or a warp, can by itself";
   let description = [{
     Along `axis`, the result has one partial result for each thread that held a part, or with
-    `acrossLanes` for each warp.
+    `acrossLanes` for each warp. The lanes that held a line's parts all get its result, or with
+    `scattered` they divide the lines among them, which takes far fewer shuffles.
   }];
   let arguments = (ins Sched_Tile:$source, I64Attr:$axis, Tile_ReduceKind:$kind,
-                       UnitAttr:$acrossLanes);
+                       UnitAttr:$acrossLanes, UnitAttr:$scattered);
   let results = (outs Sched_Tile:$result);
   let builders = [OpBuilder<(ins "::mlir::Value":$source, "int64_t":$axis,
-                                 "::raddle::tile::ReduceKind":$kind, "bool":$acrossLanes)>];
+                                 "::raddle::tile::ReduceKind":$kind, "bool":$acrossLanes,
+                                 CArg<"bool", "false">:$scattered)>];
   let assemblyFormat = [{
-    $kind $source `axis` $axis (`across_lanes` $acrossLanes^)? attr-dict `:`
-    type($source) `->` type($result)
+    $kind $source `axis` $axis (`across_lanes` $acrossLanes^)? (`scattered` $scattered^)?
+    attr-dict `:` type($source) `->` type($result)
   }];
   let hasVerifier = 1;
 }

@@ -44,9 +44,15 @@ def Sched_LoadOp : Sched_AccessOp<"load"> {
 
 def Sched_StoreOp : Sched_AccessOp<"store"> {
   let summary = "Stores registers into a window; one thread stores each element inside it";
+  let description = [{
+    With `partial`, the threads that share an element hold partial sums of it, and all add theirs.
+  }];
   let arguments = (ins AnyType:$value, Sched_Written<Sched_WindowType, Sched_Global>:$window,
-                       UnitAttr:$add);
-  let assemblyFormat = "(`add` $add^)? $value `,` $window attr-dict `:` type($value) `,` type($window)";
+                       UnitAttr:$add, UnitAttr:$partial);
+  let assemblyFormat = [{
+    (`add` $add^)? (`partial` $partial^)? $value `,` $window attr-dict `:`
+    type($value) `,` type($window)
+  }];
 }
 
 def Sched_GatherOp : Sched_AccessOp<"gather", Sched_Indexed, [Sched_PerValue]> {

@@ -44,8 +44,9 @@ FailureOr<BufferType> namedBuffer(Op op) {
   return channel.getBufferType(op.getIndex());
 }
 
-RankedTensorType partialType(Value source, int axis, bool acrossLanes) {
-  RegisterLayout layout = layoutOf(source).partial(axis, acrossLanes ? warpSize : 1);
+RankedTensorType partialType(Value source, int axis, bool acrossLanes, bool scattered) {
+  RegisterLayout layout = scattered ? layoutOf(source).scattered(axis)
+                                    : layoutOf(source).partial(axis, acrossLanes ? warpSize : 1);
   SmallVector<int64_t> shape(tileOf(source).getShape());
   shape[axis] = layout.shape()[axis];
   return withLayout(tileOf(source).clone(shape), layout);
@@ -319,7 +320,11 @@ LogicalResult WindowOp::verify() {
 }
 
 LogicalResult LoadOp::verify() { return verifyAccess(*this, getResult()); }
-LogicalResult StoreOp::verify() { return verifyAccess(*this, getValue()); }
+LogicalResult StoreOp::verify() {
+  if (getPartial() && !getAdd())
+    return emitOpError("can only add partial sums");
+  return verifyAccess(*this, getValue());
+}
 LogicalResult GatherOp::verify() { return verifyAccess(*this, getResult()); }
 LogicalResult ScatterOp::verify() { return verifyAccess(*this, getValue()); }
 LogicalResult StagedStoreOp::verify() { return verifyAccess(*this, getValue()); }
@@ -408,13 +413,15 @@ LogicalResult ReinterpretOp::verify() {
 }
 
 void PartialReduceOp::build(OpBuilder &builder, OperationState &state, Value source, int64_t axis,
-                            tile::ReduceKind kind, bool acrossLanes) {
-  build(builder, state, partialType(source, axis, acrossLanes), source, axis, kind, acrossLanes);
+                            tile::ReduceKind kind, bool acrossLanes, bool scattered) {
+  build(builder, state, partialType(source, axis, acrossLanes, scattered), source, axis, kind,
+        acrossLanes, scattered);
 }
 
 LogicalResult PartialReduceOp::verify() {
   if (!hasLayout(getSource()) || getAxis() >= tileOf(getSource()).getShape().size() ||
-      getType() != partialType(getSource(), getAxis(), getAcrossLanes()))
+      (getScattered() && !getAcrossLanes()) ||
+      getType() != partialType(getSource(), getAxis(), getAcrossLanes(), getScattered()))
     return emitOpError("must leave each partial result with the threads that computed it");
   return success();
 }

@@ -167,6 +167,59 @@ RegisterLayout RegisterLayout::partial(int axis, int64_t firstThread) const {
   return fromDigits(rank(), threads, values);
 }
 
+RegisterLayout RegisterLayout::scattered(int axis) const {
+  RegisterLayout whole = partial(axis, warpSize);
+  Digits threads, values = whole.valueDigits();
+  // The run of neighbours goes last, since it makes for wide accesses.
+  auto halveValues = [&]() -> Digit {
+    for (bool cutsRun : {false, true})
+      for (Digit &digit : values)
+        if (digit.extent % 2 == 0 && (cutsRun || digit.stride > 1))
+          return {2, digit.axis,
+                  std::exchange(digit, {digit.extent / 2, digit.axis, 2 * digit.stride}).stride};
+    return {2};
+  };
+  int64_t weight = 1;
+  for (Digit digit : whole.threadDigits()) {
+    for (; weight < warpSize && digit.extent > 1; weight *= 2) {
+      bool isAlong = threadCoordinate(weight)[axis] != 0;
+      threads.push_back(isAlong ? halveValues() : Digit{2, digit.axis, digit.stride});
+      digit = {digit.extent / 2, digit.axis, 2 * digit.stride};
+    }
+    threads.push_back(digit);
+  }
+  return fromDigits(rank(), threads, values);
+}
+
+std::optional<RegisterLayout> RegisterLayout::reshaped(ArrayRef<int64_t> shape) const {
+  bool isEven = llvm::product_of(shape) == llvm::product_of(paddedShape);
+  auto cut = [&](const Digits &digits) {
+    Digits pieces;
+    for (Digit digit : digits) {
+      if (digit.axis < 0) {
+        pieces.push_back(digit);
+        continue;
+      }
+      int64_t step = digit.stride * llvm::product_of(this->shape().drop_front(digit.axis + 1));
+      for (int axis = static_cast<int>(shape.size()) - 1; isEven && digit.extent > 1; --axis) {
+        int64_t inner = llvm::product_of(shape.drop_front(axis + 1)), outer = inner * shape[axis];
+        if (step >= outer)
+          continue;
+        int64_t extent = std::min(digit.extent, outer / step);
+        isEven = step % inner == 0 && outer % (step * extent) == 0 && digit.extent % extent == 0;
+        pieces.push_back({extent, axis, step / inner});
+        digit.extent /= extent;
+        step *= extent;
+      }
+    }
+    return pieces;
+  };
+  Digits threads = cut(threadDigits()), values = cut(valueDigits());
+  if (!isEven)
+    return std::nullopt;
+  return fromDigits(static_cast<int>(shape.size()), threads, values);
+}
+
 llvm::hash_code hash_value(const RegisterLayout &layout) {
   return llvm::hash_combine(layout.shape(), layout.threads().str(), layout.values().str());
 }

@@ -77,6 +77,12 @@ public:
   /// One partial result for each position along `axis` of the threads that are `firstThread` or
   /// more apart: 1 keeps every thread's own, `warpSize` every warp's.
   RegisterLayout partial(int axis, int64_t firstThread) const;
+  /// One partial result for each warp, as a reduce-scatter leaves them: each bit of the lanes
+  /// along `axis` halves a thread's values, for as long as those are even.
+  RegisterLayout scattered(int axis) const;
+  /// The same registers for a tile of `shape` with as many elements, in row-major order, if the
+  /// new axes cut no digit unevenly.
+  std::optional<RegisterLayout> reshaped(llvm::ArrayRef<int64_t> shape) const;
 
   bool operator==(const RegisterLayout &) const = default;
 

@@ -7,6 +7,7 @@
 #include <gtest/gtest.h>
 
 #include <map>
+#include <numeric>
 #include <random>
 #include <set>
 
@@ -120,6 +121,42 @@ TEST_P(RegisterLayouts, DecimatingUndoesExpanding) {
     ASSERT_EQ(heldBy(expanded, thread, [&](Coordinate &c) { c[axis] /= step; }),
               heldBy(layout, thread));
   EXPECT_EQ(expanded.decimated(axis, step), layout);
+}
+
+TEST_P(RegisterLayouts, ReshapingKeepsEachValuesPlaceInRowMajorOrder) {
+  int64_t rest = llvm::product_of(layout.shape());
+  Coordinate other;
+  for (int64_t extent : {pick({1, 2, 3, 16}), pick({1, 4, 5, 8})})
+    rest /= other.emplace_back(std::gcd(rest, extent));
+  other.push_back(rest);
+  ASSERT_TRUE(layout.reshaped({llvm::product_of(other)}));
+  std::optional<RegisterLayout> reshaped = layout.reshaped(other);
+  // Powers of two never cut one another unevenly.
+  ASSERT_TRUE(reshaped || !llvm::isPowerOf2_64(llvm::product_of(other)));
+  auto placeOf = [](const RegisterLayout &of, int64_t thread, int64_t value) {
+    int64_t place = 0;
+    for (auto [extent, start, step] :
+         llvm::zip(of.shape(), of.threadCoordinate(thread), of.valueCoordinate(value)))
+      place = place * extent + start + step;
+    return place;
+  };
+  for (int64_t thread : llvm::seq(reshaped ? layout.threadCount() : 0))
+    for (int64_t value : llvm::seq(layout.valueCount()))
+      ASSERT_EQ(placeOf(*reshaped, thread, value), placeOf(layout, thread, value));
+  EXPECT_TRUE(!reshaped || (reshaped->shape() == llvm::ArrayRef(other) && isSound(*reshaped)));
+}
+
+TEST_P(RegisterLayouts, ScatteringDividesAWarpsResultsAmongItsLanes) {
+  RegisterLayout whole = layout.partial(axis, warpSize), scattered = layout.scattered(axis);
+  ASSERT_TRUE(isSound(scattered));
+  EXPECT_EQ(scattered.shape(), whole.shape());
+  for (int64_t thread : llvm::seq(layout.threadCount()))
+    ASSERT_TRUE(std::ranges::includes(heldBy(whole, thread), heldBy(scattered, thread)));
+  // Lanes share a result only once a thread's can't be halved.
+  auto copiesIn = [](const RegisterLayout &of) {
+    return of.threadCount() * of.valueCount() / llvm::product_of(of.shape());
+  };
+  EXPECT_TRUE(scattered.valueCount() % 2 != 0 || copiesIn(scattered) == copiesIn(layout));
 }
 
 TEST_P(RegisterLayouts, PartialResultsSplitEachLine) {

@@ -2,6 +2,7 @@
 #include "compiler/lowering/core/op_lowerings.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "llvm/ADT/MapVector.h"
 
 #include <map>
 
@@ -55,6 +56,33 @@ SmallVector<int64_t> laneDistancesAlong(const RegisterLayout &layout, int axis) 
     if (layout.threadCoordinate(distance)[axis] != 0)
       distances.push_back(distance);
   return distances;
+}
+
+/// A thread's result for each line, by the line's place among the thread's own.
+using Totals = llvm::MapVector<Coordinate, Value, std::map<Coordinate, unsigned>>;
+
+/// Joins the totals of lanes that are `distance` apart. Where the result has such lanes hold
+/// different lines, each keeps one line of every two, and sends the other.
+Totals combineLanes(Lowering &lowering, PartialReduceOp op, const Totals &totals,
+                    int64_t distance) {
+  Emitter &emit = lowering.emit;
+  Coordinate apart = layoutOf(op).threadCoordinate(distance);
+  size_t axis = llvm::find_if(apart, [](int64_t step) { return step != 0; }) - apart.begin();
+  Value isUpper = axis < apart.size() ? (lowering.role.lane & distance) > 0 : Value();
+  Totals joined;
+  for (auto [line, total] : totals) {
+    Value kept = total, sent = total;
+    if (isUpper) {
+      if (line[axis] / apart[axis] % 2 != 0)
+        continue;
+      Coordinate next = line;
+      next[axis] += apart[axis];
+      kept = emit.select(isUpper, totals.lookup(next), total);
+      sent = emit.select(isUpper, total, totals.lookup(next));
+    }
+    joined.insert({line, combine(emit, op.getKind(), kept, exchange(emit, sent, distance))});
+  }
+  return joined;
 }
 
 /// Masks that rise alike along a line of values need one comparison an element between them.
@@ -224,31 +252,34 @@ void lower(Lowering &lowering, PartialReduceOp op) {
         emit.select(inside[index], term, identityOf(emit, op.getKind(), term.getType())));
   }
 
-  Registers results;
-  for (int64_t index : llvm::seq(layoutOf(op).valueCount())) {
-    Registers terms = lines[layoutOf(op).valueCoordinate(index)];
+  RegisterLayout whole = layout.partial(op.getAxis(), 1);
+  Totals totals;
+  for (int64_t index : llvm::seq(whole.valueCount())) {
+    Registers terms = lines[whole.valueCoordinate(index)];
     size_t chains = std::min(reductionChains, terms.size());
     for (size_t next = chains; next < terms.size(); ++next)
       terms[next % chains] = combine(emit, op.getKind(), terms[next % chains], terms[next]);
     Value total = terms[0];
     for (size_t chain = 1; chain < chains; ++chain)
       total = combine(emit, op.getKind(), total, terms[chain]);
-    results.push_back(total);
+    totals.insert({whole.valueCoordinate(index), total});
   }
   SmallVector<int64_t> distances =
       op.getAcrossLanes() ? laneDistancesAlong(layout, op.getAxis()) : SmallVector<int64_t>();
-  if (isNarrow && 1 << distances.size() == warpSize) {
+  if (isNarrow && 1 << distances.size() == warpSize && !op.getScattered()) {
     StringRef name = op.getKind() == tile::ReduceKind::Max ? "llvm.nvvm.redux.sync.max"
                                                            : "llvm.nvvm.redux.sync.min";
-    for (Value &total : results)
+    for (Value &total : totals.values())
       total = emit.intrinsic(name, emit.getI32Type(), {total, emit.i32(-1)});
   } else {
     for (int64_t distance : distances)
-      for (Value &total : results)
-        total = combine(emit, op.getKind(), total, exchange(emit, total, distance));
+      totals = combineLanes(lowering, op, totals, distance);
   }
-  for (Value &total : results)
-    total = isNarrow ? emit.resize(total, lowering.registerType(op)) : total;
+  Registers results;
+  for (int64_t index : llvm::seq(layoutOf(op).valueCount())) {
+    Value total = totals.lookup(layoutOf(op).valueCoordinate(index));
+    results.push_back(isNarrow ? emit.resize(total, lowering.registerType(op)) : total);
+  }
   lowering.set(op, results);
 }
 

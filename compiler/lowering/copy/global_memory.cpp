@@ -58,7 +58,7 @@ void loadInto(Lowering &lowering, Value result, WindowOp window, Picking picking
 }
 
 template <typename Op>
-void storeFrom(Lowering &lowering, Op op, Picking picking) {
+void storeFrom(Lowering &lowering, Op op, Picking picking, bool isPartial = false) {
   Emitter &emit = lowering.emit;
   WindowOp window = op.getWindowOp();
   Type element = window.getElementType();
@@ -69,11 +69,13 @@ void storeFrom(Lowering &lowering, Op op, Picking picking) {
   Value isOwner =
       tileOf(op.getValue()) ? lowering.isOwner(layoutOf(op.getValue())) : lowering.role.thread == 0;
   auto store = [&](int64_t first, int64_t length, Int address, Value inside) {
-    inside = emit.both(isOwner, inside);
+    inside = isPartial ? inside : emit.both(isOwner, inside);
     if (!op.getAdd())
       return storeElements(emit, address, element, ArrayRef(values).slice(first, length), inside);
-    for (int64_t index : llvm::seq(length))
-      addElement(emit, address + index * bytesOf(element), values[first + index], inside);
+    int64_t atOnce = element.isInteger() ? 1 : lowering.target.floatAtomicBytes / bytesOf(element);
+    for (int64_t index = 0; index < length; index += atOnce)
+      addElements(emit, address + index * bytesOf(element),
+                  ArrayRef(values).slice(first + index, std::min(length, atOnce)), inside);
   };
   forEachVector(lowering, window, op.getValue(), picking, /*stores=*/true, store);
 }
@@ -81,7 +83,7 @@ void storeFrom(Lowering &lowering, Op op, Picking picking) {
 } // namespace
 
 void lower(Lowering &lowering, LoadOp op) { loadInto(lowering, op, op.getWindowOp(), {}); }
-void lower(Lowering &lowering, StoreOp op) { storeFrom(lowering, op, {}); }
+void lower(Lowering &lowering, StoreOp op) { storeFrom(lowering, op, {}, op.getPartial()); }
 
 void lower(Lowering &lowering, GatherOp op) {
   loadInto(lowering, op, op.getWindowOp(), {op.getIndices(), static_cast<int>(op.getAlong())});

@@ -18,9 +18,8 @@ struct Words {
     count = elementBits * elements / bits;
   }
   int64_t registerBits() const { return std::max<int64_t>(bits, 16); }
-  std::string suffix() const {
-    return llvm::formatv("{0}.u{1}", count > 1 ? ".v" + std::to_string(count) : "", bits);
-  }
+  std::string vector() const { return count > 1 ? ".v" + std::to_string(count) : ""; }
+  std::string suffix() const { return llvm::formatv("{0}.u{1}", vector(), bits); }
   std::string list(int64_t first) const {
     return count > 1 ? operandList(llvm::to_vector(llvm::seq(first, first + count)))
                      : "$" + std::to_string(first);
@@ -121,15 +120,20 @@ void storeElements(Emitter &emit, Int place, Type element, ArrayRef<Value> value
   store(emit, Space::Global, place >> 1, bytes, predicate);
 }
 
-void addElement(Emitter &emit, Int place, Value value, Value predicate) {
-  Type type = value.getType();
+void addElements(Emitter &emit, Int place, ArrayRef<Value> values, Value predicate) {
+  Type type = values.front().getType();
+  Words words(type, std::ssize(values));
   unsigned bits = type.getIntOrFloatBitWidth();
   std::string name = type.isInteger() ? "u" + std::to_string(bits)
                      : type.isF32()   ? "f32"
                      : type.isF16()   ? "noftz.f16"
                                       : "noftz.bf16";
-  SmallVector<Value> inputs{place, bits == 16 ? emit.bitcast(value, emit.getI16Type()) : value};
-  predicated(emit, predicate, "red.global.add." + name + " [$0], $1;", {}, inputs);
+  SmallVector<Value> inputs{place};
+  llvm::append_range(inputs, bits == 16 ? emit.pack(values) : llvm::to_vector(values));
+  predicated(emit, predicate,
+             llvm::formatv("red.global.add{0}.{1}{2} [$0], {3};", words.vector(), name,
+                           words.bits > bits ? "x2" : "", words.list(1)),
+             {}, inputs);
 }
 
 } // namespace raddle::lowering

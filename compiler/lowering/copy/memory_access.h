@@ -25,6 +25,7 @@ inline int64_t placesPerByte(Type element) { return isa<Float4E2M1FNType>(elemen
 SmallVector<Value> loadElements(Emitter &emit, Int place, Type element, int64_t count,
                                 Value predicate);
 void storeElements(Emitter &emit, Int place, Type element, ArrayRef<Value> values, Value predicate);
-void addElement(Emitter &emit, Int place, Value value, Value predicate);
+/// Only floats can be added several at a time.
+void addElements(Emitter &emit, Int place, ArrayRef<Value> values, Value predicate);
 
 } // namespace raddle::lowering

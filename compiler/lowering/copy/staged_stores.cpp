@@ -40,7 +40,7 @@ void stagePiece(Lowering &lowering, const SharedLayout &piece, bool isTransposed
   Int pair = lane / quad * piece.swizzleBytes + lane % quad * (2 * piece.elementBytes);
   // The swizzle gives each two rows the same banks for a fragment's 32 bytes. So odd rows start
   // with the other half of the piece.
-  bool alternates = piece.swizzleBytes == SharedLayout::widestSwizzle;
+  bool alternates = piece.elementBytes == 4 && piece.swizzleBytes == SharedLayout::widestSwizzle;
   Int half = lane / quad % 2 * alternates;
   pair = pair + half * (piece.swizzleBytes / 2);
   auto pick = [&](size_t index) {
@@ -91,7 +91,7 @@ void sendByThreads(Lowering &lowering, StagedStoreOp op, Int staged, Coordinate 
           (own ^ piece.swizzle()(inAtom * piece.swizzleBytes + along * piece.elementBytes)) +
           (down - inAtom) * piece.swizzleBytes;
       read.emplace_back(Coordinate{down, along},
-                        load(emit, Space::Shared, address, element, length, {}));
+                        load(emit, Space::Shared, address, storedType(element), length, {}));
     }
   for (auto &[at, elements] : read)
     storeElements(emit, place.address(at), element, elements, place.contains(at));

@@ -28,6 +28,12 @@ MaybeLayout acrossUnitAxes(const RegisterLayout &layout, Value from, Value to) {
   return layout.withAxes(sources);
 }
 
+/// Padding would end up between the elements of axes that join or part.
+MaybeLayout acrossReshape(const RegisterLayout &layout, Value from, Value to) {
+  MaybeLayout same = acrossUnitAxes(layout, from, to);
+  return same ? same : layout.reshaped(shapeOf(to));
+}
+
 /// The same threads for a tile whose extents differ.
 RegisterLayout resizedFor(RegisterLayout layout, Value from, Value to) {
   for (auto [axis, before, after] : llvm::enumerate(shapeOf(from), shapeOf(to)))
@@ -87,10 +93,10 @@ struct PermuteRule : RuleFor<PermuteRule, tile::PermuteOp> {
 
 struct ReshapeRule : RuleFor<ReshapeRule, tile::ReshapeOp> {
   static MaybeLayout forward(tile::ReshapeOp op, const RegisterLayout &source) {
-    return acrossUnitAxes(source, op.getSource(), op);
+    return acrossReshape(source, op.getSource(), op);
   }
   static MaybeLayout backward(tile::ReshapeOp op, Value operand, const RegisterLayout &result) {
-    return acrossUnitAxes(result, op, operand);
+    return acrossReshape(result, op, operand);
   }
 };
 

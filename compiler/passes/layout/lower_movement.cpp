@@ -1,7 +1,7 @@
 // Decides how each op that rearranges a tile is carried out. Where every thread already holds what
 // it needs, its registers are reinterpreted; where every warp does, its lanes may exchange them;
 // otherwise the tile passes through shared memory. A reduction runs within warps, and exchanges
-// their partial results the same way.
+// their partial results the same way, unless each warp can add its own to a tensor.
 //
 //     %wide = tile.broadcast %row      →     %wide = sched.reinterpret %row [0, 0, 1, 1, ...]
 //
@@ -10,7 +10,9 @@
 //     %b = sched.convert %a            →     %scratch = sched.alloc
 //                                            sched.write %a, %scratch
 //                                            %b = sched.read %scratch
+#include "compiler/analysis/queries.h"
 #include "compiler/passes/layout/movement.h"
+#include "compiler/passes/layout/reductions.h"
 #include "compiler/passes/passes.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -107,39 +109,10 @@ void lower(Operation *op, const Movement &movement) {
                                       movement.result.strides);
 }
 
-/// A layout in which one thread holds all the warps' parts of a result. Each thread gathers the
-/// results that it needs itself, unless those are many: then the threads share them out, at the
-/// price of a second exchange.
-RegisterLayout gatheredLayout(Value parts, int axis) {
-  constexpr int64_t mostGathered = 32;
-  const RegisterLayout &layout = layoutOf(parts);
-  SmallVector<int64_t> shape(tileOf(parts).getShape());
-  int64_t warps = std::exchange(shape[axis], 1);
-  RegisterLayout direct = layout.collapsed(axis).resized(axis, warps);
-  if (direct.valueCount() <= mostGathered)
-    return direct;
-  return coalescedLayout(shape, layout.rank() - 1, 1, layout.threadCount() / warpgroupSize)
-      .resized(axis, warps);
-}
-
-void splitReduction(tile::ReduceOp reduce) {
-  IRRewriter rewriter(reduce);
-  Location location = reduce.getLoc();
-  int64_t axis = reduce.getAxis();
-  Value parts =
-      PartialReduceOp::create(rewriter, location, reduce.getSource(), axis, reduce.getKind(), true);
-  if (tileOf(parts).getDimSize(axis) > 1) {
-    parts = ConvertOp::create(rewriter, location,
-                              withLayout(tileOf(parts), gatheredLayout(parts, axis)), parts);
-    parts = PartialReduceOp::create(rewriter, location, parts, axis, reduce.getKind(), false);
-  }
-  rewriter.replaceOpWithNewOp<ConvertOp>(reduce, reduce.getType(), parts);
-}
-
 } // namespace
 
 LogicalResult lowerMovement(tile::KernelOp kernel, const PassContext &) {
-  kernel.walk(splitReduction);
+  llvm::for_each(collect<tile::ReduceOp>(kernel), lowerReduction);
   kernel.walk([](Operation *op) {
     if (std::optional<Movement> movement = movementOf(op))
       lower(op, *movement);

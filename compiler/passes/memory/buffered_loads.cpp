@@ -42,10 +42,14 @@ std::optional<Place> placeToBuffer(LoadOp load, const Target &target) {
   if (load->getParentOfType<RoleOp>().getReplicas() > 1)
     return std::nullopt;
   std::optional<Place> place;
-  for (scf::ForOp loop : load->getBlock()->getOps<scf::ForOp>()) {
+  // A branch may decide whether an item needs the load at all.
+  Operation *beside = load;
+  while (isa<scf::IfOp>(beside->getParentOp()) && !contains<AsyncMma>(beside->getParentOp()))
+    beside = beside->getParentOp();
+  for (scf::ForOp loop : beside->getBlock()->getOps<scf::ForOp>()) {
     if (!contains<WaitOp>(loop))
       continue;
-    if (load->isBeforeInBlock(loop))
+    if (beside->isBeforeInBlock(loop))
       return Place::BeforeLoop;
     // An issuer starts on the next item during the consumers' epilogue.
     if (target.mma.issuer == RoleKind::Consumer)

@@ -33,7 +33,9 @@ StringRef obstacleToTma(StoreOp store, const PassContext &context) {
     return "its rows may not end on a 16-byte boundary; pad them";
   // A piece that starts before the tensor goes row by row, if its rows are wide enough.
   auto mayBeNegative = [&](int axis) {
-    return Ranges().least(window.getOffsets()[window.getAxes()[axis]]) < 0;
+    Ranges ranges;
+    Value start = window.getOffsets()[window.getAxes()[axis]];
+    return ranges.least(start) < 0 && !startsInsideAt(start, store, ranges);
   };
   if (mayBeNegative(1) ||
       (mayBeNegative(0) && pieceBytes(store) < context.target.tma.sharedAlignmentBytes))
@@ -45,14 +47,17 @@ StringRef obstacleTo(StoreOp store, const PassContext &context) {
   RankedTensorType tile = tileOf(store.getValue());
   WindowOp window = store.getWindowOp();
   const RegisterLayout &layout = layoutOf(store.getValue());
-  // Threads store 32-bit elements in whole sectors anyway, but add them one at a time.
-  if (int64_t bytes = bytesOf(tile.getElementType()); bytes != 2 && !(bytes == 4 && store.getAdd()))
-    return "only 16-bit elements and 32-bit addends are staged for TMA";
+  // Threads store 32-bit elements in whole sectors anyway, but their adds are slower than TMA's.
+  if (unsigned bits = tile.getElementTypeBitWidth();
+      bits != 8 && bits != 16 && !(bits == 32 && store.getAdd()))
+    return "only elements of 8 or 16 bits and addends of 32 are staged for TMA";
   bool isTransposed =
       isTransposedFragments(store.getValue()) && bytesOf(tile.getElementType()) == 2;
   bool isRepeated = llvm::any_of(layout.threadDigits(), [](Digit digit) { return digit.axis < 0; });
   if (!(warpRowsOf(layout) || isTransposed) || isRepeated || layout.shape() != tile.getShape())
     return "the tile is not whole matrix fragments";
+  if (pieceBytes(store) < SharedLayout::narrowestSwizzle)
+    return "a warp's rows of it are too short; make the tile a multiple of 32 bytes wide";
   // Threads store fragments in runs of 16 bytes, which suits only aligned rows.
   bool suitsThreads = !takesWholeVectors(window, context.tensors) && !isTransposed &&
                       !store.getAdd() && contiguousAxis(window, context.tensors) == 1;

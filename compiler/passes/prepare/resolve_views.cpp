@@ -128,7 +128,8 @@ LogicalResult resolveViews(tile::KernelOp kernel, const PassContext &context) {
                                                  windowOf(load, load.getSource(), load));
     } else if (auto store = dyn_cast<tile::StoreOp>(op)) {
       Value window = windowOf(store, store.getTarget(), store.getValue());
-      rewriter.replaceOpWithNewOp<sched::StoreOp>(op, store.getValue(), window, store.getAdd());
+      rewriter.replaceOpWithNewOp<sched::StoreOp>(op, store.getValue(), window, store.getAdd(),
+                                                  /*partial=*/false);
     } else if (auto gather = dyn_cast<tile::GatherOp>(op)) {
       Value window = windowOf(gather, gather.getSource(), gather);
       Value indices = spreadIndices(gather, gather.getType());
