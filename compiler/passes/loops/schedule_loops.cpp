@@ -35,6 +35,7 @@ SmallVector<Op> ownOps(AnyLoop loop) {
 /// What the knobs were found to apply to.
 struct Findings {
   bool overlaps = false, pingpongs = false, loadsAhead = false;
+  std::optional<Location> meeting; ///< Where the warpgroups of a loop wait for one another.
   /// Each role has its own copy of a load, and one remark speaks for all.
   llvm::DenseSet<std::pair<Location, Value>> reportedLoads;
 };
@@ -196,7 +197,8 @@ private:
       return llvm::formatv("it would need {0} registers for tiles, of {1}; choose smaller tiles",
                            refused->registers, budget);
     if (llvm::any_of(llvm::make_pointer_range(*loop.getBody()), isFence))
-      return "a product or a store is inside a branch or an inner loop, so MMAs overlap only "
+      return "a product, a store or a buffered load is inside a branch or an inner loop, so MMAs "
+             "overlap only "
              "within that";
     if (hasSingleSlot())
       return "a channel has only one stage; choose smaller tiles";
@@ -207,12 +209,23 @@ private:
   void choosePingpong() {
     const Knob &knob = context.knobs.pingpong;
     if (knob.isPinnedOff() || role.getWarpgroups() == 1 || role.getReplicas() > 1 ||
-        ownOps<MmaOp>(loop).empty() || contains<SyncOp>(loop) || loadsForItself(loop))
+        ownOps<MmaOp>(loop).empty() || loadsForItself(loop))
       return;
-    Cycles cycles = cyclesOf(*loop.getBody(), context.target);
     // Warpgroups that wait for one another's tiles find a better stagger by themselves.
-    if ((cycles.vector() * context.target.heuristics.negligibleShare < cycles.tensor ||
-         llvm::any_of(ownOps<WaitOp>(loop), awaitsReply)) &&
+    // In a seesaw they don't even issue as many MMAs as each other.
+    SmallVector<Operation *> meetings;
+    loop->walk([&](Operation *op) {
+      if (isa<SyncOp>(op) || isTurn(op))
+        meetings.push_back(op);
+    });
+    if (!knob.isPinnedOn())
+      llvm::copy_if(ownOps<WaitOp>(loop), std::back_inserter(meetings), awaitsReply);
+    if (!meetings.empty()) {
+      findings.meeting = meetings.front()->getLoc();
+      return;
+    }
+    Cycles cycles = cyclesOf(*loop.getBody(), context.target);
+    if (cycles.vector() * context.target.heuristics.negligibleShare < cycles.tensor &&
         !knob.isPinnedOn())
       return;
     findings.pingpongs = true;
@@ -251,12 +264,15 @@ LogicalResult reportUnused(tile::KernelOp kernel, const Knobs &knobs, const Find
   if (findings.pingpongs || hasIssuer || role.getReplicas() > 1 ||
       (!contains<MmaOp>(role) && !knobs.pingpong.pin))
     return success();
-  return reportMissed(knobs.pingpong, role.getLoc(),
-                      role.getWarpgroups() == 1
-                          ? "there is only one consumer"
-                          : "no loop runs arithmetic beside its MMAs with the warpgroups "
-                            "independent, and one warpgroup can't take a whole work item, which "
-                            "would hide the epilogue");
+  if (findings.meeting)
+    return reportMissed(knobs.pingpong, *findings.meeting,
+                        "the warpgroups wait for one another here, in every iteration");
+  return reportMissed(
+      knobs.pingpong, role.getLoc(),
+      role.getWarpgroups() == 1
+          ? "there is only one consumer"
+          : "no loop runs arithmetic beside its MMAs, and one warpgroup can't take a "
+            "whole work item, which would hide the epilogue");
 }
 
 } // namespace
