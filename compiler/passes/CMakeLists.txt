@@ -1,16 +1,16 @@
 raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
   SOURCES context.cpp knobs.cpp pipeline.cpp remarks.cpp layout/assign_layouts.cpp
           layout/defer_reductions.cpp layout/lane_planner.cpp layout/layout_rules.cpp
-          layout/lower_movement.cpp layout/movement.cpp layout/permute_depth.cpp loops/expander.cpp
-          loops/guard_data_masks.cpp loops/list_scheduler.cpp loops/loop_graph.cpp
-          loops/loop_rotation.cpp loops/modulo_scheduler.cpp loops/poll_ahead.cpp
-          loops/schedule_loops.cpp loops/split_masked_loops.cpp loops/straight_code.cpp
-          memory/buffered_loads.cpp memory/buffers.cpp memory/form_channels.cpp
-          memory/picked_rows.cpp memory/plan_shared_memory.cpp memory/shared_rings.cpp
+          layout/lower_movement.cpp layout/movement.cpp layout/permute_depth.cpp
+          layout/reductions.cpp loops/expander.cpp loops/guard_data_masks.cpp
+          loops/list_scheduler.cpp loops/loop_graph.cpp loops/loop_rotation.cpp
+          loops/modulo_scheduler.cpp loops/poll_ahead.cpp loops/schedule_loops.cpp
+          loops/split_masked_loops.cpp loops/straight_code.cpp memory/buffered_loads.cpp
+          memory/buffers.cpp memory/form_channels.cpp memory/picked_rows.cpp
+          memory/plan_shared_memory.cpp memory/shared_operands.cpp memory/shared_rings.cpp
           memory/slow_loads.cpp memory/staged_stores.cpp memory/synchronize.cpp
           mma/choose_consumers.cpp mma/mma_tiling.cpp mma/promote_sums.cpp mma/seesaw.cpp
-          mma/seesaw_parts.cpp
-          mma/select_mmas.cpp mma/split_accumulators.cpp mma/tile_slicer.cpp
+          mma/seesaw_parts.cpp mma/select_mmas.cpp mma/split_accumulators.cpp mma/tile_slicer.cpp
           mma/widen_scaled_dots.cpp prepare/bound_loads.cpp prepare/compact_loops.cpp
           prepare/element_picker.cpp prepare/fold_scales.cpp prepare/form_masks.cpp
           prepare/form_ramps.cpp prepare/hoist_invariants.cpp prepare/relax_divisions.cpp

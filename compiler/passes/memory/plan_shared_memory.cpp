@@ -12,6 +12,7 @@
 #include "compiler/model/resources.h"
 #include "compiler/passes/memory/buffered_loads.h"
 #include "compiler/passes/memory/buffers.h"
+#include "compiler/passes/memory/shared_operands.h"
 #include "compiler/passes/memory/shared_rings.h"
 #include "compiler/passes/memory/slow_loads.h"
 #include "compiler/passes/memory/staged_stores.h"
@@ -27,7 +28,8 @@ namespace {
 
 /// Gives each allocation the lowest offset that is free throughout its life, or if `roomy` bytes of
 /// its own. Returns the total.
-int64_t packAllocations(RoleOp role, DenseMap<Operation *, int64_t> &offsets, bool roomy) {
+int64_t packAllocations(RoleOp role, DenseMap<Operation *, int64_t> &offsets, bool roomy,
+                        Operation *omitted = nullptr) {
   DenseMap<Operation *, int64_t> time;
   role.walk([&](Operation *op) { time.try_emplace(op, time.size()); });
   struct Placed {
@@ -36,6 +38,8 @@ int64_t packAllocations(RoleOp role, DenseMap<Operation *, int64_t> &offsets, bo
   SmallVector<Placed> live;
   int64_t total = 0;
   for (AllocOp alloc : collect<AllocOp>(role)) {
+    if (alloc == omitted)
+      continue;
     llvm::erase_if(live, [&](const Placed &placed) { return placed.death < time[alloc]; });
     llvm::sort(live, [](const Placed &a, const Placed &b) { return a.begin < b.begin; });
     int64_t bytes = llvm::alignTo(alloc.getBytes(), bufferAlignment), offset = 0;
@@ -56,24 +60,11 @@ bool isStreamed(ChannelOp channel) {
   });
 }
 
-/// Whether `store` is in a loop, and feeds one product that no later iteration needs. That product
-/// can wait until the slowest warpgroup has made its part.
-bool feedsOnlyStores(SmemStoreOp store) {
-  auto loop = dyn_cast<scf::ForOp>(store->getParentOp());
-  SmallVector<Operation *> readers = usersOfMemory(store.getBuffer());
-  llvm::erase(readers, store.getOperation());
-  if (!loop || !llvm::hasSingleElement(readers) || !isa<MmaOp>(readers.front()))
-    return false;
-  llvm::SetVector<Operation *> dependents(readers.begin(), readers.end());
-  for (size_t next = 0; next < dependents.size(); ++next) {
-    // Delaying a release would hold the other operand's slot for longer.
-    Operation *op = dependents[next];
-    if (op->getParentOp() != loop || isa<scf::YieldOp, scf::ForOp, ReleaseOp>(op) ||
-        writesSharedMemory(op))
-      return false;
-    dependents.insert_range(op->getUsers());
-  }
-  return true;
+/// Whether threads read each slot into their registers as soon as they get it.
+bool isReadAtOnce(ChannelOp channel) {
+  return llvm::all_of(channel->getUsers(), [](Operation *user) {
+    return !isa<SlotBufferOp>(user) || llvm::all_of(user->getUsers(), llvm::IsaPred<SmemLoadOp>);
+  });
 }
 
 class SharedMemoryPlanner {
@@ -96,6 +87,7 @@ public:
   }
 
   LogicalResult plan() {
+    reportComputedOperands(role, context);
     shareRings();
     for (Place place : {Place::InLoop, Place::BeforeLoop, Place::AfterLoop})
       for (LoadOp load : collect<LoadOp>(role))
@@ -230,6 +222,23 @@ private:
     return success();
   }
 
+  /// Frees `bytes`, if need be by leaving one slot to rings that are read at once.
+  bool makeRoom(int64_t bytes, int64_t leastStages) {
+    SmallVector<ChannelOp> givers;
+    auto isEnough = [&] {
+      return spare(leastStages) + (leastStages - 1) * stageBytes(givers) >= bytes;
+    };
+    for (ChannelOp channel : streamed)
+      if (!isEnough() && isReadAtOnce(channel) && !context.knobs.stages.pin)
+        givers.push_back(channel);
+    if (!isEnough())
+      return false;
+    llvm::erase_if(streamed,
+                   [&](ChannelOp channel) { return llvm::is_contained(givers, channel); });
+    shallow.append(givers);
+    return true;
+  }
+
   /// Gives a channel to each operand that the warpgroups make for one another, so that no barrier
   /// keeps them in step. That helps only if schedule-loops delays its MMA, which needs a producer.
   void planSharedOperands() {
@@ -241,7 +250,13 @@ private:
     int64_t least = knobs.stages.pin.value_or(2);
     for (SmemStoreOp store : collect<SmemStoreOp>(role)) {
       int64_t bytes = alignedBytes(store.getBuffer().getType()) + barrierBytesPerStage;
-      if (!feedsOnlyStores(store) || spare(least) < least * bytes)
+      if (!canRunAheadOfProduct(store))
+        continue;
+      // The operand's own bytes come free, unless other allocations share them.
+      DenseMap<Operation *, int64_t> others;
+      int64_t freed = replicaBytes - packAllocations(role, others, /*roomy=*/false,
+                                                     store.getBuffer().getDefiningOp());
+      if (!makeRoom(least * bytes - freed, least))
         continue;
       remark(store.getLoc(), "overlap.shared_operand",
              "the warpgroups share this tile through a channel, and so needn't keep step");

@@ -1,7 +1,11 @@
 #include "compiler/passes/memory/slow_loads.h"
 
+#include "compiler/analysis/access.h"
 #include "compiler/analysis/queries.h"
+#include "compiler/analysis/slice.h"
+#include "compiler/model/resources.h"
 #include "compiler/passes/tile/repack_operands.h"
+#include "compiler/target/card.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
@@ -56,6 +60,34 @@ void reportCopiedByThreads(WindowOp window, Operation *at, StringRef reason,
   reportSlowPath(window.getLoc(), "load.by_threads", slowdownOf(at, cycles, context.target),
                  "{tensor} is copied by threads, which is slower: {reason}", nameOf(window),
                  reason);
+}
+
+void reportComputedOperands(RoleOp role, const PassContext &context) {
+  // The MMAs hide about this much of their left operand's arithmetic, in percent of their time.
+  constexpr int64_t hiddenInRegisters = 50;
+  auto computes = [](Operation *op) {
+    return op->hasTrait<OpTrait::Elementwise>() && tileOf(op->getResult(0)) &&
+           isa<FloatType>(getElementTypeOrSelf(op->getResult(0)));
+  };
+  role.walk([&](Operation *user) {
+    Value tile = isa<SmemStoreOp, MmaOp>(user) ? user->getOperand(0) : Value();
+    if (!tile || !isInRegisters(tile) || !isDecoded(tile) || isInTurn(user) ||
+        llvm::all_of(workOf(role->getParentOfType<tile::KernelOp>()).getIndices(),
+                     [&](Value index) { return moves(tile, index); }))
+      return;
+    llvm::SetVector<Operation *> makers = sourcesIn(*tile.getParentBlock(), tile.getDefiningOp());
+    auto store = dyn_cast<SmemStoreOp>(user);
+    auto cycles = static_cast<int64_t>(store ? alignedBytes(store.getBuffer().getType()) /
+                                                   cardFor(context.target.name).sharedRate
+                                             : 0);
+    for (Operation *op : makers)
+      cycles += role.getWarpgroups() * cyclesOf(op, context.target).vector();
+    int64_t slowdown = slowdownOf(user, cycles, context.target) - (store ? 0 : hiddenInRegisters);
+    if (slowdown >= 0 && llvm::any_of(makers, computes))
+      reportSlowPath(
+          tile.getLoc(), "mma.computed_operand", slowdown,
+          "many work items compute this operand; compute it once, in a block of its own");
+  });
 }
 
 void reportNotAhead(WindowOp window, Operation *at, StringRef id, StringRef reason,

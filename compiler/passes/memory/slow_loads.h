@@ -15,6 +15,9 @@ bool waitsForMemoryAnyway(mlir::Operation *op);
 void reportCopiedByThreads(sched::WindowOp window, mlir::Operation *at, llvm::StringRef reason,
                            const PassContext &context);
 
+/// Reports the decoded operands that many work items compute alike.
+void reportComputedOperands(sched::RoleOp role, const PassContext &context);
+
 /// The consumers load the window when they need it, and wait.
 void reportNotAhead(sched::WindowOp window, mlir::Operation *at, llvm::StringRef id,
                     llvm::StringRef reason, const PassContext &context);
