@@ -93,6 +93,10 @@ private:
     auto elements = llvm::map_to_vector(fragmentAt(lhsPositions, *atom.lhs, row, depth),
                                         [&](int64_t value) { return lhsValues[value]; });
     SmallVector<Value> words = lowering.emit.pack(elements);
+    // LLVM would let a constant's register serve for other things while the MMA still reads it.
+    if (llvm::any_of(elements, [](Value element) { return matchPattern(element, m_Constant()); }))
+      for (Value &word : words)
+        word = lowering.emit.ptx("mov.b32 $0, $1;", word.getType(), word, Effects::None).front();
     lhsRegisters.append(words);
     return operandList(llvm::map_to_vector(words, [&](Value word) { return addInput(word); }));
   }
