@@ -39,7 +39,7 @@ int64_t wholeVectorBytes(runtime::TensorClass tensor);
 /// Whether a tile serves only as an operand of dots; with `orMasked`, also through a `where`.
 bool isOnlyMultiplied(mlir::Value tile, bool orMasked = false);
 
-/// Whether a loop computes `tile` anew in each iteration, without waiting for any product.
+/// Whether `tile` is made inside a loop, from loads and not from any product.
 bool isDecoded(mlir::Value tile);
 
 /// The loads whose rows make up a matrix, from the top; none if it is anything else.

@@ -139,6 +139,7 @@ private:
           tensors[cast<BlockArgument>(shape.getArgument()).getArgNumber()];
       int64_t length =
           wholeVectorBytes(tensor) / sched::bytesOf(shape.getArgument().getType().getElementType());
+      // The tensor is the first operand, and its extents follow.
       if (!tensor.isAbsent && length > 0 &&
           std::cmp_equal(use.getOperandNumber(), tensor.unitAxis + 1))
         bits = std::max(bits, zeroBits(length));

@@ -1,5 +1,9 @@
 #include "compiler/analysis/queries.h"
 
+#include "compiler/analysis/slice.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
 #include "mlir/IR/Iterators.h"
 
 namespace raddle {
@@ -91,6 +95,14 @@ int64_t allocatedColumnsOf(tile::KernelOp kernel) {
 
 std::string nameOf(sched::WindowOp window) {
   return window->getParentOfType<tile::KernelOp>().getArgumentName(window.getArgument()).str();
+}
+
+bool isSharedByWorkItems(mlir::Value value) {
+  tile::ParallelOp work = workOf(value.getParentRegion()->getParentOfType<tile::KernelOp>());
+  for (auto [index, count] : llvm::zip(work.getIndices(), work.getCounts()))
+    if (!mlir::isOneInteger(count) && !moves(value, index))
+      return true;
+  return false;
 }
 
 } // namespace raddle

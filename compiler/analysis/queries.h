@@ -69,4 +69,7 @@ int64_t allocatedColumnsOf(tile::KernelOp kernel);
 
 std::string nameOf(sched::WindowOp window);
 
+/// Whether neighbours along some index of the parallel block compute `value` alike.
+bool isSharedByWorkItems(mlir::Value value);
+
 } // namespace raddle

@@ -37,16 +37,6 @@ void moveInto(ModuleOp target, ModuleOp source) {
       op.moveBefore(target.getBody(), target.getBody()->end());
 }
 
-/// Whether every access is to a single element, so that no alignment could make it faster.
-bool isAccessedByElement(ArrayRef<tile::KernelOp> kernels, unsigned position) {
-  return llvm::all_of(kernels, [&](tile::KernelOp kernel) {
-    return llvm::all_of(kernel.getBody()->getArgument(position).getUsers(), [](Operation *user) {
-      auto window = dyn_cast<sched::WindowOp>(user);
-      return !window || window.getShape().empty();
-    });
-  });
-}
-
 FailureOr<BackendResult> generate(ModuleOp schedule, const PassContext &context,
                                   const BackendOptions &options) {
   auto kernels = llvm::to_vector(schedule.getOps<tile::KernelOp>());
@@ -57,8 +47,8 @@ FailureOr<BackendResult> generate(ModuleOp schedule, const PassContext &context,
     if (kernel.isScratch(position))
       continue;
     variant.guard.push_back(tensor);
-    if (isAccessedByElement(kernels, position)) {
-      variant.guard.back() = {.unitAxis = tensor.unitAxis, .isAbsent = tensor.isAbsent};
+    if (llvm::all_of(kernels, [&](auto each) { return isAccessedByElement(each, position); })) {
+      variant.guard.back() = withoutAlignment(tensor);
       byElement.push_back(position);
     }
   }
@@ -80,7 +70,6 @@ FailureOr<BackendResult> generate(ModuleOp schedule, const PassContext &context,
   for (auto [scheduled, counters] : llvm::zip(kernels, counterOffsets)) {
     lowering.ownCounters = counters;
     std::vector<runtime::TensorClass> tensors = tensorClassesOf(scheduled);
-    llvm::copy(variant.guard, tensors.begin());
     lowering.tensors = tensors;
     FailureOr<LoweredKernel> lowered = lowerKernel(scheduled, context.target, lowering);
     if (failed(lowered))

@@ -13,11 +13,12 @@ raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
           mma/seesaw_parts.cpp mma/select_mmas.cpp mma/split_accumulators.cpp mma/tile_slicer.cpp
           mma/widen_scaled_dots.cpp prepare/bound_loads.cpp prepare/compact_loops.cpp
           prepare/element_picker.cpp prepare/fold_scales.cpp prepare/form_masks.cpp
-          prepare/form_ramps.cpp prepare/hoist_invariants.cpp prepare/relax_divisions.cpp
-          prepare/resolve_views.cpp prepare/split_branching_loops.cpp prepare/stack_gathers.cpp
-          prepare/unroll_loops.cpp tile/drop_prints.cpp tile/guard_indices.cpp tile/nest_ranges.cpp
-          tile/repack_operands.cpp tile/reuse_outer_values.cpp tile/simplify.cpp
-          tile/split_blocks.cpp tmem/pair_blocks.cpp tmem/plan_tensor_memory.cpp
-          tmem/resident_sums.cpp tmem/use_tensor_memory.cpp work/budget_registers.cpp
-          work/item_sequence.cpp work/map_work.cpp work/specialize_warps.cpp work/work_order.cpp
+          prepare/form_ramps.cpp prepare/hoist_invariants.cpp prepare/relax_alignments.cpp
+          prepare/relax_divisions.cpp prepare/resolve_views.cpp prepare/split_branching_loops.cpp
+          prepare/stack_gathers.cpp prepare/unroll_loops.cpp tile/drop_prints.cpp
+          tile/guard_indices.cpp tile/nest_ranges.cpp tile/repack_operands.cpp
+          tile/reuse_outer_values.cpp tile/simplify.cpp tile/split_blocks.cpp tmem/pair_blocks.cpp
+          tmem/plan_tensor_memory.cpp tmem/resident_sums.cpp tmem/use_tensor_memory.cpp
+          work/budget_registers.cpp work/item_sequence.cpp work/map_work.cpp
+          work/specialize_warps.cpp work/work_order.cpp
   LINK raddle_model MLIRControlFlowDialect MLIRTransforms)

@@ -60,6 +60,15 @@ std::optional<runtime::TensorClass> toTensorClass(Attribute attribute) {
 
 } // namespace
 
+bool isAccessedByElement(tile::KernelOp kernel, size_t position) {
+  auto positions = kernel->getAttrOfType<DenseI32ArrayAttr>(byElementAttribute);
+  return positions && llvm::is_contained(positions.asArrayRef(), static_cast<int32_t>(position));
+}
+
+runtime::TensorClass withoutAlignment(runtime::TensorClass tensor) {
+  return {.unitAxis = tensor.unitAxis, .isAbsent = tensor.isAbsent};
+}
+
 void configure(tile::KernelOp kernel, StringRef target, const Pins &pins,
                ArrayRef<runtime::TensorClass> tensors) {
   std::vector<runtime::TensorClass> classes = rowMajorClasses(kernel);
@@ -107,6 +116,9 @@ FailureOr<PassContext> contextOf(tile::KernelOp kernel) {
     if (std::exchange(tensor, *actual) != *actual)
       context.knobs.cluster.isBinding = context.knobs.tmaStores.isBinding = false;
   }
+  for (auto [position, tensor] : llvm::enumerate(context.tensors))
+    if (isAccessedByElement(kernel, position))
+      tensor = withoutAlignment(tensor);
   if (kernel->hasAttr(noOverlapFallback))
     context.knobs.overlap.disable();
   // The order of a sum would otherwise follow from how the tensors are aligned.

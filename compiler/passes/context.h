@@ -21,6 +21,11 @@ struct PassContext {
 constexpr llvm::StringLiteral otherSplitFallback = "sched.other_split";
 constexpr llvm::StringLiteral noOverlapFallback = "sched.no_overlap";
 
+/// The positions of the arguments whose alignment the kernel must not rely on.
+constexpr llvm::StringLiteral byElementAttribute = "sched.by_element";
+bool isAccessedByElement(tile::KernelOp kernel, size_t position);
+runtime::TensorClass withoutAlignment(runtime::TensorClass tensor);
+
 /// Sets `sched.target`, `sched.pins` and `sched.tensors`. `pins` override the kernel's own. Tensors
 /// beyond `tensors` are row-major, and as aligned as their static extents allow.
 void configure(tile::KernelOp kernel, llvm::StringRef target, const Pins &pins,

@@ -15,7 +15,8 @@ using PassFunction = mlir::LogicalResult(tile::KernelOp kernel, const PassContex
 PassFunction dropPrints, reuseOuterValues, guardIndices, simplify, nestRanges;
 // prepare/
 PassFunction resolveViews, splitBranchingLoops, compactLoops, unrollLoops, stackGathers, formMasks,
-    boundLoads, formRamps, relaxDivisions, foldScales, hoistInvariants, hoistSmallLoads;
+    boundLoads, formRamps, relaxDivisions, foldScales, hoistInvariants, relaxAlignments,
+    hoistSmallLoads;
 // mma/
 PassFunction widenScaledDots, promoteSums, splitAccumulators, chooseConsumers, selectMmas, seesaw;
 // tmem/

@@ -84,6 +84,8 @@ ArrayRef<KernelPass> pipeline() {
       {"fold-scales", "Fold scalar factors into exponentials", foldScales},
       {"widen-scaled-dots", "Apply block scales that no MMA takes", widenScaledDots},
       {"hoist-invariants", "Move invariant code out of loops", hoistInvariants},
+      {"relax-alignments", "Assume no alignment of tensors that no tile is moved to or from",
+       relaxAlignments},
       {"promote-sums", "Add up short accumulators in f32", promoteSums},
       {"split-accumulators", "Halve sums that can't be held beside their terms", splitAccumulators},
       {"choose-consumers", "Decide how many warpgroups compute", chooseConsumers, changesForm},

@@ -172,12 +172,16 @@ RegisterLayout RegisterLayout::scattered(int axis) const {
   Digits threads, values = whole.valueDigits();
   // The run of neighbours goes last, since it makes for wide accesses.
   auto halveValues = [&]() -> Digit {
-    for (bool cutsRun : {false, true})
-      for (Digit &digit : values)
-        if (digit.extent % 2 == 0 && (cutsRun || digit.stride > 1))
-          return {2, digit.axis,
-                  std::exchange(digit, {digit.extent / 2, digit.axis, 2 * digit.stride}).stride};
-    return {2};
+    for (bool cutsRun : {false, true}) {
+      for (Digit &digit : values) {
+        if (digit.extent % 2 != 0 || (digit.stride == 1 && !cutsRun))
+          continue;
+        Digit lowestBit{2, digit.axis, digit.stride};
+        digit = {digit.extent / 2, digit.axis, 2 * digit.stride};
+        return lowestBit;
+      }
+    }
+    return {2}; // Both lanes hold all that is left.
   };
   int64_t weight = 1;
   for (Digit digit : whole.threadDigits()) {
@@ -192,7 +196,10 @@ RegisterLayout RegisterLayout::scattered(int axis) const {
 }
 
 std::optional<RegisterLayout> RegisterLayout::reshaped(ArrayRef<int64_t> shape) const {
-  bool isEven = llvm::product_of(shape) == llvm::product_of(paddedShape);
+  // Padding would end up between the elements of axes that join or part.
+  if (llvm::product_of(shape) != llvm::product_of(paddedShape))
+    return std::nullopt;
+  bool isEven = true;
   auto cut = [&](const Digits &digits) {
     Digits pieces;
     for (Digit digit : digits) {

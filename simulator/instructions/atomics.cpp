@@ -147,8 +147,9 @@ Action decodeAtomic(Decoder &decoder) {
     decoder.requireOperands(2);
     Space space = takeSpace(decoder);
     std::vector<RegisterId> operands = decoder.sources(1);
-    if (decoder.name != "red" || operation != 0 || space != Space::Global || !type.isFloat() ||
-        type.bytes() != 4 || operands.size() != count)
+    if (decoder.name != "red" ||
+        static_cast<Atomic::Operation>(operation) != Atomic::Operation::Add ||
+        space != Space::Global || !type.isFloat() || type.bytes() != 4 || operands.size() != count)
       decoder.refuse(
           "is supported only as red.global.add, on one register of floats for each word");
     return VectorReduction{

@@ -52,8 +52,8 @@ Int divideUnsigned(Lowering &lowering, Value rhs, Int dividend, Int divisor) {
   return dividend / max(divisor, divisor.like(1));
 }
 
-/// Both operands have 32 bits, and the dividend can be negated. ⌊a / b⌋ = ⌊-a / -b⌋, and
-/// ~(~a / b) for a < 0, so a tile's elements share one reciprocal whatever the signs are.
+/// Both operands have 32 bits, and the dividend can be negated. ⌊a / b⌋ = ⌊-a / -b⌋, which for
+/// a < 0 < b is ~(~a / b). So a tile's elements share one reciprocal, whatever the signs are.
 Int divideByMagnitude(Lowering &lowering, Value rhs, Int dividend, Int divisor) {
   Emitter &emit = lowering.emit;
   auto negateIfNegative = [&](Int value) {

@@ -28,7 +28,7 @@ MaybeLayout acrossUnitAxes(const RegisterLayout &layout, Value from, Value to) {
   return layout.withAxes(sources);
 }
 
-/// Padding would end up between the elements of axes that join or part.
+/// A padded layout passes only the first way.
 MaybeLayout acrossReshape(const RegisterLayout &layout, Value from, Value to) {
   MaybeLayout same = acrossUnitAxes(layout, from, to);
   return same ? same : layout.reshaped(shapeOf(to));

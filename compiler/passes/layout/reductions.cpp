@@ -1,10 +1,7 @@
 #include "compiler/passes/layout/reductions.h"
 
 #include "compiler/analysis/queries.h"
-#include "compiler/analysis/slice.h"
 #include "compiler/passes/layout/layout_rules.h"
-
-#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 using namespace mlir;
 
@@ -34,15 +31,12 @@ StoreOp sharedAddOf(tile::ReduceOp reduce) {
   if (use && isa<tile::ReshapeOp>(use->getOwner()))
     use = soleUse(use->getOwner()->getResult(0));
   auto store = dyn_cast_if_present<StoreOp>(use ? use->getOwner() : nullptr);
-  auto kernel = reduce->getParentOfType<tile::KernelOp>();
-  if (!store || !store.getAdd() || reduce.getKind() != tile::ReduceKind::Sum ||
-      getElementTypeOrSelf(reduce).getIntOrFloatBitWidth() < 32 || kernel.isInvariant())
-    return nullptr;
-  tile::ParallelOp work = workOf(kernel);
-  for (auto [index, count] : llvm::zip(work.getIndices(), work.getCounts()))
-    if (!isOneInteger(count) && !moves(store.getWindow(), index))
-      return store;
-  return nullptr;
+  bool isShared = store && store.getAdd() && isSharedByWorkItems(store.getWindow()) &&
+                  !reduce->getParentOfType<tile::KernelOp>().isInvariant();
+  // Narrow floats would round each warp's part.
+  bool isWideSum = reduce.getKind() == tile::ReduceKind::Sum &&
+                   getElementTypeOrSelf(reduce).getIntOrFloatBitWidth() >= 32;
+  return isShared && isWideSum ? store : nullptr;
 }
 
 /// Has each warp add its own partial sums, so that it needn't meet the others.
@@ -50,13 +44,16 @@ bool addPartialSums(tile::ReduceOp reduce) {
   StoreOp store = sharedAddOf(reduce);
   auto axis = static_cast<int>(reduce.getAxis());
   RegisterLayout apart = layoutOf(reduce.getSource()).scattered(axis);
-  std::optional<RegisterLayout> layout = apart.collapsed(axis);
-  if (store && store.getValue() != reduce)
-    layout = resultLayout(store.getValue().getDefiningOp(), *layout);
   // Threads that hold the same partial sum would add it twice.
-  if (!store || !layout || isInTurn(store) ||
+  if (!store || isInTurn(store) ||
       llvm::any_of(apart.threadDigits(), [](Digit digit) { return digit.axis < 0; }))
     return false;
+  auto reshape = store.getValue().getDefiningOp<tile::ReshapeOp>();
+  std::optional<RegisterLayout> layout =
+      reshape ? resultLayout(reshape, apart.collapsed(axis)) : apart.collapsed(axis);
+  if (!layout)
+    return false;
+
   ImplicitLocOpBuilder builder(reduce.getLoc(), reduce);
   Value parts = PartialReduceOp::create(builder, reduce.getSource(), axis, reduce.getKind(),
                                         /*acrossLanes=*/true, /*scattered=*/true);
@@ -64,8 +61,8 @@ bool addPartialSums(tile::ReduceOp reduce) {
       ReinterpretOp::create(builder, withLayout(tileOf(store.getValue()), *layout), parts,
                             llvm::to_vector(llvm::seq<int32_t>(apart.valueCount()))));
   store.setPartial(true);
-  for (Operation *reshape : llvm::to_vector(reduce->getUsers()))
-    reshape->erase();
+  if (reshape)
+    reshape.erase();
   reduce.erase();
   return true;
 }

@@ -198,8 +198,7 @@ private:
                            refused->registers, budget);
     if (llvm::any_of(llvm::make_pointer_range(*loop.getBody()), isFence))
       return "a product, a store or a buffered load is inside a branch or an inner loop, so MMAs "
-             "overlap only "
-             "within that";
+             "overlap only within that";
     if (hasSingleSlot())
       return "a channel has only one stage; choose smaller tiles";
     return "no order of its MMAs is faster";
@@ -266,7 +265,7 @@ LogicalResult reportUnused(tile::KernelOp kernel, const Knobs &knobs, const Find
     return success();
   if (findings.meeting)
     return reportMissed(knobs.pingpong, *findings.meeting,
-                        "the warpgroups wait for one another here, in every iteration");
+                        "the warpgroups wait for one another in every iteration");
   return reportMissed(
       knobs.pingpong, role.getLoc(),
       role.getWarpgroups() == 1

@@ -240,7 +240,8 @@ private:
   }
 
   /// Gives a channel to each operand that the warpgroups make for one another, so that no barrier
-  /// keeps them in step. That helps only if schedule-loops delays its MMA, which needs a producer.
+  /// keeps them in step. That helps only if schedule-loops can part it from its MMA, which needs a
+  /// producer.
   void planSharedOperands() {
     const Knobs &knobs = context.knobs;
     if (role.getWarpgroups() == 1 || streamed.empty() ||

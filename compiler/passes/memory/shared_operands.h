@@ -5,8 +5,8 @@
 
 namespace raddle {
 
-/// Whether a loop can store the operand an iteration before it multiplies it. By then every
-/// warpgroup has made its part, and none need wait.
+/// Whether a loop can store the operand an iteration before it multiplies it, by storing early or
+/// by multiplying late. By then every warpgroup has made its part, and none need wait.
 bool canRunAheadOfProduct(sched::SmemStoreOp store);
 
 } // namespace raddle

@@ -72,8 +72,7 @@ void reportComputedOperands(RoleOp role, const PassContext &context) {
   role.walk([&](Operation *user) {
     Value tile = isa<SmemStoreOp, MmaOp>(user) ? user->getOperand(0) : Value();
     if (!tile || !isInRegisters(tile) || !isDecoded(tile) || isInTurn(user) ||
-        llvm::all_of(workOf(role->getParentOfType<tile::KernelOp>()).getIndices(),
-                     [&](Value index) { return moves(tile, index); }))
+        !isSharedByWorkItems(tile))
       return;
     llvm::SetVector<Operation *> makers = sourcesIn(*tile.getParentBlock(), tile.getDefiningOp());
     auto store = dyn_cast<SmemStoreOp>(user);

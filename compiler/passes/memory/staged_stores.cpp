@@ -50,7 +50,7 @@ StringRef obstacleTo(StoreOp store, const PassContext &context) {
   // Threads store 32-bit elements in whole sectors anyway, but their adds are slower than TMA's.
   if (unsigned bits = tile.getElementTypeBitWidth();
       bits != 8 && bits != 16 && !(bits == 32 && store.getAdd()))
-    return "only elements of 8 or 16 bits and addends of 32 are staged for TMA";
+    return "only numbers of 8 or 16 bits and addends of 32 are staged for TMA";
   bool isTransposed =
       isTransposedFragments(store.getValue()) && bytesOf(tile.getElementType()) == 2;
   bool isRepeated = llvm::any_of(layout.threadDigits(), [](Digit digit) { return digit.axis < 0; });
