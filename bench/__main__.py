@@ -7,6 +7,7 @@ import tempfile
 from collections import Counter
 
 from bench import options, tables
+from bench.families import tables as family_tables
 from bench.report import Report
 from bench.variants import DEFAULT
 from bench.worker import work
@@ -47,7 +48,11 @@ def main() -> int:
         os.environ["RADDLE_CACHE_DIR"] = cache
         complete = _supervise(chosen)
     report = Report.load(chosen.output)
-    print(tables.builds(report) if chosen.compile_only else "\n" + tables.summary(report))
+    if chosen.compile_only:
+        print(tables.builds(report))
+    else:
+        summaries = tables.summary(report), family_tables.summary(report, chosen.cases)
+        print("", *filter(None, summaries), sep="\n")
     failed = any("failed" in entries.get(DEFAULT, {}) for entries in report.cases.values())
     return 0 if complete and not failed else 1
 

@@ -14,6 +14,10 @@ from bench.case import Case
 from bench.cases import UNITS
 from bench.cliffs import cases as cliffs
 from bench.cliffs import problems as cliff_problems
+from bench.families import tables as family_tables
+from bench.families.builds import build_variants
+from bench.families.cases import Drawn
+from bench.families.registry import DRAWN_PROBLEMS
 from bench.models import cases as models
 from bench.models import decode, delta_rule, layers, prefill
 from bench.options import Options
@@ -23,6 +27,7 @@ from bench.variants import DEFAULT, Variant, variants
 
 _RADDLE_SECONDS = 15  # its code is built already, so longer than this is a hang
 _SET_UP, _SET_UP_SECONDS = "reference", 60
+_BUILD, _BUILD_SECONDS = "build", 30  # for each drawn case
 
 _PROBLEMS: dict[type[Case], type[Problem]] = {
     cases.Gemm: problems.Gemm,
@@ -47,6 +52,7 @@ _PROBLEMS: dict[type[Case], type[Problem]] = {
     models.Grouped: layers.Grouped,
     models.Logprobs: layers.Logprobs,
     models.DeltaRule: delta_rule.DeltaRule,
+    **DRAWN_PROBLEMS,
 }
 
 
@@ -70,13 +76,25 @@ class Bench:
         report.regimes = {"burst": asdict(self.burst), "solo": asdict(timing.SOLO)}
 
     def run(self) -> None:
+        self._build_drawn()
         for case in self.options.cases:
             if case.name in self.report.finished:
                 continue
             self._measure(case)
             self.report.finished.append(case.name)
             self.report.save(self.options.output)
-            print(tables.case_lines(self.report, case.name), flush=True)
+            if isinstance(case, Drawn):
+                print(family_tables.case_line(self.report, case), flush=True)
+            else:
+                print(tables.case_lines(self.report, case.name), flush=True)
+
+    def _build_drawn(self) -> None:
+        """A crash is recorded under the first drawn case. Each then builds its code in its turn."""
+        drawn = [case for case in self.options.cases if isinstance(case, Drawn)]
+        left = [_PROBLEMS[type(c)](c) for c in drawn if c.name not in self.report.finished]
+        if left:
+            build = partial(build_variants, left, self.options.peers)
+            self._attempt(drawn[0], _BUILD, _BUILD_SECONDS * len(left), build)
 
     def _measure(self, case: Case) -> None:
         problem = _PROBLEMS[type(case)](case)
@@ -87,8 +105,7 @@ class Bench:
             nonlocal reference
             torch.manual_seed(0)
             sets.append(problem.inputs())
-            # Enough sets that no call finds its inputs in the cache.
-            more = 3 * self.report.environment["l2_bytes"] // sum(each.nbytes for each in sets[0])
+            more = problem.more_sets(sets[0], self.report.environment["l2_bytes"])
             sets.extend(problem.inputs() for _ in range(more))
             reference = problem.reference(*sets[0])
 

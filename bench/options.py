@@ -8,6 +8,7 @@ from pathlib import Path
 
 from bench.case import Case
 from bench.cases import CASES, COLD_COMPILES
+from bench.families.catalog import FAMILIES, MOST_DRAWS, drawn_cases
 from bench.variants import Sweep, ablations, read_sweeps
 
 
@@ -37,22 +38,31 @@ def _seconds(text: str) -> int:
     return int(text)
 
 
+def _draws(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) <= MOST_DRAWS):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a count from 1 to {MOST_DRAWS}")
+    return int(text)
+
+
 def parse(arguments: Sequence[str] | None = None) -> Options:
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description="Time Raddle's kernels beside the established ones.",
-        epilog="Cases: " + " ".join([*COLD_COMPILES, *CASES]),
+        epilog="Cases: "
+        + " ".join([*COLD_COMPILES, *CASES, *(f"families/{each.name}" for each in FAMILIES)]),
     )
     add = parser.add_argument
     add("-o", "--output", type=Path, default=Path("bench.json"), help="the JSON report")
     add("--only", type=_regex, default="", metavar="REGEX", help="the cases to run")
+    add("--seed", type=int, default=0, help="picks the shapes of '--only families' (default: 0)")
+    add("--draws", type=_draws, metavar="COUNT", help="how many shapes to draw for each family")
     add(
         "--peers",
         type=_regex,
         default="",
         metavar="REGEX",
-        help="which to run of cublas, cudnn, fa2, eager, compile, flex, dense, copy, torch, fla "
-        "and plain",
+        help="which to run of cublas, cudnn, fa2, eager, compile, flex, dense, copy, torch, fla, "
+        "plain, padded, triton and tuned",
     )
     add(
         "--peer-seconds",
@@ -82,6 +92,7 @@ def parse(arguments: Sequence[str] | None = None) -> Options:
     )
     add("--compile-only", action="store_true", help="only build the contenders; needs no GPU")
     given = parser.parse_args(arguments)
+    known = CASES | {case.name: case for case in drawn_cases(given.only, given.seed, given.draws)}
 
     try:
         sweeps = [Sweep.parse(line) for line in given.sweep]
@@ -90,12 +101,12 @@ def parse(arguments: Sequence[str] | None = None) -> Options:
     except (ValueError, OSError) as error:
         parser.error(str(error))
     for sweep in sweeps:
-        if not any(map(sweep.cases.search, CASES)):
+        if not any(map(sweep.cases.search, known)):
             parser.error(f"the sweep's '{sweep.cases.pattern}' matches no case; --help lists them")
     if given.ablate:
         sweeps += ablations(given.ablate) or parser.error("--ablate matches no knob")
 
-    cases = [case for name, case in CASES.items() if given.only.search(name)]
+    cases = [case for name, case in known.items() if given.only.search(name)]
     cold = [name for name in COLD_COMPILES if given.only.search(name)]
     if not (cases or cold):
         parser.error(f"--only '{given.only.pattern}' matches no case; --help lists them")

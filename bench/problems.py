@@ -85,6 +85,10 @@ class Problem(ABC):
         """The call that is timed."""
         return partial(contender, *inputs)
 
+    def more_sets(self, inputs: Inputs, l2_bytes: int) -> int:
+        """How many more sets of inputs it takes for no call to find its own in the cache."""
+        return 3 * l2_bytes // sum(int(each.nbytes) for each in inputs)
+
     def reset(self, *inputs: Tensor) -> None:  # noqa: B027
         """Puts back the inputs that a call changes."""
 

@@ -113,6 +113,8 @@ def summary(report: Report) -> str:
             best = max(variants, key=rates.__getitem__)
             line += f"  {best} {rates[best] / ours - 1:+.1%}"
         lines.append(line.rstrip())
+    if len(lines) == 1:
+        lines.clear()  # a heading without rows
 
     lines += [_means(*each) for each in against_peers.items()]
     lines += [_means(*each) for each in against_default.items() if len(each[1]) > 1]
