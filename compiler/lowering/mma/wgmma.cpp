@@ -179,7 +179,9 @@ private:
   void lowerAwait(AwaitOp op) {
     // The wait passes the results through, so that nothing reads them sooner, and names the
     // operands, so that nothing reuses their registers sooner.
-    Registers operands = op->use_empty() ? Registers() : get(op.getPending());
+    // Results that nothing reads are still being written, unless the next MMA has taken them over.
+    bool isTakenOver = op->use_empty() && !op.getPending().hasOneUse();
+    Registers operands = isTakenOver ? Registers() : get(op.getPending());
     SmallVector<Type> results(operands.size(), emit.getF32Type());
     operands.append(operandsInFlight.lookup(op.getPending()));
     std::string text = waitText(issuedSince(op.getPending(), op));
