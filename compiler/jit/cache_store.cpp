@@ -16,6 +16,8 @@ namespace {
 namespace fs = llvm::sys::fs;
 
 constexpr uint32_t defaultMaxMib = 512;
+/// Smaller entries count as this much, which limits how many there are to list.
+constexpr uint64_t leastBytes = 16 << 10;
 
 uint64_t readMaxBytes() {
   uint32_t mib = defaultMaxMib;
@@ -45,7 +47,7 @@ void shrink(const std::string &folder, uint64_t maxBytes) {
   llvm::sort(files, std::greater());
   uint64_t total = 0;
   for (const auto &[used, size, path] : files) {
-    total += size;
+    total += std::max(size, leastBytes);
     if (total > maxBytes)
       std::ignore = fs::remove(path);
   }
