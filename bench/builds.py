@@ -11,7 +11,7 @@ from bench.cases import COLD_COMPILES
 from bench.options import Options
 from bench.report import Json, Report
 from bench.variants import variants
-from raddle.ops import Recipe, defaults
+from raddle.ops import Recipe
 
 
 def time_cold_compiles(options: Options, report: Report) -> None:
@@ -22,7 +22,7 @@ def time_cold_compiles(options: Options, report: Report) -> None:
     for name in options.cold_compiles:
         if name in report.finished:
             continue
-        recipe = COLD_COMPILES[name].recipe(defaults.SMS)
+        recipe = COLD_COMPILES[name].recipe()
         settings: Json = {"schedule": recipe.schedule, **recipe.parameters}
         try:
             seconds = []
@@ -50,13 +50,13 @@ def _build(recipe: Recipe) -> Json:
     }
 
 
-def build_all(options: Options, report: Report, sms: int) -> None:
+def build_all(options: Options, report: Report) -> None:
     """Uses every core, builds each recipe once, and records those that fail."""
     wanted = [
-        (case.name, name, variant.recipe)
+        (case.name, name, recipe)
         for case in options.cases
         if case.name not in report.finished
-        for name, variant in variants(case, options.sweeps, sms).items()
+        for name, recipe in variants(case, options.sweeps).items()
         if "failed" not in report.entry(case.name, name)
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:

@@ -50,8 +50,4 @@ class Case(ABC):
         return self.work
 
     @abstractmethod
-    def recipe(self, sms: int) -> Recipe: ...
-
-    def arguments(self, sms: int) -> dict[str, int]:
-        """The kernel's scalars that the operator chooses, and that a sweep may set."""
-        return {}
+    def recipe(self) -> Recipe: ...

@@ -1,15 +1,18 @@
 """The problems that are timed, and the work that each counts. Needs neither torch nor a GPU."""
 
 from dataclasses import dataclass
-from typing import get_args
+from typing import Literal, get_args
 
 from bench.case import Bar, Case
 from bench.cliffs.cases import CLIFF_CASES
 from bench.models.cases import MODEL_CASES
-from raddle.ops import Recipe, defaults
+from raddle.ops import Recipe
 
 TOKENS = 16384
 HIDDEN = 2048
+
+Scaling = Literal["tensor", "row", "block"]
+"""What each scale of an FP8 product covers."""
 
 UNITS = {"TFLOP/s": 1e12, "GB/s": 1e9}
 
@@ -50,8 +53,8 @@ class Gemm(Product):
     group = "gemm"
     baseline = "cublas"
 
-    def recipe(self, sms: int) -> Recipe:
-        return defaults.gemm(self.m, self.n, self.k, sms=sms)
+    def recipe(self) -> Recipe:
+        return Recipe("gemm")
 
 
 class SkinnyGemm(Gemm):
@@ -86,8 +89,8 @@ class SwiGlu(Product):
     def work(self) -> float:
         return 2 * super().work
 
-    def recipe(self, sms: int) -> Recipe:
-        return defaults.swiglu(self.m, self.n, self.k, sms=sms)
+    def recipe(self) -> Recipe:
+        return Recipe("swiglu")
 
 
 @dataclass(frozen=True)
@@ -119,17 +122,16 @@ class Attention(Case):
             return 4.0 * TOKENS * HIDDEN * (self.window - self.window**2 / (2 * self.length))
         return 4.0 * TOKENS * HIDDEN * self.length / (2 if self.causal else 1)
 
-    def recipe(self, sms: int) -> Recipe:
-        if self.group == "attention":
-            return defaults.attention(self.dim, self.length, self.length, causal=self.causal)
-        return Recipe(f"attention_{self.group}", {"D": self.dim, "causal": self.causal})
+    def recipe(self) -> Recipe:
+        kernel = "attention" if self.group == "attention" else f"attention_{self.group}"
+        return Recipe(kernel, {"D": self.dim, "causal": self.causal})
 
 
 @dataclass(frozen=True)
 class GemmFp8(Product):
     """On e4m3 that was quantized beforehand."""
 
-    scaling: defaults.Scaling
+    scaling: Scaling
     fast: bool = False
 
     baseline = "cublas"
@@ -138,8 +140,10 @@ class GemmFp8(Product):
     def group(self) -> str:
         return f"gemm_fp8_{self.scaling}{'_fast' if self.fast else ''}"
 
-    def recipe(self, sms: int) -> Recipe:
-        return defaults.gemm_fp8(self.m, self.n, self.k, self.scaling, fast=self.fast, sms=sms)
+    def recipe(self) -> Recipe:
+        if self.scaling == "block":
+            return Recipe("gemm_fp8_block")
+        return Recipe("gemm_fp8", {"rowwise": self.scaling == "row", "fast": self.fast})
 
 
 @dataclass(frozen=True)
@@ -153,9 +157,9 @@ class GemmMx(Product):
     def group(self) -> str:
         return f"gemm_{self.scaling}"
 
-    def recipe(self, sms: int) -> Recipe:
+    def recipe(self) -> Recipe:
         element, scale, _ = MX_FORMATS[self.scaling]
-        return defaults.gemm_mx(element, element, scale)
+        return Recipe("gemm_mx", {"A": element, "Scale": scale})
 
 
 @dataclass(frozen=True)
@@ -178,8 +182,10 @@ class Quantize(Case):
     def work(self) -> float:
         return 3.0 * self.m * self.k
 
-    def recipe(self, sms: int) -> Recipe:
-        return defaults.quantize(self.block)
+    def recipe(self) -> Recipe:
+        if self.block is None:
+            return Recipe("quantize_rows")
+        return Recipe("quantize", {"GM": self.block[0], "GK": self.block[1]})
 
 
 @dataclass(frozen=True)
@@ -196,8 +202,8 @@ class AttentionFp8(Attention):
     def baseline(self) -> str:
         return "cudnn"
 
-    def recipe(self, sms: int) -> Recipe:
-        return defaults.attention_fp8(self.dim, self.length, causal=self.causal, fast=self.fast)
+    def recipe(self) -> Recipe:
+        return Recipe("attention_fp8", {"D": self.dim, "causal": self.causal, "fast": self.fast})
 
 
 _CASES: tuple[Case, ...] = (
@@ -223,7 +229,7 @@ _CASES: tuple[Case, ...] = (
     ),
     *(
         GemmFp8(*sizes, scaling, fast)
-        for scaling in get_args(defaults.Scaling)
+        for scaling in get_args(Scaling)
         for fast in ([False] if scaling == "block" else [False, True])
         for sizes in ((4096, 4096, 4096), (8192, 8192, 8192), (4096, 14336, 4096))
     ),

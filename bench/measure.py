@@ -23,9 +23,10 @@ from bench.models import decode, delta_rule, layers, prefill
 from bench.options import Options
 from bench.problems import Call, Contender, Inputs, Peers, Problem, Yardstick
 from bench.report import Json, Report
-from bench.variants import DEFAULT, Variant, variants
+from bench.variants import DEFAULT, variants
+from raddle.ops import Recipe
 
-_RADDLE_SECONDS = 15  # its code is built already, so longer than this is a hang
+_RADDLE_SECONDS = 30  # enough to build a few variants, so longer than this is a hang
 _SET_UP, _SET_UP_SECONDS = "reference", 60
 _BUILD, _BUILD_SECONDS = "build", 30  # for each drawn case
 
@@ -151,14 +152,12 @@ class Bench:
     def _contenders(self, case: Case, problem: Problem) -> Peers:
         found = {n: make for n, make in problem.peers().items() if self.options.peers.search(n)}
 
-        def ours(name: str, variant: Variant) -> Contender:
+        def ours(name: str, recipe: Recipe) -> Contender:
             operator = problem.operator() if name == DEFAULT else None
-            scalars = {scalar: int(value) for scalar, value in variant.arguments.items()}
-            return operator or partial(problem.launch, variant.recipe.compile(), **scalars)
+            return operator or partial(problem.launch, recipe.compile())
 
-        sms = self.report.environment["sms"]
-        for name, variant in variants(case, self.options.sweeps, sms).items():
-            found[name] = partial(ours, name, variant)
+        for name, recipe in variants(case, self.options.sweeps).items():
+            found[name] = partial(ours, name, recipe)
         return found
 
     def _time(

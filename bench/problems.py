@@ -78,8 +78,7 @@ class Problem(ABC):
         """The call of `raddle.ops` that solves it, if there is one."""
 
     @abstractmethod
-    def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
-        """Also takes, by name, the `arguments` of a case that has them."""
+    def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor: ...
 
     def bind(self, contender: Contender, inputs: Inputs) -> Call:
         """The call that is timed."""

@@ -4,7 +4,6 @@ import itertools
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from bench.case import Case
 from raddle.ops import Recipe
@@ -29,6 +28,8 @@ ABLATIONS = {
     "swap_operands": "false",
     "permute_depth": "false",
     "load_ahead": "false",
+    "split": "1",
+    "pack": "1",
 }
 """The value that turns each knob off, or as far down as it usefully goes."""
 
@@ -69,30 +70,20 @@ def ablations(knobs: re.Pattern[str]) -> list[Sweep]:
     return [Sweep(everywhere, {k: [off]}) for k, off in ABLATIONS.items() if knobs.search(k)]
 
 
-class Variant(NamedTuple):
-    recipe: Recipe
-    arguments: dict[str, int | str]
-    """The scalars that an operator would choose."""
-
-
-def _changed(variant: Variant, settings: dict[str, str]) -> Variant:
-    recipe, arguments = variant.recipe, dict(variant.arguments)
+def _changed(recipe: Recipe, settings: dict[str, str]) -> Recipe:
     parameters, schedule = dict(recipe.parameters), dict(recipe.schedule)
     for name, value in settings.items():
-        if name in arguments:
-            arguments[name] = arguments[name] if value == "auto" else value
-            continue
         chosen = parameters if name in parameters or name[0].isupper() else schedule
         if value == "auto":
             chosen.pop(name, None)
         else:
             chosen[name] = value
-    return Variant(replace(recipe, parameters=parameters, schedule=schedule), arguments)
+    return replace(recipe, parameters=parameters, schedule=schedule)
 
 
-def variants(case: Case, sweeps: Iterable[Sweep], sms: int) -> dict[str, Variant]:
+def variants(case: Case, sweeps: Iterable[Sweep]) -> dict[str, Recipe]:
     """The default first, then each change to it, named by its settings."""
-    found = {DEFAULT: Variant(case.recipe(sms), dict(case.arguments(sms)))}
+    found = {DEFAULT: case.recipe()}
     for sweep in sweeps:
         if sweep.cases.search(case.name):
             for values in itertools.product(*sweep.values.values()):

@@ -6,20 +6,19 @@ from concurrent.futures import ThreadPoolExecutor
 from bench import builds
 from bench.options import Options
 from bench.report import Report
-from raddle.ops import defaults
 
 
 def work(options: Options) -> None:
     report = Report.load(options.output)
     builds.time_cold_compiles(options, report)
     if options.compile_only or not options.cases:
-        builds.build_all(options, report, defaults.SMS)
+        builds.build_all(options, report)
         report.save(options.output)
         return
 
     # Importing torch takes seconds, in which the other cores can compile.
     with ThreadPoolExecutor(1) as pool:
-        building = pool.submit(builds.build_all, options, report, defaults.SMS)
+        building = pool.submit(builds.build_all, options, report)
         try:
             import torch
         except ImportError:
@@ -30,8 +29,6 @@ def work(options: Options) -> None:
 
         environment = measure.environment()
         building.result()
-    if environment["sms"] != defaults.SMS:
-        builds.build_all(options, report, environment["sms"])
     if not report.environment:
         print(", ".join(f"{key} {value}" for key, value in environment.items()), flush=True)
     report.environment = environment

@@ -1,14 +1,15 @@
 # raddle_add_kernel(<target> SOURCE <file.tile>
 #                   [KERNEL <name>] [NAME <function>] [PARAMETERS <NAME=VALUE>...]
 #                   [IMPORTS <file.tile>...] [SCHEDULE <KNOB=VALUE>...]
-#                   [TARGETS <sm_90a>...] [NO_FALLBACK])
+#                   [DIMENSIONS <NAME=LEAST:MOST>...] [TARGETS <sm_90a>...] [NO_FALLBACK]
+#                   [TUNED])
 #
 # Compiles a kernel at build time into a static library, whose header <function>.h declares one C
 # function. That is named like the target unless NAME is given. The library needs only
 # raddle::runtime, and is rebuilt when the source, an import or the compiler changes.
 function(raddle_add_kernel target)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "NO_FALLBACK" "SOURCE;KERNEL;NAME"
-                        "PARAMETERS;IMPORTS;SCHEDULE;TARGETS")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "NO_FALLBACK;TUNED" "SOURCE;KERNEL;NAME"
+                        "PARAMETERS;IMPORTS;SCHEDULE;DIMENSIONS;TARGETS")
   if(DEFINED ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "raddle_add_kernel(${target}) doesn't take '${ARG_UNPARSED_ARGUMENTS}'")
   endif()
@@ -23,7 +24,8 @@ function(raddle_add_kernel target)
   list(TRANSFORM ARG_PARAMETERS PREPEND -D)
   list(TRANSFORM ARG_SCHEDULE PREPEND -S)
   list(TRANSFORM ARG_TARGETS PREPEND --target=)
-  set(flags ${ARG_PARAMETERS} ${ARG_SCHEDULE} ${ARG_TARGETS})
+  list(TRANSFORM ARG_DIMENSIONS PREPEND --dim=)
+  set(flags ${ARG_PARAMETERS} ${ARG_SCHEDULE} ${ARG_DIMENSIONS} ${ARG_TARGETS})
   set(sources "${ARG_SOURCE}")
   foreach(import IN LISTS ARG_IMPORTS)
     cmake_path(ABSOLUTE_PATH import NORMALIZE)
@@ -35,6 +37,10 @@ function(raddle_add_kernel target)
   endif()
   if(ARG_NO_FALLBACK)
     list(APPEND flags --no-fallback)
+  endif()
+  # Otherwise a build would depend on what its user happens to have tuned.
+  if(NOT ARG_TUNED)
+    list(APPEND flags --ignore-tuning)
   endif()
 
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/raddle_kernels/${target}")

@@ -2,7 +2,7 @@
 raddle_library(
   raddle_runtime_core
   SOURCES arguments.cpp artifact.cpp c_boundary.cpp describe.cpp device.cpp encoding.cpp
-          evaluate.cpp kernel.cpp launch.cpp narrow_floats.cpp overlap.cpp
+          evaluate.cpp kernel.cpp launch.cpp narrow_floats.cpp overlap.cpp ranking.cpp
           recent_launches.cpp tensor.cpp timing.cpp verify.cpp
   LINK fmt::fmt-header-only)
 target_include_directories(raddle_runtime_core PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -332,6 +332,15 @@ std::vector<uint32_t> absentOf(const Bindings &bindings) {
   return positions;
 }
 
+bool meetsRequirements(const Signature &signature, const Bindings &bindings) {
+  std::vector<uint32_t> absent = absentOf(bindings);
+  return std::ranges::all_of(signature.requirements, [&](const Requirement &requirement) {
+    Evaluator evaluator(bindings);
+    return requirement.absent != absent ||
+           (evaluator.integer(requirement.condition) != 0 && !evaluator.dividedByZero());
+  });
+}
+
 void checkRequirements(const Signature &signature, const Bindings &bindings) {
   std::vector<uint32_t> absent = absentOf(bindings);
   for (const Requirement &requirement : signature.requirements) {

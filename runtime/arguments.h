@@ -27,6 +27,8 @@ std::vector<uint32_t> absentOf(const Bindings &bindings);
 /// Checks those that apply with these tensors left out.
 void checkRequirements(const Signature &signature, const Bindings &bindings);
 
+bool meetsRequirements(const Signature &signature, const Bindings &bindings);
+
 /// Checks the tensors' addresses, and that nothing written overlaps anything.
 void checkMemory(const Signature &signature, const Bindings &bindings,
                  std::span<std::byte> workspace);

@@ -15,8 +15,10 @@ constexpr uint32_t artifactFormat = 1;
 
 struct Artifact {
   Signature signature;
-  std::vector<Variant> variants; ///< A launch takes the first that fits its card and arguments.
-  std::string origin;            ///< The compiler's version and settings, for people.
+  /// The first that fits a launch's card, tensors and sizes settles the guard. Of those with that
+  /// guard, the launch takes the first with the fewest predicted cycles.
+  std::vector<Variant> variants;
+  std::string origin; ///< The compiler's version and settings, for people.
 };
 
 /// Whether a file that starts with these bytes is meant as an artifact.

@@ -56,6 +56,8 @@ static_assert(spellings.size() == int(Op::DivisorShift) - int(Op::Add) + 1,
                        expr.op == Op::Extent ? "shape" : "stride", expr.axis);
   case Op::HasWorkspace:
     return "has_workspace";
+  case Op::Term:
+    return fmt::format("${}", expr.integer);
   default:
     return "resident_blocks";
   }
@@ -112,9 +114,14 @@ std::string describeParameter(const Parameter &parameter, const Signature &signa
   if (const auto *value = std::get_if<ValueParameter>(&parameter))
     return fmt::format("{} bytes: {}", value->bytes, describe(value->value, signature));
   if (const auto *map = std::get_if<TensorMapParameter>(&parameter))
-    return fmt::format("128 bytes: a tiled tensor map of {}, axes {}, box {}, swizzle {}",
-                       describeMapped(map->argument, signature, variant), map->axes, map->box,
-                       map->swizzleBytes);
+    return fmt::format(
+        "128 bytes: a tiled tensor map of {}, axes {}, box {}, swizzle {}{}",
+        describeMapped(map->argument, signature, variant), map->axes, map->box, map->swizzleBytes,
+        map->remainderAxis == 0
+            ? ""
+            : fmt::format(
+                  "; along axis {} the box is the extent's remainder by it, unless that is 0",
+                  map->axes[map->remainderAxis]));
   return "8 bytes: the address of the workspace, or null";
 }
 
@@ -160,10 +167,18 @@ std::string describe(const Signature &signature) {
 std::string describe(const Variant &variant, const Signature &signature) {
   std::string text = fmt::format("variant for {}: {} bytes of cubin, {} bytes of PTX\n",
                                  variant.target, variant.cubin.size(), variant.ptx.size());
+  if (!variant.settings.empty())
+    text += fmt::format("  built with {}\n", variant.settings);
+  for (const Expr &condition : variant.forecast.conditions)
+    text += fmt::format("  only where {}\n", describe(condition, signature));
+  if (!variant.forecast.cycles.empty())
+    text += "  taken where it is predicted to be the fastest\n";
   for (size_t i = 0; i < signature.arguments.size(); ++i)
     if (signature.arguments[i].isTensor)
       text +=
           fmt::format("  {}: {}\n", signature.arguments[i].name, describeClass(variant.guard[i]));
+  for (size_t i = 0; i < variant.terms.size(); ++i)
+    text += fmt::format("  ${} = {}\n", i, describe(variant.terms[i], signature));
   text += fmt::format("  workspace bytes: {}{}\n", describe(variant.workspaceBytes, signature),
                       variant.requiresWorkspace ? ", required" : "");
   for (const Step &step : variant.steps) {

@@ -29,7 +29,9 @@ void fields(auto &io, Signature &x) { io(x.name, x.dimensions, x.arguments, x.re
 void fields(auto &io, TensorClass &x) { io(x.unitAxis, x.alignment, x.isAbsent, x.wordBytes); }
 void fields(auto &io, PointerParameter &x) { io(x.argument); }
 void fields(auto &io, ValueParameter &x) { io(x.value, x.bytes); }
-void fields(auto &io, TensorMapParameter &x) { io(x.argument, x.axes, x.box, x.swizzleBytes); }
+void fields(auto &io, TensorMapParameter &x) {
+  io(x.argument, x.axes, x.box, x.swizzleBytes, x.remainderAxis);
+}
 void fields(auto &, WorkspaceParameter &) {}
 void fields(auto &io, ClearStep &x) { io(x.bytes); }
 void fields(auto &io, LaunchStep &x) {
@@ -38,8 +40,10 @@ void fields(auto &io, LaunchStep &x) {
 void fields(auto &io, ScratchTensor &x) {
   io(x.type, x.offset, x.extents, x.strides, x.axesAfterUnit);
 }
+void fields(auto &io, Forecast &x) { io(x.conditions, x.cycles); }
 void fields(auto &io, Variant &x) {
-  io(x.target, x.guard, x.ptx, x.cubin, x.workspaceBytes, x.steps, x.requiresWorkspace, x.scratch);
+  io(x.target, x.guard, x.ptx, x.cubin, x.workspaceBytes, x.steps, x.requiresWorkspace, x.scratch,
+     x.terms, x.forecast, x.settings);
 }
 
 class Encoder {

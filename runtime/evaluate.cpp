@@ -73,10 +73,12 @@ bool givesReal(const Expr &expr, bool onReals, const Signature &signature) {
   return keepsKind ? onReals : expr.op == Op::Real || expr.op == Op::ToReal;
 }
 
-uint32_t ExprList::add(const Expr &expr) {
+uint32_t ExprList::add(const Expr &expr, std::span<const uint32_t> terms) {
+  if (expr.op == Op::Term)
+    return terms[expr.integer];
   Node node{.op = expr.op, .axis = expr.axis, .immediate = immediateOf(expr)};
   for (size_t i = 0; i < expr.operands.size(); ++i) {
-    node.operands[i] = add(expr.operands[i]);
+    node.operands[i] = add(expr.operands[i], terms);
     node.onReals = nodes[node.operands[i]].isReal;
   }
   node.isReal = givesReal(expr, node.onReals, *signature);
@@ -86,6 +88,14 @@ uint32_t ExprList::add(const Expr &expr) {
   if (isNew && node.op != Op::Integer && node.op != Op::Real)
     computed.emplace_back(*position);
   return position->second;
+}
+
+std::vector<uint32_t> ExprList::addTerms(std::span<const Expr> terms) {
+  std::vector<uint32_t> added;
+  added.reserve(terms.size());
+  for (const Expr &term : terms)
+    added.push_back(add(term, added));
+  return added;
 }
 
 std::vector<int64_t> ExprList::initialWords() const {
@@ -158,8 +168,17 @@ template <typename Operand>
   case Op::DivisorMultiplier:
   case Op::DivisorShift:
     return {fastDivisorPart(op, operand(0).bits)};
+  case Op::Term:
+    return terms[immediate];
   }
   __builtin_unreachable();
+}
+
+Evaluator &Evaluator::withTerms(std::span<const Expr> more) {
+  terms.reserve(more.size());
+  for (const Expr &term : more)
+    terms.push_back(evaluate(term));
+  return *this;
 }
 
 Word Evaluator::evaluate(const Expr &expr) {

@@ -45,8 +45,10 @@ class ExprList {
 public:
   explicit ExprList(const Signature &signature) : signature(&signature) {}
 
-  /// Gives the position of the expression's value.
-  uint32_t add(const Expr &expr);
+  /// Gives the position of the expression's value. `terms` are those of a formula's earlier terms.
+  uint32_t add(const Expr &expr, std::span<const uint32_t> terms = {});
+  /// Gives the positions of terms, each of which may use those before it.
+  std::vector<uint32_t> addTerms(std::span<const Expr> terms);
   /// A word for each position, with the constants already in place.
   std::vector<int64_t> initialWords() const;
 
@@ -75,6 +77,9 @@ public:
   explicit Evaluator(const Bindings &bindings, int64_t residentCtas = 1)
       : bindings(bindings), residentCtas(residentCtas) {}
 
+  /// Evaluates the terms that later expressions may use.
+  Evaluator &withTerms(std::span<const Expr> more);
+
   /// And, Or and Select skip the operand that doesn't matter.
   Word evaluate(const Expr &expr);
   int64_t integer(const Expr &expr) { return evaluate(expr).bits; }
@@ -91,6 +96,7 @@ private:
 
   const Bindings &bindings;
   int64_t residentCtas;
+  std::vector<Word> terms;
   bool sawZeroDivisor = false;
 };
 

@@ -46,6 +46,7 @@ struct Expr {
     DivisorMultiplier, ///< m.
     DivisorShift,      ///< s.
     HasWorkspace,      ///< A leaf: whether the caller gave a workspace.
+    Term, ///< A leaf: the term at position `integer` of the variant, or of the formula.
   };
 
   Op op = Op::Integer;

@@ -2,10 +2,13 @@
 
 #include "runtime/arguments.h"
 #include "runtime/launch.h"
+#include "runtime/ranking.h"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <mutex>
 #include <optional>
 
@@ -38,9 +41,12 @@ bool fitsPresence(const Variant &variant, const Bindings &bindings) {
 class ArtifactKernel final : public Kernel {
 public:
   explicit ArtifactKernel(Artifact artifact)
-      : Kernel(artifact.signature), builtFor(targetsOf(artifact)), madeBy(artifact.origin) {
-    for (Variant &variant : artifact.variants)
+      : Kernel(artifact.signature), builtFor(targetsOf(artifact)), madeBy(artifact.origin),
+        ranking(signature) {
+    for (Variant &variant : artifact.variants) {
+      ranking.add(variant.forecast);
       held.push_back(std::make_shared<const Variant>(std::move(variant)));
+    }
   }
 
   const std::vector<std::string> &targets() const override { return builtFor; }
@@ -50,15 +56,32 @@ public:
 private:
   std::shared_ptr<const Variant> select(const DeviceInfo &device,
                                         const Bindings *bindings) override {
+    if (!bindings)
+      return *std::ranges::find(held, device.target, &Variant::target);
+    std::span<const float> cycles = ranking.cyclesAt(*bindings);
+    std::optional<size_t> best;
+    for (size_t i = 0; i < held.size(); ++i)
+      if (held[i]->target == device.target && std::isfinite(cycles[i]) &&
+          (best ? cycles[i] < cycles[*best] && held[i]->guard == held[*best]->guard
+                : !firstRefused(*held[i], *bindings)))
+        best = i;
+    if (!best)
+      refuse(device, *bindings);
+    return held[*best];
+  }
+
+  [[noreturn]] void refuse(const DeviceInfo &device, const Bindings &bindings) const {
     std::string_view misfit;
     for (const auto &variant : held) {
-      if (variant->target != device.target)
+      if (variant->target != device.target || !fitsPresence(*variant, bindings))
         continue;
-      const Tensor *refused = bindings ? firstRefused(*variant, *bindings) : nullptr;
+      const Tensor *refused = firstRefused(*variant, bindings);
       if (!refused)
-        return variant;
-      if (fitsPresence(*variant, *bindings))
-        misfit = refused->name;
+        throw Error(RADDLE_INVALID_ARGUMENT,
+                    fmt::format("{}: these sizes meet the requirements of none of the artifact's "
+                                "variants; 'raddle inspect' lists those",
+                                signature.name));
+      misfit = refused->name;
     }
     throw Error(RADDLE_INVALID_ARGUMENT,
                 fmt::format("{}: the artifact has no code for the strides and alignment of "
@@ -76,12 +99,24 @@ private:
   std::vector<std::string> builtFor;
   std::string madeBy;
   std::vector<std::shared_ptr<const Variant>> held;
+  Ranking ranking;
 };
 
 } // namespace
 
 size_t Kernel::workspaceSize(std::span<const raddle_value> values) {
-  Bindings bindings = bindAll(signature, values);
+  checkCount(signature, values.size());
+  RecentLaunches::Lease lease(recentSizes, nullptr, values, {});
+  PreparedLaunch &known = lease.launch();
+  if (!known.isReady) {
+    bindAll(signature, values, known.bindings);
+    known.workspaceBytes = lease.recall([&] { return largestWorkspace(known.bindings); });
+    known.isReady = true;
+  }
+  return known.workspaceBytes;
+}
+
+size_t Kernel::largestWorkspace(const Bindings &bindings) {
   std::optional<size_t> bytes;
   std::exception_ptr refusal;
   for (const DeviceInfo &device : distinctDevices()) {
@@ -123,8 +158,13 @@ DeviceInfo Kernel::targeted(const DeviceInfo &device) const {
 }
 
 void Kernel::prepare(const std::shared_ptr<Device> &device, const Bindings *bindings) {
-  if (device->info.kind != RADDLE_DEVICE_INTERPRETER)
-    load(device, bindings);
+  if (device->info.kind == RADDLE_DEVICE_INTERPRETER)
+    return;
+  if (!loadFor(device, bindings).variant.requiresWorkspace && bindings) {
+    Bindings without = *bindings;
+    without.hasWorkspace = false;
+    loadFor(device, &without);
+  }
 }
 
 void Kernel::launch(const std::shared_ptr<Device> &device, std::span<const raddle_value> values,
@@ -141,11 +181,11 @@ void Kernel::launch(const std::shared_ptr<Device> &device, std::span<const raddl
   }
 
   checkCount(signature, values.size());
-  RecentLaunches::Lease lease(recent, *device, values, options);
+  RecentLaunches::Lease lease(recent, device.get(), values, options);
   if (!lease.launch().isReady)
-    resolve(lease.launch(), device, values, options);
+    resolve(lease, device, values, options);
   Bindings &bindings = lease.launch().bindings;
-  ResolvedPlan &plan = *lease.launch().plan;
+  ResolvedPlan &plan = lease.launch().plans.front();
   for (size_t i = 0; i < values.size(); ++i)
     if (auto *tensor = std::get_if<Tensor>(&bindings.arguments[i]); tensor && !tensor->isAbsent)
       tensor->data = static_cast<std::byte *>(values[i].tensor.data);
@@ -160,14 +200,21 @@ void Kernel::launch(const std::shared_ptr<Device> &device, std::span<const raddl
   device->inContext(std::ref(start));
 }
 
-void Kernel::resolve(PreparedLaunch &launch, const std::shared_ptr<Device> &device,
+void Kernel::resolve(RecentLaunches::Lease &lease, const std::shared_ptr<Device> &device,
                      std::span<const raddle_value> values, const raddle_launch_options &options) {
+  PreparedLaunch &launch = lease.launch();
   bindAll(signature, values, launch.bindings);
   launch.bindings.hasWorkspace = options.workspace != nullptr;
-  const LoadedPlan &plan = load(device, &launch.bindings);
-  if (!launch.plan || &launch.plan->loaded != &plan)
-    launch.plan.emplace(plan);
-  launch.plan->resolve(launch.bindings, options.max_sms);
+  // Ranking the variants takes longer than all the rest of a launch.
+  const LoadedPlan &plan = *std::bit_cast<const LoadedPlan *>(
+      lease.recall([&] { return std::bit_cast<uint64_t>(&loadFor(device, &launch.bindings)); }));
+  std::list<ResolvedPlan> &plans = launch.plans;
+  auto used = std::ranges::find(plans, &plan, [](ResolvedPlan &each) { return &each.loaded; });
+  if (used == plans.end())
+    plans.emplace_front(plan);
+  else
+    plans.splice(plans.begin(), plans, used);
+  plans.front().resolve(launch.bindings, options.max_sms);
   launch.isReady = true;
 }
 
@@ -206,10 +253,13 @@ void Kernel::checkReach(Device &device, const Bindings &bindings,
     throw refuse("the workspace");
 }
 
-const LoadedPlan &Kernel::load(const std::shared_ptr<Device> &device, const Bindings *bindings) {
-  std::shared_ptr<const Variant> variant = hasTarget(device->info.target)
-                                               ? select(device->info, bindings)
-                                               : select(targeted(device->info), bindings);
+const LoadedPlan &Kernel::loadFor(const std::shared_ptr<Device> &device, const Bindings *bindings) {
+  return load(device, hasTarget(device->info.target) ? select(device->info, bindings)
+                                                     : select(targeted(device->info), bindings));
+}
+
+const LoadedPlan &Kernel::load(const std::shared_ptr<Device> &device,
+                               const std::shared_ptr<const Variant> &variant) {
   auto find = [&]() -> const LoadedPlan * {
     for (const Loaded &each : loaded)
       if (each.device == device && each.variant == variant)

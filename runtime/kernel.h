@@ -17,6 +17,10 @@ public:
   size_t workspaceSize(std::span<const raddle_value> values);
   /// Null `bindings` stands for aligned row-major tensors, here and below.
   void prepare(const std::shared_ptr<Device> &device, const Bindings *bindings);
+  /// Loads one of the kernel's own variants, unless it is loaded. It stays for as long as the
+  /// kernel.
+  const LoadedPlan &load(const std::shared_ptr<Device> &device,
+                         const std::shared_ptr<const Variant> &variant);
   void launch(const std::shared_ptr<Device> &device, std::span<const raddle_value> values,
               raddle_launch_options options);
 
@@ -44,7 +48,10 @@ protected:
   virtual void interpret(const Bindings &bindings, const raddle_launch_options &options) = 0;
 
   /// Call this when `select` may choose differently for the same arguments.
-  void forgetLaunches() { recent.forget(); }
+  void forgetLaunches() {
+    recent.forget();
+    recentSizes.forget();
+  }
 
 private:
   struct Loaded {
@@ -53,9 +60,9 @@ private:
     std::unique_ptr<LoadedPlan> plan; // Last, to be unloaded first.
   };
 
-  /// The plan lives as long as the kernel.
-  const LoadedPlan &load(const std::shared_ptr<Device> &device, const Bindings *bindings);
-  void resolve(PreparedLaunch &launch, const std::shared_ptr<Device> &device,
+  size_t largestWorkspace(const Bindings &bindings);
+  const LoadedPlan &loadFor(const std::shared_ptr<Device> &device, const Bindings *bindings);
+  void resolve(RecentLaunches::Lease &lease, const std::shared_ptr<Device> &device,
                std::span<const raddle_value> values, const raddle_launch_options &options);
   /// The bytes of the caller's workspace that the launch uses.
   size_t checkWorkspace(const ResolvedPlan &plan, const raddle_launch_options &options) const;
@@ -64,7 +71,7 @@ private:
 
   std::shared_mutex loadedMutex;
   std::vector<Loaded> loaded;
-  RecentLaunches recent;
+  RecentLaunches recent, recentSizes;
 };
 
 std::unique_ptr<Kernel> loadKernel(Artifact artifact);

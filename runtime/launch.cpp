@@ -16,8 +16,10 @@ int64_t residentCtas(const LaunchStep &step, int64_t wholeCard, int64_t sms, int
 }
 
 /// A tensor map can't be empty, so an empty tensor gets one of 16 bytes, which is never read.
-Tensor place(const ScratchTensor &scratch, const Bindings &bindings, void *workspace) {
+Tensor place(const Variant &variant, size_t position, const Bindings &bindings, void *workspace) {
+  const ScratchTensor &scratch = variant.scratch[position];
   Evaluator evaluator(bindings);
+  evaluator.withTerms(variant.terms);
   Tensor tensor{.type = scratch.type,
                 .data = static_cast<std::byte *>(workspace) + evaluator.integer(scratch.offset),
                 .rank = static_cast<int32_t>(scratch.extents.size())};
@@ -49,6 +51,8 @@ TensorMapDescription describeMap(const TensorMapParameter &parameter, const Tens
     int32_t axis = parameter.axes[i];
     map.extents[i] = tensor.shape[axis];
     map.box[i] = parameter.box[i];
+    if (i > 0 && i == parameter.remainderAxis)
+      map.box[i] = (std::max<uint64_t>(map.extents[i], 1) - 1) % map.box[i] + 1;
     if (i == 0) {
       map.strideBytes[i] = width;
     } else if (tensor.shape[axis] > 1) {
@@ -64,18 +68,20 @@ TensorMapDescription describeMap(const TensorMapParameter &parameter, const Tens
 }
 
 size_t workspaceBytes(const Variant &variant, const Bindings &bindings) {
-  return std::max<int64_t>(Evaluator(bindings).integer(variant.workspaceBytes), 0);
+  return std::max<int64_t>(
+      Evaluator(bindings).withTerms(variant.terms).integer(variant.workspaceBytes), 0);
 }
 
 /// A step's expressions, and the positions of their values.
 struct LoadedPlan::FlatStep {
-  FlatStep(const Signature &signature, const Step &step)
-      : launch(std::get_if<LaunchStep>(&step)), exprs(signature),
-        count(exprs.add(launch ? launch->ctas : std::get<ClearStep>(step).bytes)) {
+  FlatStep(const Signature &signature, const Variant &variant, const Step &step)
+      : launch(std::get_if<LaunchStep>(&step)), exprs(signature) {
+    std::vector<uint32_t> terms = exprs.addTerms(variant.terms);
+    count = exprs.add(launch ? launch->ctas : std::get<ClearStep>(step).bytes, terms);
     if (launch)
       for (const Parameter &parameter : launch->parameters)
         if (const auto *value = std::get_if<ValueParameter>(&parameter))
-          values.push_back(exprs.add(value->value));
+          values.push_back(exprs.add(value->value, terms));
   }
 
   const LaunchStep *launch; ///< Null for a clear.
@@ -86,9 +92,10 @@ struct LoadedPlan::FlatStep {
 
 LoadedPlan::LoadedPlan(const Signature &signature, const Variant &variant, Device &device,
                        std::unique_ptr<Program> program)
-    : variant(variant), device(device), program(std::move(program)) {
+    : variant(variant), device(device), program(std::move(program)), sizes(signature),
+      workspace(sizes.add(variant.workspaceBytes, sizes.addTerms(variant.terms))) {
   for (const Step &step : variant.steps)
-    steps.emplace_back(signature, step);
+    steps.emplace_back(signature, variant, step);
 }
 
 LoadedPlan::~LoadedPlan() = default;
@@ -139,9 +146,9 @@ public:
       if (base == map.encodedFor)
         continue;
       map.encoded = loaded.device.encode(
-          inScratch < 0 ? describeMap(*map.parameter, bindings.tensor(position))
-                        : describeMap(*map.parameter, place(loaded.variant.scratch[inScratch],
-                                                            bindings, workspace)));
+          inScratch < 0
+              ? describeMap(*map.parameter, bindings.tensor(position))
+              : describeMap(*map.parameter, place(loaded.variant, inScratch, bindings, workspace)));
       map.encodedFor = base;
     }
     return views;
@@ -171,12 +178,14 @@ private:
 };
 
 ResolvedPlan::ResolvedPlan(const LoadedPlan &loaded)
-    : loaded(loaded), actions(loaded.steps.begin(), loaded.steps.end()) {}
+    : loaded(loaded), sizes(loaded.sizes.initialWords()),
+      actions(loaded.steps.begin(), loaded.steps.end()) {}
 
 ResolvedPlan::~ResolvedPlan() = default;
 
 void ResolvedPlan::resolve(const Bindings &bindings, int32_t maxSms) {
-  workspaceBytes = runtime::workspaceBytes(loaded.variant, bindings);
+  Evaluator(bindings).evaluate(loaded.sizes, sizes);
+  workspaceBytes = std::max<int64_t>(sizes[loaded.workspace], 0);
   for (size_t position = 0; position < actions.size(); ++position) {
     Action &action = actions[position];
     const LaunchStep *step = action.step.launch;

@@ -28,6 +28,8 @@ private:
   friend class ResolvedPlan;
   struct FlatStep;
 
+  ExprList sizes;
+  uint32_t workspace; ///< The position of its bytes among `sizes`.
   std::vector<FlatStep> steps;
 };
 
@@ -49,6 +51,7 @@ public:
 private:
   class Action;
 
+  std::vector<int64_t> sizes;
   std::vector<Action> actions; ///< One for each step.
 };
 

@@ -54,6 +54,9 @@ struct TensorMapParameter {
   std::vector<int32_t> axes; ///< Every axis of the tensor, in the map's order: the unit axis first.
   std::vector<int32_t> box;  ///< Elements per copy along each of `axes`.
   int32_t swizzleBytes = 0;  ///< 0, 32, 64 or 128.
+  /// Unless it is 0, a position in `axes` along which the box holds only what whole boxes leave
+  /// over of the extent, if they leave any.
+  int32_t remainderAxis = 0;
   bool operator==(const TensorMapParameter &) const = default;
 };
 
@@ -95,6 +98,13 @@ struct ScratchTensor {
   int32_t unitAxis() const { return static_cast<int32_t>(extents.size()) - 1 - axesAfterUnit; }
 };
 
+/// The sizes that a variant serves, and how long it takes at them.
+struct Forecast {
+  std::vector<Expr> conditions;
+  /// A formula, whose terms may use earlier ones. The last is the predicted cycles, as a float.
+  std::vector<Expr> cycles;
+};
+
 /// One compilation of a kernel, for the arguments that its guard admits.
 struct Variant {
   std::string target;             ///< Such as "sm_90a".
@@ -106,6 +116,10 @@ struct Variant {
   /// Otherwise a launch may go without, and the steps that use `scratch` then have empty grids.
   bool requiresWorkspace = false;
   std::vector<ScratchTensor> scratch;
+  /// What the expressions above have in common. Each may use those before it.
+  std::vector<Expr> terms;
+  Forecast forecast;
+  std::string settings; ///< What the compiler or tuning chose for it, as flags, for people.
 };
 
 } // namespace raddle::runtime

@@ -27,23 +27,23 @@ void forEachWord(const raddle_value &value, auto &visit) {
 
 } // namespace
 
-RecentLaunches::Lease::Lease(RecentLaunches &recent, const Device &device,
+RecentLaunches::Lease::Lease(RecentLaunches &recent, const Device *device,
                              std::span<const raddle_value> values,
                              const raddle_launch_options &options) {
   auto forEachKeyWord = [&, generation = recent.generation.load()](auto visit) {
     visit(generation);
-    visit(reinterpret_cast<intptr_t>(&device));
+    visit(reinterpret_cast<intptr_t>(device));
     visit(int64_t{options.max_sms} << 1 | !options.workspace);
     for (const raddle_value &value : values)
       forEachWord(value, visit);
   };
-  uint64_t hash = 0;
   size_t length = 0;
   forEachKeyWord([&](int64_t word) {
     hash = (std::rotl(hash, 5) ^ word) * 0x9e3779b97f4a7c15;
     ++length;
   });
 
+  notes = recent.notes[hash >> (64 - pairBits)];
   Slot &candidate = recent.slots[hash >> (64 - slotBits)];
   if (candidate.taken.test_and_set(std::memory_order_acquire))
     return;

@@ -10,7 +10,7 @@ namespace {
 using Op = Expr::Op;
 
 size_t arity(Op op) {
-  if (op <= Op::ResidentCtas || op == Op::HasWorkspace)
+  if (op <= Op::ResidentCtas || op >= Op::HasWorkspace)
     return 0;
   if (op == Op::Select)
     return 3;
@@ -33,6 +33,8 @@ struct Verifier {
   const Signature &signature;
   raddle_status onFlaw;
 
+  std::vector<bool> terms = {}; ///< Whether each of those that expressions may use is a float.
+
   void expect(bool holds, const char *what) const {
     if (!holds)
       throw Error(onFlaw, "kernel '" + signature.name + "' has a malformed " + what);
@@ -47,7 +49,11 @@ struct Verifier {
 
   /// Returns whether the value is a float.
   bool checkExpr(const Expr &expr) const {
-    expect(expr.op <= Op::HasWorkspace && expr.operands.size() == arity(expr.op), "expression");
+    expect(expr.op <= Op::Term && expr.operands.size() == arity(expr.op), "expression");
+    if (expr.op == Op::Term) {
+      expect(indexes(expr.integer, terms), "reference to a term");
+      return terms[expr.integer];
+    }
     if (expr.op == Op::Dimension)
       expect(indexes(expr.integer, signature.dimensions), "reference to a dimension");
     if (expr.op == Op::Scalar)
@@ -89,7 +95,8 @@ struct Verifier {
           isScratch ? TensorClass{variant.scratch[inScratch].unitAxis(), Alignment::Rows}
                     : variant.guard[map->argument];
       expect(!shape.empty() && shape.size() <= maxMapRank && map->axes.size() == shape.size() &&
-                 map->box.size() == shape.size() &&
+                 map->box.size() == shape.size() && indexes(map->remainderAxis, shape) &&
+                 (map->remainderAxis == 0 || map->box[map->remainderAxis] > 0) &&
                  std::ranges::all_of(map->axes, [&](int32_t axis) { return indexes(axis, shape); }),
              "tensor map");
       expect(assumed.alignment >= Alignment::Rows && assumed.unitAxis == map->axes[0],
@@ -109,7 +116,22 @@ struct Verifier {
     }
   }
 
-  void check(const Variant &variant) const {
+  void setTerms(const std::vector<Expr> &own) {
+    terms.clear();
+    for (const Expr &term : own)
+      terms.push_back(checkExpr(term));
+  }
+
+  void check(const Forecast &forecast) {
+    for (const Expr &condition : forecast.conditions)
+      checkInteger(condition);
+    setTerms(forecast.cycles);
+    expect(terms.empty() || terms.back(), "forecast");
+  }
+
+  void check(const Variant &variant) {
+    check(variant.forecast);
+    setTerms(variant.terms);
     for (const ScratchTensor &tensor : variant.scratch)
       check(tensor);
     expect(variant.guard.size() == signature.arguments.size(), "guard");

@@ -43,7 +43,7 @@ class Gemm(Cliff):
     def work(self) -> float:
         return 2.0 * self.length**3
 
-    def recipe(self, sms: int) -> Recipe:
+    def recipe(self) -> Recipe:
         # The weights are widened once for each tile of rows, so a tall tile halves that work.
         tiles = {"BM": 256, "BN": 128} if self.kernel == "widened" else {}
         return _GemmRecipe(self.kernel, tiles)
@@ -59,7 +59,7 @@ class Attention(Cliff):
     def work(self) -> float:
         return 4.0 * self.heads * self.length**2 * DIM
 
-    def recipe(self, sms: int) -> Recipe:
+    def recipe(self) -> Recipe:
         return _AttentionRecipe(self.kernel)
 
 

@@ -27,7 +27,7 @@ class _Cliff(Problem):
 
     def peers(self) -> Peers:
         def plain() -> Yardstick:
-            kernel = replace(self.case, kernel="plain").recipe(0).compile()
+            kernel = replace(self.case, kernel="plain").recipe().compile()
             return _Plain(lambda *x: filled(kernel, x[: self.operands], torch.empty_like(x[0])))
 
         return {"plain": plain}

@@ -46,7 +46,7 @@ class Gemm(Drawn):
     def traffic(self) -> int:
         return 2 * (self.m * self.k + self.k * self.n + self.m * self.n)
 
-    def recipe(self, sms: int = 0) -> Recipe:
+    def recipe(self) -> Recipe:
         return Recipe("gemm")
 
 
@@ -86,7 +86,7 @@ class Attention(Drawn):
     def traffic(self) -> int:
         return 4 * self.batch * self.dim * (self.queries * self.heads + self.keys * self.key_heads)
 
-    def recipe(self, sms: int = 0) -> Recipe:
+    def recipe(self) -> Recipe:
         return Recipe("attention", {"D": self.dim, "causal": self.causal})
 
 
@@ -101,7 +101,7 @@ class TrainedAttention(Attention):
     def traffic(self) -> int:
         return 2 * super().traffic
 
-    def recipe(self, sms: int = 0) -> Recipe:
+    def recipe(self) -> Recipe:
         return Recipe("attention_backward", {"D": self.dim, "causal": self.causal})
 
 
@@ -125,5 +125,5 @@ class RmsNorm(Drawn):
     def traffic(self) -> int:
         return 4 * self.rows * self.width + 2 * self.width
 
-    def recipe(self, sms: int = 0) -> Recipe:
+    def recipe(self) -> Recipe:
         return Recipe("rmsnorm")

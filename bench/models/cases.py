@@ -1,10 +1,9 @@
 """The problems, the work that each counts, and its bar. Needs neither torch nor a GPU."""
 
 from dataclasses import dataclass
-from typing import cast
 
 from bench.case import Bar, Case
-from raddle.ops import Recipe, defaults
+from raddle.ops import Recipe
 
 DIM = 128
 """The width of a head, where a case doesn't say."""
@@ -84,8 +83,8 @@ class Packed(Prefill):
     def peer_work(self) -> float:
         return super().work
 
-    def recipe(self, sms: int) -> Recipe:
-        return defaults.packed_attention(DIM, causal=self.causal)
+    def recipe(self) -> Recipe:
+        return Recipe("attention_varlen", {"D": DIM, "causal": self.causal})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,8 +97,8 @@ class LatentPrefill(Prefill):
     def work(self) -> float:
         return (2 * DIM + ROPE_DIM) * self.products([self.length] * self.batch)
 
-    def recipe(self, sms: int) -> Recipe:
-        return defaults.latent_prefill(DIM + ROPE_DIM, DIM, causal=self.causal)
+    def recipe(self) -> Recipe:
+        return Recipe("latent_prefill", {"D": DIM + ROPE_DIM, "Dv": DIM, "causal": self.causal})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,9 +115,9 @@ class RopeAttention(Prefill):
     def labels(self) -> list[str]:
         return [*super().labels, _pairing(self.interleaved)]
 
-    def recipe(self, sms: int) -> Recipe:
-        plain = defaults.attention(DIM, self.length, self.length, causal=self.causal)
-        return defaults.with_rope(plain, interleaved=self.interleaved)
+    def recipe(self) -> Recipe:
+        modes = {"causal": self.causal, "interleaved": self.interleaved}
+        return Recipe("attention_rope", {"D": DIM, **modes})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,10 +145,9 @@ class Backward(Prefill):
     def work(self) -> float:
         return 5 * self.dim * self.products([self.length] * self.batch)
 
-    def recipe(self, sms: int) -> Recipe:
-        return defaults.attention_backward(
-            self.dim, causal=self.causal, deterministic=self.deterministic
-        )
+    def recipe(self) -> Recipe:
+        modes = {"causal": self.causal, "deterministic": self.deterministic}
+        return Recipe("attention_backward", {"D": self.dim, **modes})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -182,16 +180,10 @@ class Decode(ModelCase):
     def peer_work(self) -> float:
         return 4.0 * self.batch * self.length * self.key_heads * DIM
 
-    def recipe(self, sms: int) -> Recipe:
-        group = self.heads // self.key_heads
-        return defaults.paged_attention(
-            DIM, group, self.page, cache=self.cache, invariant=self.invariant
-        )
-
-    def arguments(self, sms: int) -> dict[str, int]:
-        sizes = self.length // self.page, self.page, self.batch * self.key_heads
-        step = cast(int, self.recipe(sms).parameters["BN"])
-        return {"chunk": defaults.paged_chunk(*sizes, invariant=self.invariant, step=step, sms=sms)}
+    def recipe(self) -> Recipe:
+        sizes = {"D": DIM, "G": self.heads // self.key_heads, "PAGE": self.page}
+        recipe = Recipe("attention_decode", {"Cache": self.cache, **sizes})
+        return recipe.invariant() if self.invariant else recipe
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -226,12 +218,8 @@ class LatentDecode(ModelCase):
             return 2.0 * self.batch * self.length * (LATENT_DIM + ROPE_DIM)
         return 2.0 * self.batch * self.length * self.heads * (2 * LATENT_DIM + ROPE_DIM)
 
-    def recipe(self, sms: int) -> Recipe:
-        return defaults.latent_decode(self.heads, LATENT_DIM, ROPE_DIM)
-
-    def arguments(self, sms: int) -> dict[str, int]:
-        sizes = self.batch, self.heads, self.length
-        return {"chunk": defaults.latent_chunk(*sizes, invariant=False, sms=sms)}
+    def recipe(self) -> Recipe:
+        return Recipe("latent_decode", {"D": LATENT_DIM, "R": ROPE_DIM})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -255,8 +243,8 @@ class LatentSparse(ModelCase):
     def work(self) -> float:
         return 2.0 * self.tokens * self.picked * self.heads * (2 * LATENT_DIM + ROPE_DIM)
 
-    def recipe(self, sms: int) -> Recipe:
-        return defaults.latent_sparse(self.heads, LATENT_DIM, ROPE_DIM)
+    def recipe(self) -> Recipe:
+        return Recipe("latent_sparse", {"D": LATENT_DIM, "R": ROPE_DIM})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -281,8 +269,8 @@ class Rope(ModelCase):
     def work(self) -> float:
         return 4.0 * self.batch * self.length * self.heads * DIM
 
-    def recipe(self, sms: int) -> Recipe:
-        return defaults.rope(DIM, interleaved=self.interleaved)
+    def recipe(self) -> Recipe:
+        return Recipe("rope", {"D": DIM, "interleaved": self.interleaved})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -307,9 +295,8 @@ class Grouped(ModelCase):
     def work(self) -> float:
         return 2.0 * self.m * self.n * self.k
 
-    def recipe(self, sms: int) -> Recipe:
-        choose = defaults.gemm_grouped if self.dtype == "bf16" else defaults.gemm_grouped_fp8
-        return choose(self.m, self.experts)
+    def recipe(self) -> Recipe:
+        return Recipe("gemm_grouped" if self.dtype == "bf16" else "gemm_grouped_fp8")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -330,8 +317,8 @@ class Logprobs(ModelCase):
     def work(self) -> float:
         return 2.0 * self.tokens * self.width * self.vocabulary
 
-    def recipe(self, sms: int) -> Recipe:
-        return defaults.logprobs()
+    def recipe(self) -> Recipe:
+        return Recipe("logprobs")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -355,10 +342,9 @@ class DeltaRule(ModelCase):
     def work(self) -> float:
         return self.batch * self.heads * DIM * (12.0 * self.length + 8 * DIM)
 
-    def recipe(self, sms: int) -> Recipe:
-        if self.length == 1:
-            return defaults.delta_rule_step(DIM, DIM)
-        return defaults.delta_rule(DIM, DIM, self.batch * self.heads, sms=sms)
+    def recipe(self) -> Recipe:
+        kernel = "delta_rule_decode" if self.length == 1 else "delta_rule_prefill"
+        return Recipe(kernel, {"Dk": DIM, "Dv": DIM})
 
 
 _BOTH = False, True

@@ -68,10 +68,10 @@ class Decode(Problem):
 
         return decode
 
-    def launch(self, kernel: raddle.Kernel, *inputs: Tensor, **scalars: int) -> Tensor:
+    def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
         q, (k, v, table, lengths, scales) = inputs[0].view(self.grouped), inputs[3:]
         operands = q, k, v, scales, scales, table, lengths
-        return filled(kernel, operands, torch.empty_like(q), scalars["chunk"], DIM**-0.5)
+        return filled(kernel, operands, torch.empty_like(q), DIM**-0.5)
 
 
 class LatentDecode(Problem):
@@ -98,9 +98,9 @@ class LatentDecode(Problem):
     def operator(self) -> Contender:
         return lambda *inputs: raddle.ops.latent_decode(*inputs, scale=_LATENT_SCALE)
 
-    def launch(self, kernel: raddle.Kernel, *inputs: Tensor, **scalars: int) -> Tensor:
+    def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
         o = inputs[0].new_empty(inputs[0].shape)
-        return filled(kernel, inputs, o, scalars["chunk"], _LATENT_SCALE)
+        return filled(kernel, inputs, o, _LATENT_SCALE)
 
 
 class LatentSparse(Problem):

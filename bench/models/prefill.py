@@ -14,7 +14,7 @@ from bench.models import cases
 from bench.models.cases import DIM, ROPE_DIM
 from bench.models.formulas import attend, rope_tables, rotate
 from bench.problems import Call, Contender, Inputs, Peers, Problem, Yardstick, cudnn, filled, randn
-from raddle.ops import defaults, scaled_dot_product_attention
+from raddle.ops import Recipe, scaled_dot_product_attention
 
 
 def _heads_first(attention: Contender, q: Tensor, k: Tensor, v: Tensor, **modes: bool) -> Tensor:
@@ -145,8 +145,8 @@ class Backward(Problem):
         case, (q, k, v, do) = self.case, inputs
         o, scale = torch.empty_like(q), case.dim**-0.5
         lse = q.new_empty((case.batch, case.heads, case.length), dtype=torch.float32)
-        plain = defaults.attention(case.dim, case.length, case.length, causal=case.causal)
-        defaults.with_lse(plain).compile(lazy=True)(q, k, v, o, lse, scale)
+        forward = Recipe("attention_lse", {"D": case.dim, "causal": case.causal})
+        forward.compile(lazy=True)(q, k, v, o, lse, scale)
 
         def backward() -> list[Tensor]:
             gradients = [torch.empty_like(each) for each in (q, k, v)]

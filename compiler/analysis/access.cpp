@@ -1,6 +1,7 @@
 #include "compiler/analysis/access.h"
 
 #include "compiler/analysis/linear_form.h"
+#include "compiler/analysis/queries.h"
 #include "compiler/analysis/slice.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -172,6 +173,28 @@ StringRef tmaObstacle(WindowOp window, int axis, int64_t slabBytes, TensorClasse
                     tensors))
     return "the tile may not start on a 16-byte boundary; state with 'requires' that it does";
   return "";
+}
+
+bool skipsOutsideRows(CopyOp copy) {
+  WindowOp window = copy.getWindowOp();
+  auto kernel = copy->getParentOfType<tile::KernelOp>();
+  auto pairs = kernel->getAttrOfType<ArrayAttr>(unusedRowsAttribute);
+  // In a pair, one CTA expects the bytes of both.
+  if (!pairs || !copy.getTma() || window.getAxes().size() != 2 ||
+      !window.getBoundedAxes().empty() || isPartOf(window, copy.getBufferType()) ||
+      isPaired(kernel))
+    return false;
+  int64_t axis = window.getAxes()[copy.getBufferType().getLayout().outerAxis()];
+  int64_t rows = window.getSpan(axis),
+          extent = cast<tile::ViewType>(window.getTensor().getType()).getShape()[axis];
+  Value start = window.getOffsets()[axis];
+  LinearForm form = *LinearForm::of(start);
+  auto isWhole = [&](int64_t factor) { return factor % rows == 0; };
+  return llvm::is_contained(pairs,
+                            Builder(copy).getDenseI64ArrayAttr({window.getArgument(), axis})) &&
+         (ShapedType::isDynamic(extent) || !isWhole(extent)) &&
+         rows == copiedRows(window, copy.getBufferType()) && isWhole(form.constant) &&
+         llvm::all_of(form.terms.values(), isWhole);
 }
 
 int64_t copiedBytes(CopyOp copy) {

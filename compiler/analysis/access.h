@@ -52,6 +52,14 @@ bool isPartOf(sched::WindowOp window, sched::BufferType buffer);
 int64_t copiedRows(sched::WindowOp window, sched::BufferType buffer);
 int64_t copiedBytes(sched::CopyOp copy);
 
+/// On a parallel block, and then on its kernel: pairs of an argument and one of its axes, past
+/// whose end the loads may give anything.
+constexpr llvm::StringLiteral unusedRowsAttribute = "sched.unused_rows";
+
+/// Whether TMA leaves the buffer's rows past the tensor's end as they are, and counts no bytes for
+/// them.
+bool skipsOutsideRows(sched::CopyOp copy);
+
 /// How many elements each load of a copy by threads moves.
 int64_t vectorLength(sched::CopyOp copy, TensorClasses tensors);
 

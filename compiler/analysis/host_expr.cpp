@@ -16,14 +16,16 @@ using Op = Expr::Op;
 /// Builds a tree from values that may share operands, so it needs bounds of its own.
 class Translator {
 public:
+  explicit Translator(function_ref<Expr(Value)> known = {}) : known(known) {}
+
   std::optional<Expr> run(Value value) {
     Expr expr = translate(value);
     return gaveUp ? std::nullopt : std::optional(std::move(expr));
   }
 
 private:
-  static constexpr int maxNodes = 4096;
-  static constexpr int maxDepth = 48;
+  static constexpr int maxNodes = 16384;
+  static constexpr int maxDepth = 96;
 
   Expr giveUp() {
     gaveUp = true;
@@ -34,6 +36,8 @@ private:
     if (gaveUp || ++nodes > maxNodes || depth >= maxDepth ||
         !tile::isElementType(value.getType()) || tile::isNarrow(value.getType()))
       return giveUp();
+    if (known && depth > 0)
+      return known(value);
     if (auto argument = dyn_cast<BlockArgument>(value))
       return isa<tile::KernelOp>(argument.getOwner()->getParentOp())
                  ? Expr::leaf(Op::Scalar, argument.getArgNumber())
@@ -165,6 +169,7 @@ private:
     return Expr::apply(Op::Max, {length, zero});
   }
 
+  function_ref<Expr(Value)> known;
   int nodes = 0;
   int depth = 0;
   bool gaveUp = false;
@@ -173,6 +178,10 @@ private:
 } // namespace
 
 std::optional<Expr> toHostExpr(Value value) { return Translator().run(value); }
+
+std::optional<Expr> toHostExpr(Value value, function_ref<Expr(Value)> known) {
+  return Translator(known).run(value);
+}
 
 runtime::ElementType toElementType(Type type) {
   using enum runtime::ElementType;

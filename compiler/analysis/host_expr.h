@@ -12,6 +12,10 @@ namespace raddle {
 /// arguments and constants, by ops that the host has.
 std::optional<runtime::Expr> toHostExpr(mlir::Value value);
 
+/// Likewise for just the op that makes the value. `known` gives the expressions of its operands.
+std::optional<runtime::Expr> toHostExpr(mlir::Value value,
+                                        llvm::function_ref<runtime::Expr(mlir::Value)> known);
+
 runtime::ElementType toElementType(mlir::Type type);
 
 } // namespace raddle

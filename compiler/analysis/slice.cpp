@@ -105,6 +105,33 @@ void Slice::clone(Block &block, OpBuilder &builder, IRMapping &mapping) const {
   }
 }
 
+DenseSet<Value> dependentsOf(ValueRange seeds, Block &scope, ValueRange barriers) {
+  DenseSet<Value> found;
+  SmallVector<Value> worklist(seeds);
+  auto follow = [&](OpOperand &use) {
+    Operation *user = use.getOwner();
+    bool yields = isa<scf::YieldOp>(user);
+    if (!scope.findAncestorOpInBlock(*user) || (yields && user->getBlock() == &scope))
+      return;
+    Operation *owner = yields ? user->getParentOp() : user;
+    auto loop = dyn_cast<scf::ForOp>(owner);
+    OpResult result = yields ? owner->getResult(use.getOperandNumber())
+                      : loop ? loop.getTiedLoopResult(&use)
+                             : OpResult();
+    if (result)
+      worklist.append(
+          {result, loop ? Value(loop.getTiedLoopRegionIterArg(loop.getTiedLoopInit(result)))
+                        : Value(result)});
+    else
+      llvm::append_range(worklist, owner->getResults());
+  };
+  while (!worklist.empty())
+    if (Value value = worklist.pop_back_val();
+        !llvm::is_contained(barriers, value) && found.insert(value).second)
+      llvm::for_each(value.getUses(), follow);
+  return found;
+}
+
 llvm::SetVector<Operation *> sourcesIn(Block &block, Operation *op) {
   BackwardSliceOptions options([&](Operation *source) { return source->getBlock() == &block; });
   options.inclusive = options.omitBlockArguments = true;

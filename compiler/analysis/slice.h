@@ -36,6 +36,11 @@ private:
   llvm::SmallVector<mlir::Value> worklist;
 };
 
+/// `seeds`, and what one pass through `scope` computes from them, also by way of bounds and
+/// conditions. Nothing is followed through the values in `barriers`, which are left out.
+llvm::DenseSet<mlir::Value> dependentsOf(mlir::ValueRange seeds, mlir::Block &scope,
+                                         mlir::ValueRange barriers = {});
+
 /// `op`, and the ops of `block` that it needs in the same pass through that block. Empty if `op`
 /// isn't in the block.
 llvm::SetVector<mlir::Operation *> sourcesIn(mlir::Block &block, mlir::Operation *op);

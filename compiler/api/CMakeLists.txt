@@ -1,5 +1,5 @@
 raddle_mlir_library(raddle_explainer PRECOMPILED raddle_pass_headers
-  SOURCES explainer.cpp
+  SOURCES artifact_builder.cpp explainer.cpp jit_kernel.cpp
   LINK raddle_search)
 
 raddle_shared_library(jit ABI 1 SOURCES c_api.cpp fragments.cpp pass_flags.cpp

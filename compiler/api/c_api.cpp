@@ -2,10 +2,11 @@
 
 #include "raddle/jit.h"
 
+#include "compiler/api/artifact_builder.h"
 #include "compiler/api/explainer.h"
+#include "compiler/api/jit_kernel.h"
 #include "compiler/frontend/syntax/source.h"
-#include "compiler/jit/jit_kernel.h"
-#include "compiler/search/search.h"
+#include "compiler/search/tuner.h"
 #include "runtime/arguments.h"
 #include "runtime/c_boundary.h"
 
@@ -48,6 +49,31 @@ std::vector<frontend::Source> readImports(const raddle_compile_options &options)
   return sources;
 }
 
+/// `ranges`, with the given ones in their dimensions' places.
+SizeRanges readRanges(const raddle_range *first, size_t count, const Signature &signature,
+                      SizeRanges ranges) {
+  std::set<std::string> named;
+  for (auto [dimension, least, most] : listOf(first, count, "ranges")) {
+    std::string name = required(dimension, "a range's dimension");
+    auto found = llvm::find(signature.dimensions, name);
+    auto refuse = [&](const std::string &why) {
+      return Error(RADDLE_INVALID_ARGUMENT,
+                   llvm::formatv("{0}: the range of '{1}' {2}", signature.name, name, why));
+    };
+    if (found == signature.dimensions.end())
+      throw refuse(
+          "names no dimension; the kernel has " +
+          (signature.dimensions.empty() ? "none" : llvm::join(signature.dimensions, ", ")));
+    if (least < 0 || least > most || most > INT32_MAX)
+      throw refuse(llvm::formatv("is from {0} to {1}; give sizes from 0 to {2}, the smaller first",
+                                 least, most, INT32_MAX));
+    if (!named.insert(name).second)
+      throw refuse("is given twice; keep one");
+    ranges[found - signature.dimensions.begin()] = {least, most};
+  }
+  return ranges;
+}
+
 raddle_kernel *compile(frontend::Source source, const raddle_compile_options &options) {
   Recipe recipe{std::move(source),
                 options.kernel ? options.kernel : "",
@@ -56,13 +82,18 @@ raddle_kernel *compile(frontend::Source source, const raddle_compile_options &op
                 options.debug_barriers,
                 options.ignore_cache,
                 readImports(options)};
-  auto kernel = std::make_unique<JitKernel>(std::make_unique<Compilation>(std::move(recipe)),
-                                            readTargets(options.targets));
+  auto compilation = std::make_unique<Compilation>(std::move(recipe));
+  const Signature &signature = compilation->signature();
+  SizeRanges expected =
+      readRanges(options.ranges, options.range_count, signature,
+                 SizeRanges(options.range_count > 0 ? signature.dimensions.size() : 0, allSizes));
+  auto kernel = std::make_unique<JitKernel>(std::move(compilation), readTargets(options.targets),
+                                            std::move(expected));
   if (!options.lazy)
     for (const std::string &target : kernel->targets())
-      kernel->untuned().variant({target});
+      kernel->untuned(target, nullptr).variant({target});
   if (!options.ignore_tuning)
-    for (TuningRecord &record : TuningStore(kernel->untuned()).load())
+    for (TuningRecord &record : TuningStore(kernel->open()).load())
       kernel->adopt(std::move(record));
   return new raddle_kernel(std::move(kernel));
 }
@@ -77,33 +108,34 @@ JitKernel &unwrap(raddle_kernel *handle) {
 }
 
 std::string emit(JitKernel &kernel, raddle_format format, const Bindings *bindings) {
-  Compilation &compilation = bindings ? kernel.untuned().forLaunch(*bindings) : kernel.untuned();
+  Compilation &open = bindings ? kernel.open().forLaunch(*bindings) : kernel.open();
   // Only an artifact or a launch checks a requirement that these optional tensors can never meet.
   if (format != RADDLE_FORMAT_ARTIFACT && format != RADDLE_FORMAT_ARTIFACT_NO_FALLBACK)
-    for (const runtime::Requirement &requirement : compilation.signature().requirements)
+    for (const runtime::Requirement &requirement : open.signature().requirements)
       if (requirement.condition == runtime::Expr::constant(0))
         throw Error(RADDLE_COMPILE_ERROR,
                     requirement.location + ": error: the kernel requires " + requirement.text +
                         ", which is false for these tensors; leave one out, as with -D NAME=None");
   // Looking for the default targets starts the driver.
   auto key = [&] { return keyFor(kernel.targets().front(), bindings); };
+  auto chosen = [&]() -> Compilation & { return kernel.untuned(key().target, bindings); };
   switch (format) {
   case RADDLE_FORMAT_TILE:
-    return compilation.tileText();
+    return (open.isOpen() ? chosen() : open).tileText();
   case RADDLE_FORMAT_SCHED:
-    return compilation.text(key(), CodeLevel::Sched);
+    return chosen().text(key(), CodeLevel::Sched);
   case RADDLE_FORMAT_LLVM:
-    return compilation.text(key(), CodeLevel::Llvm);
+    return chosen().text(key(), CodeLevel::Llvm);
   case RADDLE_FORMAT_PTX:
-    return compilation.text(key(), CodeLevel::Ptx);
+    return chosen().text(key(), CodeLevel::Ptx);
   case RADDLE_FORMAT_CUBIN:
-    if (std::string cubin = compilation.variant(key())->variant.cubin; !cubin.empty())
+    if (std::string cubin = chosen().variant(key())->variant.cubin; !cubin.empty())
       return cubin;
     throw Error(RADDLE_UNAVAILABLE, "a cubin needs ptxas, which wasn't found; install the CUDA "
                                     "Toolkit, or ask for PTX or an artifact");
   case RADDLE_FORMAT_ARTIFACT:
   case RADDLE_FORMAT_ARTIFACT_NO_FALLBACK:
-    return writeArtifact(kernel.artifact(bindings, format == RADDLE_FORMAT_ARTIFACT));
+    return writeArtifact(buildArtifact(kernel, bindings, format == RADDLE_FORMAT_ARTIFACT));
   }
   throw Error(RADDLE_INVALID_ARGUMENT, std::to_string(format) + " is no raddle_format");
 }
@@ -132,10 +164,26 @@ const char *raddle_kernel_import_path(const raddle_kernel *kernel, size_t index)
   const auto *jit = kernel ? dynamic_cast<const JitKernel *>(kernel->kernel.get()) : nullptr;
   if (!jit)
     return nullptr;
-  for (const frontend::Source &import : jit->untuned().imports())
-    if (!jit->untuned().recipe().givesAsText(import) && index-- == 0)
+  for (const frontend::Source &import : jit->open().imports())
+    if (!jit->open().recipe().givesAsText(import) && index-- == 0)
       return import.path.c_str();
   return nullptr;
+}
+
+raddle_status raddle_kernel_warm(raddle_kernel *kernel, raddle_device *device,
+                                 const raddle_value *arguments, size_t count,
+                                 const raddle_warm_options *options) {
+  return guarded([&] {
+    JitKernel &jit = unwrap(kernel);
+    raddle_warm_options own = readOptions(options);
+    Bindings example = bindAll(jit.signature, listOf(arguments, count, "arguments"));
+    example.hasWorkspace = !own.no_workspace;
+    SizeRanges fixed;
+    for (int64_t size : example.dimensions)
+      fixed.push_back({size, size});
+    jit.warm(required(device, "device")->device, example,
+             readRanges(own.ranges, own.range_count, jit.signature, fixed));
+  });
 }
 
 raddle_status raddle_kernel_emit(raddle_kernel *kernel, raddle_format format,
@@ -152,8 +200,9 @@ raddle_status raddle_kernel_report(raddle_kernel *kernel, const raddle_value *ar
   return guarded([&] {
     const raddle_report *&result = output(report, "report");
     JitKernel &jit = unwrap(kernel);
-    VariantKey key = keyFor(jit.targets().front(), bindIfGiven(jit, arguments, count).get());
-    result = &jit.untuned().variant(key)->report;
+    std::unique_ptr<Bindings> bindings = bindIfGiven(jit, arguments, count);
+    VariantKey key = keyFor(jit.targets().front(), bindings.get());
+    result = &jit.untuned(key.target, bindings.get()).variant(key)->report;
   });
 }
 
@@ -166,8 +215,14 @@ raddle_status raddle_kernel_count_flops(raddle_kernel *kernel, const raddle_valu
   return guarded([&] {
     double &result = output(flops, "flops");
     JitKernel &jit = unwrap(kernel);
-    result =
-        jit.untuned().countFlops(bindAll(jit.signature, listOf(arguments, count, "arguments")));
+    Bindings bindings = bindAll(jit.signature, listOf(arguments, count, "arguments"));
+    // Whole tiles are counted, so they must be those that would run.
+    Compilation *own = &jit.open().forLaunch(bindings);
+    if (own->isOpen()) {
+      VariantKey key = keyFor(jit.targets().front(), &bindings);
+      own = &jit.chooserOf(*own, key.target).predict(key, &bindings);
+    }
+    result = own->countFlops(bindings);
   });
 }
 
@@ -212,11 +267,16 @@ raddle_status raddle_kernel_tune(raddle_kernel *kernel, raddle_device *device,
     if (table)
       *table = nullptr;
     JitKernel &jit = unwrap(kernel);
-    Tuning tuning = tune(jit, required(device, "device")->device,
-                         listOf(arguments, count, "arguments"), readOptions(options));
+    if (required(device, "device")->device->info.kind == RADDLE_DEVICE_INTERPRETER)
+      throw Error(RADDLE_INVALID_ARGUMENT, "the interpreter has no schedule to tune; use a GPU");
+    std::span values = listOf(arguments, count, "arguments");
+    Compilation &own = jit.open().forLaunch(bindAll(jit.signature, values));
+    DeviceInfo info = jit.targeted(device->device->info);
+    Tuning tuning = tune(own, jit.chooserOf(own, info.target), device->device, info, values,
+                         readOptions(options));
     jit.adopt(tuning.record);
     try {
-      TuningStore(jit.untuned()).save(tuning.record);
+      TuningStore(jit.open()).save(tuning.record);
     } catch (const Error &error) {
       throw Error(error.status,
                   error.what() + (". The winner was " + describe(tuning.record.winner)));
@@ -232,9 +292,10 @@ raddle_status raddle_kernel_tuned_settings(raddle_kernel *kernel, raddle_device 
   return guarded([&] {
     raddle_bytes *&result = output(flags, "flags");
     JitKernel &jit = unwrap(kernel);
-    Configuration tuned =
-        jit.tunedConfiguration(required(device, "device")->device->info,
-                               bindAll(jit.signature, listOf(arguments, count, "arguments")));
-    result = new raddle_bytes{tuned == Configuration{} ? "" : describe(tuned)};
+    const DeviceInfo &info = required(device, "device")->device->info;
+    Bindings bindings = bindAll(jit.signature, listOf(arguments, count, "arguments"));
+    Compilation *tuned =
+        info.kind == RADDLE_DEVICE_INTERPRETER ? nullptr : jit.tuned(jit.targeted(info), bindings);
+    result = new raddle_bytes{tuned ? describe(tuned->recipe().chosen) : ""};
   });
 }

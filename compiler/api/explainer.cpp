@@ -2,7 +2,8 @@
 
 #include "compiler/explain/collect/survey.h"
 #include "compiler/frontend/syntax/source.h"
-#include "compiler/search/search.h"
+#include "compiler/search/alternatives.h"
+#include "compiler/search/workload.h"
 #include "runtime/arguments.h"
 #include "runtime/launch.h"
 
@@ -14,7 +15,6 @@ namespace {
 using runtime::Bindings;
 using runtime::Error;
 
-constexpr int64_t largestAssumedSize = 4096;
 constexpr double assumedFloat = 0.125;
 
 /// Invents the missing arguments, and lists the invented sizes and integers in `assumptions`.
@@ -53,14 +53,14 @@ Bindings complete(const runtime::Signature &signature, std::span<const raddle_va
 /// Gives every missing dimension one size: the largest power of two that meets the requirements.
 Bindings complete(const runtime::Signature &signature, std::span<const raddle_value> given,
                   std::vector<std::string> &assumptions) {
-  for (int64_t size = largestAssumedSize; size > 0; size /= 2) {
+  for (int64_t size = largeSize; size > 0; size /= 2) {
     try {
       return complete(signature, given, size, assumptions);
     } catch (const Error &) {
       assumptions.clear();
     }
   }
-  return complete(signature, given, largestAssumedSize, assumptions);
+  return complete(signature, given, largeSize, assumptions);
 }
 
 /// Lets the model read integer tensors, which a caller of explain must keep in host memory.
@@ -83,21 +83,11 @@ void describeSource(const Compilation &compilation, explain::Explanation &result
         {frontend::displayName(source.path).str(), frontend::normalizeText(source.text)});
 }
 
-/// The compilation that a launch uses: a new one, where tuning has kept a better configuration.
-class Chosen {
-public:
-  Chosen(JitKernel &kernel, const runtime::DeviceInfo &device, const Bindings &bindings)
-      : base(kernel.untuned().forLaunch(bindings)) {
-    if (Configuration more = kernel.tunedConfiguration(device, bindings); more != Configuration{})
-      tuned.emplace(base.recipe().with(more));
-  }
-
-  Compilation &get() { return tuned ? *tuned : base; }
-
-private:
-  Compilation &base;
-  std::optional<Compilation> tuned;
-};
+Compilation &chosenFor(JitKernel &kernel, const runtime::DeviceInfo &device,
+                       const Bindings &bindings) {
+  Compilation *tuned = kernel.tuned(device, bindings);
+  return tuned ? *tuned : kernel.untuned(device.target, &bindings);
+}
 
 } // namespace
 
@@ -113,18 +103,18 @@ explain::Explanation explainLaunch(JitKernel &kernel, const runtime::DeviceInfo 
   for (auto [name, size] : llvm::zip(kernel.signature.dimensions, bindings.dimensions))
     result.dimensions.emplace_back(name, size);
 
-  Chosen chosen(kernel, device, bindings);
-  describeSource(chosen.get(), result);
+  Compilation &chosen = chosenFor(kernel, device, bindings);
+  describeSource(chosen, result);
   Workload workload = workloadOf(bindings, result.card, options.max_sms);
   addIntegerData(bindings, workload);
   result.multiprocessors = workload.multiprocessors;
   VariantKey key = keyFor(device.target, &bindings);
-  chosen.get().compile(key, {.inspect = [&](const Schedule &schedule) {
-                         explain::survey(schedule, workload, result);
-                       }});
+  chosen.compile(key, {.inspect = [&](const Schedule &schedule) {
+                   explain::survey(schedule, workload, result);
+                 }});
   result.advice = explain::advise(
       result, options.skip_alternatives ? std::nullopt
-                                        : findAlternative(chosen.get(), key, workload, result));
+                                        : findAlternative(chosen, key, bindings, workload, result));
   return result;
 }
 
@@ -139,8 +129,7 @@ std::string traceLaunch(JitKernel &kernel, const std::shared_ptr<runtime::Device
   explain::TraceKey key;
   auto instrument = [&](const Schedule &schedule) { key = explain::addProbes(schedule); };
   runtime::Variant variant =
-      Chosen(kernel, info, bindings)
-          .get()
+      chosenFor(kernel, info, bindings)
           .compile(keyFor(info.target, &bindings), {.instrument = instrument})
           .variant;
   variant.steps.insert(variant.steps.begin(), runtime::ClearStep{variant.workspaceBytes});

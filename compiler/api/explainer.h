@@ -1,8 +1,8 @@
 // Explains and traces the code that a launch would run.
 #pragma once
 
+#include "compiler/api/jit_kernel.h"
 #include "compiler/explain/explanation.h"
-#include "compiler/jit/jit_kernel.h"
 
 namespace raddle::jit {
 

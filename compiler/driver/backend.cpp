@@ -4,10 +4,10 @@
 #include "compiler/driver/backend.h"
 
 #include "compiler/driver/llvm_backend.h"
+#include "compiler/driver/shared_terms.h"
 #include "compiler/frontend/signature.h"
 #include "compiler/frontend/verify/verify.h"
 #include "compiler/lowering/lower.h"
-#include "compiler/model/estimate.h"
 #include "compiler/passes/pipeline.h"
 #include "mlir/Dialect/LLVMIR/NVVMDialect.h"
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
@@ -86,6 +86,7 @@ FailureOr<BackendResult> generate(ModuleOp schedule, const PassContext &context,
   if (options.level == CodeLevel::Llvm)
     return result;
   variant.ptx = *text;
+  shareTerms(variant);
   result.variant = std::move(variant);
   if (options.level == CodeLevel::Ptx)
     return result;
@@ -147,30 +148,16 @@ Attempt bestAttempt(ModuleOp source, const PassContext &context, const BackendOp
     frontend::kernelOf(source)->setAttr(attribute, UnitAttr::get(source.getContext()));
     Attempt next = attempt(source, context, options, previous);
     previous = next.scheduled;
-    if (next.result && next.flaws() < best.flaws())
+    if (next.result && next.flaws() < best.flaws()) {
       best = std::move(next);
+      best.result->lostOverlap = attribute == noOverlapFallback;
+    }
   }
   return best;
 }
 
-/// Empty if the model had to guess, as it does for a trip count that is read from memory.
-std::optional<double> predictCycles(ModuleOp schedule, const PassContext &context,
-                                    const Workload &workload) {
-  double cycles = 0;
-  for (tile::KernelOp kernel : schedule.getOps<tile::KernelOp>()) {
-    Estimate own = estimate(kernel, context.target, tensorClassesOf(kernel),
-                            likelyFootprint(kernel, context.target), workload);
-    if (!own.guesses.empty())
-      return std::nullopt;
-    cycles += own.cycles;
-  }
-  return cycles;
-}
-
-/// Predicts, inspects and instruments the best attempt, as the options ask.
+/// Inspects and instruments the best attempt, as the options ask.
 void finish(Attempt &best, const PassContext &context, const BackendOptions &options) {
-  if (options.workload)
-    best.result->cycles = predictCycles(*best.module, context, *options.workload);
   if (options.inspect)
     options.inspect({*best.module, best.diagnostics, *best.result});
   if (options.instrument) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "compiler/driver/ptxas.h"
-#include "compiler/model/workload.h"
 #include "runtime/plan.h"
 
 #include "mlir/IR/BuiltinOps.h"
@@ -36,8 +35,6 @@ struct BackendOptions {
   CodeLevel level = CodeLevel::Cubin;
   /// Makes barrier waits time out and name their barrier instead of hanging.
   bool debugBarriers = false;
-  /// A launch to predict the cycles of, at `CodeLevel::Sched`.
-  std::optional<Workload> workload;
   /// Called with the schedule that is kept.
   std::function<void(const Schedule &)> inspect;
   /// Changes the IR of that schedule, whose code is then generated anew.
@@ -47,10 +44,10 @@ struct BackendOptions {
 };
 
 struct BackendResult {
-  std::string text;             ///< The code at `CodeLevel::Sched`, `Llvm` or `Ptx`.
-  runtime::Variant variant;     ///< Set from `CodeLevel::Ptx` on.
-  AssemblyReport report;        ///< Set at `CodeLevel::Cubin`.
-  std::optional<double> cycles; ///< For the workload, where the model can tell.
+  std::string text;         ///< The code at `CodeLevel::Sched`, `Llvm` or `Ptx`.
+  runtime::Variant variant; ///< Set from `CodeLevel::Ptx` on.
+  AssemblyReport report;    ///< Set at `CodeLevel::Cubin`.
+  bool lostOverlap = false; ///< Whether ptxas had too few registers for iterations to overlap.
   /// The arguments whose alignment makes no difference to the variant.
   std::vector<uint32_t> byElement;
 };

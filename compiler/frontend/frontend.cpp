@@ -43,10 +43,20 @@ ParsedKernel translateLanguage(MLIRContext &context, StringRef path, std::string
   const ast::Kernel &kernel =
       kernels[chooseKernel(names.getArrayRef(), options.kernel, wholeFile(context, path))];
 
-  ParsedKernel parsed{ModuleOp::create(kernel.name.location)};
-  Generator(parsed, program).generate(kernel, options.parameters);
-  parsed.imports = std::move(program.imports);
-  return parsed;
+  std::exception_ptr firstError;
+  for (size_t standIn : llvm::seq(Generator::standIns)) {
+    ParsedKernel parsed{ModuleOp::create(kernel.name.location)};
+    try {
+      Generator(parsed, program, standIn).generate(kernel, options.parameters);
+      parsed.imports = std::move(program.imports);
+      return parsed;
+    } catch (const SourceError &) {
+      firstError = firstError ? firstError : std::current_exception();
+      if (llvm::none_of(parsed.parameters, std::mem_fn(&Parameter::isAuto)))
+        break;
+    }
+  }
+  std::rethrow_exception(firstError);
 }
 
 /// The module is null if MLIR's parser has reported an error.

@@ -24,7 +24,7 @@ struct Source {
 struct Options {
   std::string kernel; ///< Needless where the source has one kernel.
   /// Values for compile-time parameters, written as in source: {"T", "f16"}. The name of an
-  /// optional tensor takes "None" or "required".
+  /// optional tensor takes "None" or "required". "BM@2" sets BM in the second parallel block alone.
   std::map<std::string, std::string> parameters;
   /// Files that were read before, which stand in for those at their paths.
   llvm::ArrayRef<Source> imports;
@@ -37,6 +37,13 @@ struct Parameter {
   std::string name;
   std::string value;
   std::vector<std::string> candidates; ///< Its `in [...]` list.
+  /// What the IR has in place of `auto`. It lacks the requirements that depend on that.
+  std::string standIn;
+  std::vector<uint32_t> autoBlocks; ///< Counted from 0: those that use it while it is `auto`.
+  bool isTunable = false; ///< Whether the source lists its values, or leaves them to the compiler.
+  bool isShared = false;  ///< Whether it is used outside the blocks, so that all have one value.
+
+  bool isAuto() const { return value == "auto"; }
 };
 
 struct ParsedKernel {

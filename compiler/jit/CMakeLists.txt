@@ -10,5 +10,5 @@ raddle_library(raddle_files SOURCES cache_folder.cpp cache_store.cpp staged_file
 target_include_directories(raddle_files SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
 
 raddle_mlir_library(raddle_jit_core PRECOMPILED raddle_pass_headers
-  SOURCES code_cache.cpp compilation.cpp jit_kernel.cpp recipe.cpp tuning_records.cpp
+  SOURCES code_cache.cpp compilation.cpp recipe.cpp tuning_records.cpp
   LINK raddle_compiler_thread raddle_driver raddle_files raddle_interpreter)

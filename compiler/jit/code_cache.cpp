@@ -17,16 +17,21 @@ static void fields(auto &io, Assembly &x) { io(x.cubin, x.log); }
 namespace raddle::frontend {
 
 static void fields(auto &io, Source &x) { io(x.path, x.text); }
-static void fields(auto &io, Parameter &x) { io(x.name, x.value, x.candidates); }
+static void fields(auto &io, Parameter &x) {
+  io(x.name, x.value, x.candidates, x.standIn, x.autoBlocks, x.isTunable, x.isShared);
+}
 
 } // namespace raddle::frontend
 
 namespace raddle::jit {
 
-static void fields(auto &io, Outline &x) { io(x.signature, x.parameters, x.imports, x.warnings); }
+static void fields(auto &io, Outline &x) {
+  io(x.signature, x.parameters, x.imports, x.warnings, x.isInvariant, x.groupCounts);
+}
 static void fields(auto &io, VariantKey &x) { io(x.target, x.tensors); }
 static void fields(auto &io, Code &x) {
-  io(x.variant, x.registers, x.spilledBytes, x.assemblerNotes, x.remarks, x.byElement);
+  io(x.variant, x.registers, x.spilledBytes, x.assemblerNotes, x.remarks, x.byElement,
+     x.lostOverlap);
 }
 
 /// The linker's name for the start of the library that holds this code.
@@ -77,9 +82,9 @@ CodeCache::CodeCache(const Recipe &recipe)
 
 std::string CodeCache::codeName(const Outline &outline, const VariantKey &key) const {
   std::vector<std::string> parts = flagsOf(recipe.configuration);
-  parts.insert(parts.end(),
-               {outlineName, Encoder::encode(outline.imports), Encoder::encode(key),
-                Encoder::encode(recipe.debugBarriers), identifyPtxas(findPtxas().value_or(""))});
+  parts.insert(parts.end(), {describe(recipe.chosen), outlineName, Encoder::encode(outline.imports),
+                             Encoder::encode(key), Encoder::encode(recipe.debugBarriers),
+                             identifyPtxas(findPtxas().value_or(""))});
   return digest(parts);
 }
 
@@ -105,6 +110,17 @@ std::string CodeCache::keep(const Outline &outline, const VariantKey &key, const
                          "a writable folder\n",
                          store.path(), error.message());
   return "";
+}
+
+std::string CodeCache::remember(const Outline &outline, const VariantKey &key,
+                                const std::string &question,
+                                llvm::function_ref<std::string()> work) const {
+  std::string name = digest({codeName(outline, key), question});
+  if (std::optional<std::string> kept = store.find<std::string>(name))
+    return std::move(*kept);
+  std::string answer = work();
+  std::ignore = store.keep(name, answer);
+  return answer;
 }
 
 llvm::Expected<Assembly> CodeCache::assemble(AssemblyJob job) const {

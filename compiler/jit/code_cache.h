@@ -22,6 +22,10 @@ public:
   /// Returns a warning if the entry can't be written, which doesn't fail the compilation.
   std::string keep(const Outline &outline, const VariantKey &key, const Code &code) const;
 
+  /// What `work` gives, unless an earlier process has kept its answer to the same question.
+  std::string remember(const Outline &outline, const VariantKey &key, const std::string &question,
+                       llvm::function_ref<std::string()> work) const;
+
   /// Runs ptxas, unless any recipe or build of the compiler has given it the same job before.
   llvm::Expected<Assembly> assemble(AssemblyJob job) const;
 

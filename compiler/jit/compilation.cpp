@@ -1,12 +1,17 @@
 #include "compiler/jit/compilation.h"
 
+#include "compiler/analysis/host_expr.h"
+#include "compiler/analysis/linear_form.h"
 #include "compiler/frontend/diagnostics.h"
 #include "compiler/frontend/signature.h"
 #include "compiler/frontend/syntax/source.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/jit/compiler_thread.h"
+#include "compiler/passes/remarks.h"
 #include "runtime/arguments.h"
 #include "runtime/verify.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 namespace raddle::jit {
 namespace {
@@ -32,6 +37,18 @@ bool isBestFor(const Code &code, std::vector<runtime::TensorClass> tensors) {
       tensors[position] = {.unitAxis = tensors[position].unitAxis,
                            .isAbsent = tensors[position].isAbsent};
   return code.variant.guard == tensors;
+}
+
+std::vector<uint32_t> groupCountsOf(tile::KernelOp kernel) {
+  std::vector<uint32_t> dimensions;
+  for (tile::ParallelOp outer : kernel.getOps<tile::ParallelOp>())
+    if (collect<tile::ParallelOp>(outer).size() > 1)
+      for (mlir::Value count : outer.getCounts())
+        for (LinearForm form = *LinearForm::of(count); mlir::Value term : form.terms.keys())
+          if (std::optional<runtime::Expr> expr = toHostExpr(term);
+              expr && expr->op == runtime::Expr::Op::Dimension)
+            dimensions.push_back(expr->integer);
+  return dimensions;
 }
 
 void recordPresences(llvm::ArrayRef<runtime::Presence> presences, runtime::Signature &signature) {
@@ -82,8 +99,12 @@ struct Compilation::Parsed {
     if (failed(result))
       throw Error(RADDLE_COMPILE_ERROR, collector.errors());
     module = std::move(result->module);
-    outline = {frontend::signatureOf(frontend::kernelOf(*module)), std::move(result->parameters),
-               std::move(result->imports), collector.remarks()};
+    outline = {frontend::signatureOf(frontend::kernelOf(*module)),
+               std::move(result->parameters),
+               std::move(result->imports),
+               collector.remarks(),
+               frontend::kernelOf(*module).isInvariant(),
+               groupCountsOf(frontend::kernelOf(*module))};
     recordPresences(result->presences, outline.signature);
     runtime::verify(outline.signature, RADDLE_COMPILE_ERROR);
   }
@@ -112,13 +133,20 @@ public:
       throw Error(status, collector.errors());
   }
 
-  BackendResult runBackend(const VariantKey &key, BackendOptions options) const {
+  BackendOptions complete(const VariantKey &key, BackendOptions options) const {
     options.target = key.target;
     options.tensors = key.tensors;
     options.schedule = owner.ingredients.configuration.schedule;
     options.debugBarriers = owner.ingredients.debugBarriers;
     options.assemble = std::bind_front(&CodeCache::assemble, &owner.cache);
-    mlir::FailureOr<BackendResult> result = compileVariant(module(), options);
+    return options;
+  }
+
+  BackendResult runBackend(const VariantKey &key, BackendOptions options) const {
+    if (const Configuration &chosen = owner.ingredients.chosen; chosen != Configuration{})
+      remark(kernel().getLoc(), "auto.chosen", "the compiler chose {settings}", describe(chosen));
+    mlir::FailureOr<BackendResult> result =
+        compileVariant(module(), complete(key, std::move(options)));
     check(result);
     return std::move(*result);
   }
@@ -172,13 +200,30 @@ Compilation &Compilation::without(llvm::ArrayRef<uint32_t> absent) {
   for (uint32_t position : absent)
     if (signature().arguments[position].presence == runtime::Presence::Optional)
       settings[signature().arguments[position].name] = "None";
-  if (settings.empty())
+  return narrowedTo({settings}, /*isChosen=*/false);
+}
+
+Compilation &Compilation::with(const Configuration &chosen) {
+  return narrowedTo(chosen, /*isChosen=*/true);
+}
+
+Compilation &Compilation::narrowedTo(const Configuration &more, bool isChosen) {
+  if (more == Configuration{})
     return *this;
   std::scoped_lock lock(narrowedMutex);
-  if (!narrowed.contains(settings))
-    narrowed.emplace(settings,
-                     std::make_unique<Compilation>(ingredients.with({settings}), imports()));
-  return *narrowed[settings];
+  if (!narrowed.contains(more)) {
+    Recipe recipe = ingredients.with(more);
+    if (isChosen)
+      recipe.chosen += more;
+    narrowed.emplace(more, std::make_unique<Compilation>(std::move(recipe), imports()));
+  }
+  return *narrowed[more];
+}
+
+std::unique_ptr<Compilation> Compilation::trialWith(const Configuration &chosen) const {
+  Recipe recipe = ingredients.with(chosen);
+  recipe.ignoreCache = true;
+  return std::make_unique<Compilation>(std::move(recipe), imports());
 }
 
 Compilation &Compilation::forLaunch(const runtime::Bindings &bindings) {
@@ -215,12 +260,14 @@ Code Compilation::build(const VariantKey &key) {
   for (auto [guard, argument] : llvm::zip(result.variant.guard, signature().arguments))
     if (argument.presence == runtime::Presence::Absent)
       guard = {.isAbsent = true};
+  result.variant.settings = llvm::join(flagsOf(ingredients.chosen), " ");
   runtime::verify(result.variant, signature(), RADDLE_INTERNAL_ERROR);
   Code code{.variant = std::move(result.variant),
             .registers = result.report.registers,
             .spilledBytes = result.report.spilledBytes,
             .remarks = outline.warnings + remarks,
-            .byElement = std::move(result.byElement)};
+            .byElement = std::move(result.byElement),
+            .lostOverlap = result.lostOverlap};
   for (const std::string &note : result.report.notes)
     code.assemblerNotes += note + "\n";
   code.remarks += cache.keep(outline, key, code);
@@ -268,8 +315,20 @@ std::string Compilation::text(const VariantKey &key, CodeLevel level) {
   return compile(key, {.level = level}).text;
 }
 
-BackendResult Compilation::schedule(const VariantKey &key, const Workload &workload) {
-  return compile(key, {.level = CodeLevel::Sched, .workload = workload});
+std::vector<Sketch<Symbol>> Compilation::rehearse(const VariantKey &key,
+                                                  const Rehearsal &rehearsal) {
+  return forKey(key).inSession([&](const Session &session) {
+    auto launches = raddle::rehearse(session.module(), session.complete(key, {}), rehearsal);
+    session.check(launches);
+    return std::move(*launches);
+  });
+}
+
+void Compilation::read(llvm::function_ref<void(tile::KernelOp)> reader) {
+  inSession([&](const Session &session) {
+    reader(session.kernel());
+    return std::monostate();
+  });
 }
 
 BackendResult Compilation::compile(const VariantKey &key, BackendOptions options) {
@@ -293,20 +352,6 @@ void Compilation::interpret(const runtime::Bindings &bindings,
 double Compilation::countFlops(const runtime::Bindings &bindings) {
   return forLaunch(bindings).inSession([&](const Session &session) {
     return interpreter::countFlops(session.kernel(), toLaunch(bindings));
-  });
-}
-
-bool Compilation::isInvariant() {
-  return inSession([&](const Session &session) { return session.kernel().isInvariant(); });
-}
-
-bool Compilation::pins(llvm::StringRef knob) {
-  return inSession([&](const Session &session) {
-    bool pinned = ingredients.configuration.schedule.contains(knob.str());
-    session.module().walk([&](tile::ParallelOp block) {
-      pinned |= block.getScheduleAttr() && block.getScheduleAttr().contains(knob);
-    });
-    return pinned;
   });
 }
 

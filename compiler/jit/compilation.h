@@ -2,7 +2,9 @@
 #pragma once
 
 #include "compiler/driver/backend.h"
+#include "compiler/driver/rehearsal.h"
 #include "compiler/jit/code_cache.h"
+#include "dialects/tile/ops.h"
 #include "raddle/jit.h"
 #include "runtime/evaluate.h"
 
@@ -35,15 +37,29 @@ public:
   /// `without` the tensors that a launch leaves out. Checks the launch against its requirements.
   Compilation &forLaunch(const runtime::Bindings &bindings);
 
+  /// The kernel with what the search or tuning has chosen for it. It lives as long as this.
+  Compilation &with(const Configuration &chosen);
+  /// Likewise, but the caller's own, and apart from the disk cache.
+  std::unique_ptr<Compilation> trialWith(const Configuration &chosen) const;
+
   /// Builds the variant the first time that it is asked for, unless the disk cache has it.
   std::shared_ptr<const BuiltVariant> variant(const VariantKey &key);
+  /// Null unless this compilation itself has it already.
+  std::shared_ptr<const BuiltVariant> find(const VariantKey &key) const;
   std::vector<std::shared_ptr<const BuiltVariant>> variants() const;
 
   std::string tileText();
   /// The text at a level before the cubin.
   std::string text(const VariantKey &key, CodeLevel level);
-  /// The text in the sched dialect, with the cycles that the model predicts for the workload.
-  BackendResult schedule(const VariantKey &key, const Workload &workload);
+  /// See raddle::rehearse.
+  std::vector<Sketch<Symbol>> rehearse(const VariantKey &key, const Rehearsal &rehearsal);
+  /// Shows the kernel in the tile dialect to `reader`.
+  void read(llvm::function_ref<void(tile::KernelOp)> reader);
+  /// See CodeCache::remember.
+  std::string remember(const VariantKey &key, const std::string &question,
+                       llvm::function_ref<std::string()> work) const {
+    return cache.remember(outline, key, question, work);
+  }
 
   /// Runs the back end afresh, as far as ptxas. The key and the recipe complete `options`.
   BackendResult compile(const VariantKey &key, BackendOptions options);
@@ -55,9 +71,12 @@ public:
   const runtime::Signature &signature() const { return outline.signature; }
   const std::vector<frontend::Parameter> &parameters() const { return outline.parameters; }
   const std::vector<frontend::Source> &imports() const { return outline.imports; }
-  /// Whether the source or the recipe pins the knob.
-  bool pins(llvm::StringRef knob);
-  bool isInvariant();
+  bool isInvariant() const { return outline.isInvariant; }
+  const std::vector<uint32_t> &groupCounts() const { return outline.groupCounts; }
+  /// Whether a parameter is still `auto`. Such a kernel's code is built from one `with` its value.
+  bool isOpen() const {
+    return llvm::any_of(parameters(), std::mem_fn(&frontend::Parameter::isAuto));
+  }
 
 private:
   struct Parsed;
@@ -67,9 +86,9 @@ private:
   template <typename Job>
   auto inSession(Job job);
 
-  std::shared_ptr<const BuiltVariant> find(const VariantKey &key) const;
   Code build(const VariantKey &key);
   Compilation &forKey(const VariantKey &key);
+  Compilation &narrowedTo(const Configuration &more, bool isChosen);
 
   Recipe ingredients;
   CodeCache cache;
@@ -84,7 +103,8 @@ private:
   std::vector<std::pair<VariantKey, std::shared_ptr<const BuiltVariant>>> built;
 
   mutable std::mutex narrowedMutex;
-  std::map<Settings, std::unique_ptr<Compilation>> narrowed; ///< What `without` has made.
+  /// What `with` and `without` have made.
+  std::map<Configuration, std::unique_ptr<Compilation>> narrowed;
 };
 
 } // namespace raddle::jit

@@ -1,13 +1,16 @@
 #include "compiler/jit/compiler_thread.h"
 
 #include "llvm/Support/ErrorHandling.h"
+#include "llvm/Support/Threading.h"
 
 #include <pthread.h>
 
 #include <array>
+#include <atomic>
 #include <cfenv>
 #include <csetjmp>
 #include <cstdio>
+#include <future>
 #include <mutex>
 #include <system_error>
 
@@ -83,6 +86,30 @@ void runOnCompilerThread(llvm::function_ref<void()> job) {
     throw FatalError(run.status, "the compiler gave up: " + std::string(run.reason.data()));
   if (run.thrown)
     std::rethrow_exception(run.thrown);
+}
+
+void forEachInParallel(size_t count, llvm::function_ref<void(size_t)> job) {
+  std::vector<std::exception_ptr> thrown(count);
+  std::atomic<size_t> next = 0;
+  auto work = [&] {
+    for (size_t index = 0; (index = next++) < count;) {
+      try {
+        job(index);
+      } catch (...) {
+        thrown[index] = std::current_exception();
+      }
+    }
+  };
+  // Not LLVM's pool, which ends the process if it can't start a thread.
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 <
+         std::min<size_t>(count, llvm::hardware_concurrency().compute_thread_count()))
+    helpers.push_back(std::async(work));
+  work();
+  helpers.clear();
+  for (const std::exception_ptr &each : thrown)
+    if (each)
+      std::rethrow_exception(each);
 }
 
 } // namespace raddle::jit

@@ -17,4 +17,7 @@ struct FatalError : runtime::Error {
 /// Does the job on a new thread with a large stack, waits for it, and throws what it throws.
 void runOnCompilerThread(llvm::function_ref<void()> job);
 
+/// Does `job(0)` up to `job(count - 1)` on all cores. Of those that throw, it throws the first's.
+void forEachInParallel(size_t count, llvm::function_ref<void(size_t)> job);
+
 } // namespace raddle::jit

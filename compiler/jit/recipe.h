@@ -16,7 +16,10 @@ struct Configuration {
   Settings parameters;
   Settings schedule;
 
-  bool operator==(const Configuration &) const = default;
+  /// Takes the settings of `more`, also in place of its own.
+  Configuration &operator+=(const Configuration &more);
+  bool includes(const Configuration &other) const;
+  auto operator<=>(const Configuration &) const = default;
 };
 
 /// As command-line flags.
@@ -30,12 +33,13 @@ struct Recipe {
   bool debugBarriers = false;
   bool ignoreCache = false;
   std::vector<frontend::Source> added = {}; ///< See frontend::Options.
+  Configuration chosen = {}; ///< The part of `configuration` that the search or tuning added.
 
   bool givesAsText(const frontend::Source &import) const {
     return !import.text.empty() && llvm::is_contained(added, import);
   }
 
-  /// This recipe, with the settings of `more` wherever it has none of its own.
+  /// This recipe, with the settings of `more` wherever it has none of its own, or `auto`.
   Recipe with(const Configuration &more) const;
 };
 
@@ -45,12 +49,17 @@ struct Outline {
   std::vector<frontend::Parameter> parameters;
   std::vector<frontend::Source> imports;
   std::string warnings;
+  bool isInvariant = false;
+  /// The dimensions that count groups of uneven work, such as the sequences of a packed batch.
+  std::vector<uint32_t> groupCounts;
 };
 
 /// Which variant: empty `tensors` stands for aligned row-major ones.
 struct VariantKey {
   std::string target;
   std::vector<runtime::TensorClass> tensors;
+
+  bool operator==(const VariantKey &) const = default;
 };
 
 /// A variant, and what the compiler and ptxas said of it.
@@ -61,6 +70,7 @@ struct Code {
   std::string assemblerNotes;
   std::string remarks;
   std::vector<uint32_t> byElement; ///< The arguments whose alignment makes no difference.
+  bool lostOverlap = false;
 };
 
 } // namespace raddle::jit

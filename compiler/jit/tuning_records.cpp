@@ -95,6 +95,9 @@ TuningStore::TuningStore(const Compilation &compilation) {
   for (const frontend::Parameter &parameter : compilation.parameters())
     if (parameter.candidates.empty() || recipe.configuration.parameters.contains(parameter.name))
       parts.push_back("-D " + parameter.name + "=" + parameter.value);
+  for (const auto &[name, value] : recipe.configuration.parameters)
+    if (llvm::StringRef(name).contains('@'))
+      parts.push_back("-D " + name + "=" + value);
   llvm::append_range(parts, flagsOf({.schedule = recipe.configuration.schedule}));
   if (std::string root = cacheFolder("tuning"); !root.empty())
     folder = root + "/" + digest(parts);

@@ -40,6 +40,13 @@ inline int64_t tileRegisters(const Target &target, int64_t consumers, bool hasPr
          target.heuristics.scalarRegisters;
 }
 
+/// Whether a CTA of `warpgroups` starts with all the registers, and moves the producer's to
+/// consumers whose tiles take `need`.
+inline bool tradesRegisters(const Target &target, int64_t warpgroups, int64_t need) {
+  int64_t even = evenRegisters(target, warpgroups);
+  return even < target.maxRegisters && need + target.heuristics.slackToKeep.value_or(even) >= even;
+}
+
 /// How long one warpgroup keeps each unit busy.
 struct Cycles {
   int64_t tensor = 0;

@@ -1,5 +1,5 @@
 raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
-  SOURCES context.cpp knobs.cpp pipeline.cpp remarks.cpp layout/assign_layouts.cpp
+  SOURCES context.cpp count_limit.cpp knobs.cpp pipeline.cpp remarks.cpp layout/assign_layouts.cpp
           layout/defer_reductions.cpp layout/lane_planner.cpp layout/layout_rules.cpp
           layout/lower_movement.cpp layout/movement.cpp layout/permute_depth.cpp
           layout/reductions.cpp loops/expander.cpp loops/guard_data_masks.cpp
@@ -16,7 +16,9 @@ raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
           prepare/form_ramps.cpp prepare/hoist_invariants.cpp prepare/relax_alignments.cpp
           prepare/relax_divisions.cpp prepare/resolve_views.cpp prepare/split_branching_loops.cpp
           prepare/stack_gathers.cpp prepare/unroll_loops.cpp tile/drop_prints.cpp
-          tile/guard_indices.cpp tile/nest_ranges.cpp tile/repack_operands.cpp
+          tile/count_parts.cpp tile/find_unused_rows.cpp tile/guard_indices.cpp tile/join_parts.cpp
+          tile/nest_ranges.cpp tile/pack_rows.cpp tile/repack_operands.cpp tile/slice_items.cpp
+          tile/split_reductions.cpp
           tile/reuse_outer_values.cpp tile/simplify.cpp tile/split_blocks.cpp tmem/pair_blocks.cpp
           tmem/plan_tensor_memory.cpp tmem/resident_sums.cpp tmem/use_tensor_memory.cpp
           work/budget_registers.cpp work/item_sequence.cpp work/map_work.cpp

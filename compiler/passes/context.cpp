@@ -65,6 +65,15 @@ bool isAccessedByElement(tile::KernelOp kernel, size_t position) {
   return positions && llvm::is_contained(positions.asArrayRef(), static_cast<int32_t>(position));
 }
 
+FailureOr<Knobs> knobsOf(tile::ParallelOp block) {
+  FailureOr<Knobs> knobs = Knobs::read(block);
+  auto kernel = cast<tile::KernelOp>(block->getParentOp());
+  if (succeeded(knobs) && block != *kernel.getOps<tile::ParallelOp>().begin())
+    for (Knob *knob : {&knobs->split, &knobs->splitEvery, &knobs->pack})
+      knob->isBinding = !pinsOf(kernel).contains(knob->name.str());
+  return knobs;
+}
+
 runtime::TensorClass withoutAlignment(runtime::TensorClass tensor) {
   return {.unitAxis = tensor.unitAxis, .isAbsent = tensor.isAbsent};
 }

@@ -26,6 +26,13 @@ constexpr llvm::StringLiteral byElementAttribute = "sched.by_element";
 bool isAccessedByElement(tile::KernelOp kernel, size_t position);
 runtime::TensorClass withoutAlignment(runtime::TensorClass tensor);
 
+/// On a parallel block that joins the parts of the one before it, and then on its kernel.
+constexpr llvm::StringLiteral joinAttribute = "sched.join";
+
+/// The knobs of one block of a kernel that still has all of them. The caller's pins bind only the
+/// first.
+mlir::FailureOr<Knobs> knobsOf(tile::ParallelOp block);
+
 /// Sets `sched.target`, `sched.pins` and `sched.tensors`. `pins` override the kernel's own. Tensors
 /// beyond `tensors` are row-major, and as aligned as their static extents allow.
 void configure(tile::KernelOp kernel, llvm::StringRef target, const Pins &pins,

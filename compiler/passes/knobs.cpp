@@ -12,7 +12,8 @@ constexpr std::array everyKnob{&Knobs::specialize,   &Knobs::stages,       &Knob
                                &Knobs::cluster,      &Knobs::reorder,      &Knobs::splitMasks,
                                &Knobs::foldScales,   &Knobs::deferSums,    &Knobs::tmaStores,
                                &Knobs::swapOperands, &Knobs::permuteDepth, &Knobs::loadAhead,
-                               &Knobs::tickets,      &Knobs::repack,       &Knobs::seesaw};
+                               &Knobs::tickets,      &Knobs::repack,       &Knobs::seesaw,
+                               &Knobs::split,        &Knobs::splitEvery,   &Knobs::pack};
 
 constexpr llvm::StringLiteral pinsName = "sched.pins", locationsName = "sched.pin_locations";
 
@@ -73,11 +74,41 @@ FailureOr<Knobs> Knobs::read(Operation *scope) {
   if (walk.wasInterrupted())
     return failure();
   for (const auto &[name, text] : pinsOf(kernel)) {
+    if (StringRef(name).contains('@'))
+      continue;
     auto location = dictionaryOf(kernel, locationsName).getAs<LocationAttr>(name);
     if (failed(setPin(knobs, name, text, location ? Location(location) : kernel.getLoc())))
       return failure();
   }
   return knobs;
+}
+
+LogicalResult applyBlockPins(tile::KernelOp kernel) {
+  auto blocks = llvm::to_vector(kernel.getOps<tile::ParallelOp>());
+  Pins general;
+  for (const auto &[key, text] : pinsOf(kernel)) {
+    auto [name, suffix] = StringRef(key).split('@');
+    size_t number = 0;
+    if (name == key) {
+      general[key] = text;
+      continue;
+    }
+    if (suffix.getAsInteger(10, number) || number < 1 || number > blocks.size())
+      return emitError(kernel.getLoc()) << "'" << key << "' names no parallel block; the kernel's "
+                                        << "are counted from 1 to " << blocks.size();
+    tile::ParallelOp block = blocks[number - 1];
+    NamedAttrList schedule(block.getScheduleAttr());
+    if (Knobs checked; failed(setPin(checked, name, text, kernel.getLoc())))
+      return failure();
+    Builder builder(kernel);
+    int64_t count = 0;
+    schedule.set(name, llvm::to_integer(text, count, 10)
+                           ? Attribute(builder.getI64IntegerAttr(count))
+                           : builder.getBoolAttr(text == "true"));
+    block.setScheduleAttr(schedule.getDictionary(kernel.getContext()));
+  }
+  setPins(kernel, general);
+  return success();
 }
 
 Pins pinsOf(tile::KernelOp kernel) {

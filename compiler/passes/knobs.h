@@ -51,10 +51,16 @@ struct Knobs {
   Knob tickets{"tickets"};
   Knob repack{"repack"};
   Knob seesaw{"seesaw"};
+  Knob split{"split", 1 << 16};
+  Knob splitEvery{"split_every", 1 << 20};
+  Knob pack{"pack", 64};
 
   /// The pins of the parallel blocks in `scope`, and over those its kernel's `sched.pins`.
   static mlir::FailureOr<Knobs> read(mlir::Operation *scope);
 };
+
+/// Moves each of the kernel's pins that names a block, as "stages@2" does, to that block.
+mlir::LogicalResult applyBlockPins(tile::KernelOp kernel);
 
 /// The kernel's `sched.pins`.
 Pins pinsOf(tile::KernelOp kernel);

@@ -7,12 +7,14 @@
 
 namespace raddle {
 
-mlir::LogicalResult splitBlocks(mlir::ModuleOp module);
+/// With `only`, the kernels of all other blocks of the source are left out.
+mlir::LogicalResult splitBlocks(mlir::ModuleOp module, std::optional<size_t> only = std::nullopt);
 
 using PassFunction = mlir::LogicalResult(tile::KernelOp kernel, const PassContext &context);
 
 // tile/
-PassFunction dropPrints, reuseOuterValues, guardIndices, simplify, nestRanges;
+PassFunction dropPrints, packRows, findUnusedRows, splitReductions, reuseOuterValues, guardIndices,
+    simplify, nestRanges;
 // prepare/
 PassFunction resolveViews, splitBranchingLoops, compactLoops, unrollLoops, stackGathers, formMasks,
     boundLoads, formRamps, relaxDivisions, foldScales, hoistInvariants, relaxAlignments,

@@ -23,6 +23,21 @@ LogicalResult dropPins(tile::KernelOp kernel, const PassContext &) {
   return success();
 }
 
+LogicalResult pinBlocks(tile::KernelOp kernel, const PassContext &) {
+  return applyBlockPins(kernel);
+}
+
+/// The last pass before `pass` that changes the form, or none.
+StringRef formBefore(const KernelPass &pass) {
+  StringRef form;
+  for (const KernelPass &earlier : pipeline()) {
+    if (&earlier == &pass)
+      return form;
+    form = earlier.changesForm ? earlier.name : form;
+  }
+  return "";
+}
+
 struct SplitBlocksPass : PassWrapper<SplitBlocksPass, OperationPass<ModuleOp>> {
   MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(SplitBlocksPass)
 
@@ -62,9 +77,19 @@ private:
 
 } // namespace
 
+ArrayRef<KernelPass> wholeKernelPasses() {
+  static const KernelPass passes[] = {
+      {"pin-blocks", "Give each block the pins that name it", pinBlocks},
+      {"drop-prints", "Leave out what only the interpreter runs", dropPrints},
+      {"pack-rows", "Make one tile of the rows of items that share loads", packRows},
+      {"find-unused-rows", "Note the loads whose rows past the end reach no store", findUnusedRows},
+      {"split-reductions", "Share a loop's iterations among work items", splitReductions},
+  };
+  return passes;
+}
+
 ArrayRef<KernelPass> pipeline() {
   static const KernelPass passes[] = {
-      {"drop-prints", "Leave out what only the interpreter runs", dropPrints},
       {"reuse-outer-values", "Give work items what their range was computed from",
        reuseOuterValues},
       {"guard-indices", "Send an index that was read outside a view outside too", guardIndices},
@@ -119,13 +144,11 @@ ArrayRef<KernelPass> pipeline() {
   return passes;
 }
 
-LogicalResult runPass(const KernelPass &pass, tile::KernelOp kernel) {
+LogicalResult runPass(const KernelPass &pass, tile::KernelOp kernel, bool verifies) {
   FailureOr<PassContext> context = contextOf(kernel);
   if (failed(context))
     return failure();
-  StringRef needed;
-  for (const KernelPass &earlier : ArrayRef(pipeline().begin(), &pass))
-    needed = earlier.changesForm ? earlier.name : needed;
+  StringRef needed = formBefore(pass);
   auto form = kernel->getAttrOfType<StringAttr>(formAttribute);
   if ((form ? form.getValue() : "") != needed)
     return emitError(kernel.getLoc()) << "'" << pass.name << "' takes the IR that --through="
@@ -134,28 +157,29 @@ LogicalResult runPass(const KernelPass &pass, tile::KernelOp kernel) {
     return failure();
   if (pass.changesForm)
     kernel->setAttr(formAttribute, StringAttr::get(kernel.getContext(), pass.name));
-  if (failed(verify(kernel)))
+  if (verifies && failed(verify(kernel)))
     return emitError(kernel.getLoc())
            << "internal error: the pass '" << pass.name << "' left invalid IR";
   return success();
 }
 
 bool addPasses(OpPassManager &manager, StringRef last) {
-  manager.addPass(std::make_unique<SplitBlocksPass>());
-  if (last == SplitBlocksPass().getArgument())
+  auto addEach = [&](ArrayRef<KernelPass> passes) {
+    OpPassManager &eachKernel = manager.nest<tile::KernelOp>();
+    return llvm::any_of(passes, [&](const KernelPass &pass) {
+      eachKernel.addPass(std::make_unique<PipelinePass>(pass));
+      return pass.name == last;
+    });
+  };
+  if (addEach(wholeKernelPasses()))
     return true;
-  OpPassManager &eachKernel = manager.nest<tile::KernelOp>();
-  for (const KernelPass &pass : pipeline()) {
-    eachKernel.addPass(std::make_unique<PipelinePass>(pass));
-    if (pass.name == last)
-      return true;
-  }
-  return false;
+  manager.addPass(std::make_unique<SplitBlocksPass>());
+  return last == SplitBlocksPass().getArgument() || addEach(pipeline());
 }
 
 void registerPasses() {
   PassRegistration<SplitBlocksPass>();
-  for (const KernelPass &pass : pipeline())
+  for (const KernelPass &pass : llvm::concat<const KernelPass>(wholeKernelPasses(), pipeline()))
     registerPass([&] { return std::make_unique<PipelinePass>(pass); });
 }
 

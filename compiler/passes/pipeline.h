@@ -16,11 +16,14 @@ struct KernelPass {
   bool changesForm = false;
 };
 
+/// What runs on a kernel while it still has all its blocks.
+llvm::ArrayRef<KernelPass> wholeKernelPasses();
+
 /// What runs on each kernel after `split-blocks`.
 llvm::ArrayRef<KernelPass> pipeline();
 
-/// Runs one pass on a configured kernel, and checks the IR that it leaves.
-mlir::LogicalResult runPass(const KernelPass &pass, tile::KernelOp kernel);
+/// Runs one pass on a configured kernel. `verifies` checks the IR that it leaves.
+mlir::LogicalResult runPass(const KernelPass &pass, tile::KernelOp kernel, bool verifies = true);
 
 /// Adds the passes to a module's manager, up to and including `last`. False if none has that name.
 bool addPasses(mlir::OpPassManager &manager, llvm::StringRef last = pipeline().back().name);

@@ -22,7 +22,7 @@ Workbench::Workbench(std::shared_ptr<runtime::Device> device, std::span<const ra
     addRotation(bindings);
 }
 
-Workbench::Results Workbench::run(JitKernel &kernel) {
+Workbench::Results Workbench::run(runtime::Kernel &kernel) {
   for (const Twin &twin : twins)
     device->write(twin.start, twin.initial.data(), twin.initial.size());
   kernel.launch(device, values, optionsFor(kernel));
@@ -40,7 +40,7 @@ bool Workbench::agree(const Results &actual, const Results &expected) const {
   });
 }
 
-double Workbench::time(JitKernel &kernel, int samples) {
+double Workbench::time(runtime::Kernel &kernel, int samples) {
   std::vector<std::span<const raddle_value>> sets{values};
   llvm::append_range(sets, rotation);
   return timeLaunches(kernel, device, sets, optionsFor(kernel), samples);
@@ -82,7 +82,7 @@ void Workbench::addRotation(const runtime::Bindings &bindings) {
   }
 }
 
-raddle_launch_options Workbench::optionsFor(JitKernel &kernel) {
+raddle_launch_options Workbench::optionsFor(runtime::Kernel &kernel) {
   if (size_t needed = kernel.workspaceSize(values); needed > workspaceBytes) {
     workspace = allocate(needed);
     workspaceBytes = needed;

@@ -1,7 +1,7 @@
 // Where the tuner runs its candidates.
 #pragma once
 
-#include "compiler/jit/jit_kernel.h"
+#include "runtime/kernel.h"
 
 namespace raddle::jit {
 
@@ -13,9 +13,9 @@ public:
   Workbench(std::shared_ptr<runtime::Device> device, std::span<const raddle_value> given,
             const runtime::Bindings &bindings, int32_t maxSms);
 
-  Results run(JitKernel &kernel);
+  Results run(runtime::Kernel &kernel);
   bool agree(const Results &actual, const Results &expected) const;
-  double time(JitKernel &kernel, int samples);
+  double time(runtime::Kernel &kernel, int samples);
 
 private:
   using Memory = std::shared_ptr<void>;
@@ -32,7 +32,7 @@ private:
   /// The twin has the tensor's strides and alignment. Its memory is not yet filled.
   Twin makeTwin(const runtime::Tensor &tensor);
   void addRotation(const runtime::Bindings &bindings);
-  raddle_launch_options optionsFor(JitKernel &kernel);
+  raddle_launch_options optionsFor(runtime::Kernel &kernel);
 
   std::shared_ptr<runtime::Device> device;
   std::vector<raddle_value> values;

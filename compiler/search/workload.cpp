@@ -1,5 +1,6 @@
-// A launch, in the terms of the performance model.
-#include "compiler/search/search.h"
+#include "compiler/search/workload.h"
+
+#include "llvm/Support/FormatVariadic.h"
 
 namespace raddle::jit {
 

@@ -22,8 +22,11 @@ struct Heuristics {
   int64_t rescalerRegisters = 56;        ///< It holds a piece of a row.
   int64_t issuerRegisters = 120;         ///< It keeps a cursor in every channel.
   int64_t comfortableSlack = 40;         ///< With this many to spare, a consumer needs no more.
-  int64_t spillFactor = 3;               ///< Tiles may spill up to this multiple of the budget.
-  int toleratedSpillBytes = 16;          ///< Spilling these costs less than giving up overlap.
+  /// Consumers with this many to spare take none from the producer. The CTA then holds only what it
+  /// uses, and the next launch can start beside it. If unset, they always take them.
+  std::optional<int64_t> slackToKeep = 80;
+  int64_t spillFactor = 3;      ///< Tiles may spill up to this multiple of the budget.
+  int toleratedSpillBytes = 16; ///< Spilling these costs less than giving up overlap.
 
   // Products.
   /// Operands are swapped in a kernel whose products would all be padded by this factor.
@@ -34,6 +37,9 @@ struct Heuristics {
 
   // Shared memory.
   int64_t usefulStages = 8;
+  /// Rings that are this deep in half of an SM's memory leave the other half to a second CTA, which
+  /// may be the next launch's. If unset, none does.
+  std::optional<int64_t> stagesToShare = 5;
   /// Bytes that are reused need a barrier between their uses. Up to `spareBytes` more are spent to
   /// avoid that, as long as the channels keep `enoughStages`.
   int64_t spareBytes = 8 << 10, enoughStages = 4;
@@ -58,6 +64,14 @@ struct Heuristics {
   /// What a load costs beyond TMA's, where rows are aligned to 4 bytes and where to fewer.
   int64_t wordCost = 32, unalignedCost = 90;
   int64_t repackLaunchCycles = 5000;
+
+  // Split reductions. Costs are in the bytes that an SM would load meanwhile.
+  int64_t mostParts = 32;
+  int64_t mostSplitRounds = 3;        ///< Of parts, one after another on each SM.
+  int64_t itemStartBytes = 32 << 10;  ///< What it costs to start and to end a work item.
+  int64_t joinStartBytes = 128 << 10; ///< Likewise, the launch that joins the parts.
+  int64_t joinedElements = 1024;      ///< Of one part, in a work item of that launch.
+  int64_t partsInFlight = 8;          ///< That it loads at once.
 
   // The order of work.
   int64_t groupBytes = 32 << 20; ///< What a group of work items may stream, and still meet in L2.

@@ -61,7 +61,10 @@ Target blackwell(llvm::StringRef name, int64_t cyclesPerSpecialFunction) {
                   .sixteenBit = tcgen05Atom(2),
                   .fp8 = tcgen05Atom(1),
                   .packedFp4 = tcgen05Atom(1)},
-          .heuristics = {.mmaConsumers = 2, .thinPadding = std::nullopt}};
+          .heuristics = {.mmaConsumers = 2,
+                         .slackToKeep = std::nullopt,
+                         .thinPadding = std::nullopt,
+                         .stagesToShare = std::nullopt}};
 }
 
 } // namespace

@@ -1,9 +1,9 @@
 /* Raddle's compiler: source in, kernel out. Link raddle::jit. The rules of raddle.h hold here.
  *
- * A kernel has one variant of its code for each way that its tensors lie in memory. Where a
- * function takes `arguments` to choose a variant, null stands for aligned row-major tensors.
- * Tuning affects launches, and their explanations: what is emitted or reported is the kernel as it
- * was compiled. */
+ * A kernel has variants of its code, for the ways that its tensors lie in memory and for classes of
+ * sizes. Where a function takes `arguments` to choose a variant, null stands for large, aligned,
+ * row-major tensors. Tuning affects launches, their explanations and artifacts: what else is
+ * emitted or reported is the kernel as it was compiled. */
 #pragma once
 
 #include "raddle/raddle.h"
@@ -24,6 +24,12 @@ typedef struct raddle_import {
   const char *text; /**< Null, or source that ends in a zero byte. */
 } raddle_import;
 
+/** The sizes that a dimension takes, both ends included: {"M", 1, 8192}. */
+typedef struct raddle_range {
+  const char *dimension;
+  int64_t least, most;
+} raddle_range;
+
 typedef struct raddle_compile_options {
   size_t size;
   const char *kernel; /**< Its name; needless where the source has one kernel. */
@@ -41,6 +47,10 @@ typedef struct raddle_compile_options {
   bool ignore_cache;  /**< Neither reads nor fills the disk cache of compiled code. */
   const raddle_import *imports;
   size_t import_count;
+  /** The sizes that an artifact is to be fast at, and that null `arguments` stand for. Any other
+   *  sizes still work. */
+  const raddle_range *ranges;
+  size_t range_count;
 } raddle_compile_options;
 
 /** Compiles a .tile file, or the text of the tile dialect. */
@@ -57,13 +67,27 @@ RADDLE_API raddle_status raddle_compile_source(const char *text, size_t bytes, c
  */
 RADDLE_API const char *raddle_kernel_import_path(const raddle_kernel *kernel, size_t index);
 
+typedef struct raddle_warm_options {
+  size_t size;
+  const raddle_range *ranges;
+  size_t range_count;
+  bool no_workspace; /**< The launches will be given none. */
+} raddle_warm_options;
+
+/** Builds and loads the code for all the sizes in some ranges, on all cores: that of launches with
+ * a workspace, or that of those without. `arguments` give the other dimensions, the scalars, and
+ * the order of each tensor's axes in memory. */
+RADDLE_API raddle_status raddle_kernel_warm(raddle_kernel *kernel, raddle_device *device,
+                                            const raddle_value *arguments, size_t count,
+                                            const raddle_warm_options *options);
+
 typedef enum raddle_format {
   RADDLE_FORMAT_TILE = 0,
   RADDLE_FORMAT_SCHED = 1,
   RADDLE_FORMAT_LLVM = 2,
   RADDLE_FORMAT_PTX = 3,
   RADDLE_FORMAT_CUBIN = 4,
-  RADDLE_FORMAT_ARTIFACT = 5, /**< That variant and a fallback for any strides, for every target. */
+  RADDLE_FORMAT_ARTIFACT = 5, /**< Variants for a range of sizes, and for any strides and target. */
   RADDLE_FORMAT_ARTIFACT_NO_FALLBACK = 6
 } raddle_format;
 
@@ -129,9 +153,9 @@ typedef struct raddle_tune_options {
   void *progress_context;
 } raddle_tune_options;
 
-/** Tries the values in the kernel's `in [...]` lists and several schedules, short of what the
- *  caller pinned. The fastest whose results agree with the default's is kept in the cache folder,
- *  and serves later launches of this source on such a card at similar sizes, in any process.
+/** Tries values for the parameters that are `auto` or have a list, and several schedules, short of
+ *  what the caller pinned. The fastest whose results agree with the default's is kept in the cache
+ * folder, and serves later launches of this source on such a card at similar sizes, in any process.
  *  The arguments are only read. `table`, which may be null, gets a line for each candidate. */
 RADDLE_API raddle_status raddle_kernel_tune(raddle_kernel *kernel, raddle_device *device,
                                             const raddle_value *arguments, size_t count,

@@ -210,13 +210,13 @@ typedef struct raddle_launch_options {
 } raddle_launch_options;
 
 /** The workspace that a launch with these arguments can use. It needs no device. A kernel that
- *  declares no `scratch` also runs without one. */
+ *  declares no `scratch`, and has no `split_every`, also runs without one. */
 RADDLE_API raddle_status raddle_kernel_workspace_size(raddle_kernel *kernel,
                                                       const raddle_value *arguments, size_t count,
                                                       size_t *bytes);
 
-/** Builds and loads the code for arguments laid out like these, which their first launch would
- *  otherwise do. Null `arguments` stands for aligned row-major tensors. */
+/** Builds and loads the code for arguments of these sizes and layouts, which their first launch
+ * would otherwise do. Null `arguments` stands for large, aligned, row-major tensors. */
 RADDLE_API raddle_status raddle_kernel_prepare(raddle_kernel *kernel, raddle_device *device,
                                                const raddle_value *arguments, size_t count);
 

@@ -174,6 +174,24 @@ struct Import {
   std::string text = {}; ///< Empty for a file.
 };
 
+/// See raddle_range.
+struct SizeRange {
+  std::string dimension;
+  int64_t least = 0, most = 0;
+};
+
+namespace detail {
+
+inline std::vector<raddle_range> ranges(const std::vector<SizeRange> &given) {
+  std::vector<raddle_range> list;
+  list.reserve(given.size());
+  for (const auto &[dimension, least, most] : given)
+    list.push_back({dimension.c_str(), least, most});
+  return list;
+}
+
+} // namespace detail
+
 /// See raddle_compile_options.
 struct CompileOptions {
   std::string kernel = {};
@@ -185,6 +203,7 @@ struct CompileOptions {
   bool ignoreTuning = false;
   bool ignoreCache = false;
   std::vector<Import> imports = {};
+  std::vector<SizeRange> ranges = {};
 };
 
 /// See raddle_launch_options.
@@ -301,6 +320,13 @@ public:
       paths.emplace_back(path);
     return paths;
   }
+  void warm(const Device &device, const Arguments &arguments, const std::vector<SizeRange> &ranges,
+            bool noWorkspace = false) const {
+    std::vector<raddle_range> list = detail::ranges(ranges);
+    raddle_warm_options plain = {sizeof plain, list.data(), list.size(), noWorkspace};
+    detail::check(raddle_kernel_warm(get(), device.get(), detail::Values(arguments).data(),
+                                     arguments.size(), &plain));
+  }
   std::string emit(raddle_format format, const Arguments &arguments = {}) const {
     return detail::callForBytes(raddle_kernel_emit, get(), format, detail::Values(arguments).data(),
                                 arguments.size());
@@ -362,11 +388,22 @@ Kernel compile(const CompileOptions &options, Compile compile) {
   imports.reserve(options.imports.size());
   for (const auto &[path, text] : options.imports)
     imports.push_back({path.c_str(), text.empty() ? nullptr : text.c_str()});
-  raddle_compile_options plain = {
-      sizeof plain,    options.kernel.c_str(), parameters.data(),       parameters.size(),
-      schedule.data(), schedule.size(),        options.targets.c_str(), options.debugBarriers,
-      options.lazy,    options.ignoreTuning,   options.ignoreCache,     imports.data(),
-      imports.size()};
+  std::vector<raddle_range> sizes = ranges(options.ranges);
+  raddle_compile_options plain = {sizeof plain,
+                                  options.kernel.c_str(),
+                                  parameters.data(),
+                                  parameters.size(),
+                                  schedule.data(),
+                                  schedule.size(),
+                                  options.targets.c_str(),
+                                  options.debugBarriers,
+                                  options.lazy,
+                                  options.ignoreTuning,
+                                  options.ignoreCache,
+                                  imports.data(),
+                                  imports.size(),
+                                  sizes.data(),
+                                  sizes.size()};
   return Kernel(call<raddle_kernel *>(compile, &plain));
 }
 

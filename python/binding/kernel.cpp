@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
 namespace raddle::python {
@@ -17,6 +18,16 @@ std::vector<raddle_setting> toSettings(const Settings &settings) {
   return result;
 }
 
+using Ranges = std::vector<std::tuple<std::string, int64_t, int64_t>>;
+
+std::vector<raddle_range> toRanges(const Ranges &ranges) {
+  std::vector<raddle_range> result;
+  result.reserve(ranges.size());
+  for (const auto &[dimension, least, most] : ranges)
+    result.push_back({dimension.c_str(), least, most});
+  return result;
+}
+
 /// The C API takes a null list for aligned row-major tensors.
 const raddle_value *orNull(const std::vector<raddle_value> &values) {
   return values.empty() ? nullptr : values.data();
@@ -25,7 +36,7 @@ const raddle_value *orNull(const std::vector<raddle_value> &values) {
 Kernel compile(const nb::bytes &source, bool isPath, const std::string &name,
                const Settings &parameters, const Settings &schedule, const std::string &targets,
                bool debugBarriers, bool lazy, bool ignoreTuning, bool ignoreCache,
-               const std::vector<std::pair<nb::bytes, bool>> &imports) {
+               const std::vector<std::pair<nb::bytes, bool>> &imports, const Ranges &ranges) {
   std::vector<raddle_setting> parameterList = toSettings(parameters);
   std::vector<raddle_setting> scheduleList = toSettings(schedule);
   raddle_compile_options options{};
@@ -46,6 +57,9 @@ Kernel compile(const nb::bytes &source, bool isPath, const std::string &name,
     importList.push_back({isFile ? bytes.c_str() : nullptr, isFile ? nullptr : bytes.c_str()});
   options.imports = importList.data();
   options.import_count = importList.size();
+  std::vector<raddle_range> rangeList = toRanges(ranges);
+  options.ranges = rangeList.data();
+  options.range_count = rangeList.size();
 
   std::string text(source.c_str(), source.size());
   raddle_kernel *kernel = nullptr;
@@ -117,6 +131,15 @@ void prepare(const Kernel &kernel, const Device &device, const nb::list &argumen
                 values.size());
 }
 
+void warm(const Kernel &kernel, const Device &device, const nb::list &arguments,
+          const Ranges &ranges, bool noWorkspace) {
+  std::vector<raddle_value> values = toValues(arguments);
+  std::vector<raddle_range> list = toRanges(ranges);
+  raddle_warm_options options{sizeof options, list.data(), list.size(), noWorkspace};
+  checkUnlocked(raddle_kernel_warm, kernel.get(), device.handle.get(), values.data(), values.size(),
+                &options);
+}
+
 nb::bytes emit(const Kernel &kernel, int format, const nb::list &arguments) {
   std::vector<raddle_value> values = toValues(arguments);
   raddle_bytes *code = nullptr;
@@ -158,6 +181,7 @@ void bindKernel(nb::module_ &module) {
            [](const Kernel &kernel) { return raddle_kernel_variant_count(kernel.get()); })
       .def("workspace_size", workspaceSize)
       .def("prepare", prepare)
+      .def("warm", warm)
       .def("launch", launch)
       .def("call_directly", callDirectly)
       .def("tune", tune)

@@ -33,6 +33,14 @@ class Kernel:
     def optional(self) -> list[str]: ...
     def workspace_size(self, values: _Values, /) -> int: ...
     def prepare(self, device: Device, values: _Values, /) -> None: ...
+    def warm(
+        self,
+        device: Device,
+        values: _Values,
+        ranges: list[tuple[str, int, int]],
+        no_workspace: bool,
+        /,
+    ) -> None: ...
     def launch(
         self,
         device: Device,
@@ -69,6 +77,7 @@ def compile(
     ignore_tuning: bool,
     ignore_cache: bool,
     imports: list[tuple[bytes, bool]],
+    ranges: list[tuple[str, int, int]],
     /,
 ) -> Kernel: ...
 def load(artifact: bytes, /) -> Kernel: ...

@@ -1,5 +1,6 @@
 #include "compiler/jit/compilation.h"
-#include "compiler/target/target.h"
+#include "compiler/model/estimate.h"
+#include "compiler/passes/context.h"
 
 #include <gtest/gtest.h>
 
@@ -11,10 +12,25 @@ namespace {
 
 using jit::Configuration;
 
+/// Empty if the model had to guess, as it does for a trip count that is read from memory.
+std::optional<double> predict(jit::Compilation &compilation, const Workload &workload) {
+  const Target &target = *findTarget(runtime::defaultTarget);
+  std::optional<double> cycles = 0;
+  auto inspect = [&](const Schedule &schedule) {
+    for (auto kernel : mlir::ModuleOp(schedule.module).getOps<tile::KernelOp>()) {
+      Estimate own = estimate(kernel, target, tensorClassesOf(kernel),
+                              likelyFootprint(kernel, target), workload);
+      cycles = cycles && own.guesses.empty() ? std::optional(*cycles + own.cycles) : std::nullopt;
+    }
+  };
+  compilation.compile({runtime::defaultTarget}, {.level = CodeLevel::Sched, .inspect = inspect});
+  return cycles;
+}
+
 std::optional<double> predict(frontend::Source source, const Configuration &configuration,
                               const Workload &workload) {
   jit::Compilation compilation({.source = std::move(source), .configuration = configuration});
-  return compilation.schedule({runtime::defaultTarget}, workload).cycles;
+  return predict(compilation, workload);
 }
 
 double library(const std::string &name, const Configuration &configuration,
@@ -47,14 +63,15 @@ TEST(Estimate, EveryTargetHasACardOfItsOwn) {
 TEST(Estimate, ALargeGemmTakesLittleMoreThanItsTensorCycles) {
   // Four waves of 128 × 256 tiles, at 2048 products a cycle.
   double tensorCycles = 4.0 * 128 * 256 * 4096 / 2048;
-  double cycles = gemm(4096, 4096, 4096);
+  double cycles = gemm(4096, 4096, 4096, tiles(128, 256));
   EXPECT_GT(cycles, tensorCycles);
   EXPECT_LT(cycles, 1.05 * tensorCycles);
 }
 
 TEST(Estimate, CountsWholeWaves) {
   for (const char *persistent : {"true", "false"}) {
-    Configuration schedule{.schedule = {{"persistent", persistent}, {"cluster", "1"}}};
+    Configuration schedule = tiles(128, 256);
+    schedule.schedule = {{"persistent", persistent}, {"cluster", "1"}};
     auto items = [&](int64_t count) { return gemm(128 * count, 256, 8192, schedule, 8); };
     EXPECT_NEAR(items(8) / items(1), 1, 0.01);
     EXPECT_NEAR(items(9) / items(8), 2, 0.05);
@@ -107,7 +124,7 @@ TEST(Estimate, CoversEveryShippedKernelWhoseSizesSetItsTripCounts) {
     Workload workload{std::vector<int64_t>(compilation.signature().dimensions.size(), 256)};
     for (size_t position = 0; position < compilation.signature().arguments.size(); ++position)
       workload.integers[position] = 64;
-    auto cycles = compilation.schedule({runtime::defaultTarget}, workload).cycles;
+    auto cycles = predict(compilation, workload);
     EXPECT_EQ(cycles > 0, !ragged.contains(file.path().stem())) << file.path();
   }
 }

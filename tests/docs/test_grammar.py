@@ -24,6 +24,7 @@ def test_keywords():
     assert words_of("keyword.control", "keyword.other", "storage", "constant.language") == {
         *manual.keywords(),
         "inf",
+        "auto",
     }
 
 

@@ -193,7 +193,8 @@ TEST(Fp8Sums, ArePromotedUnlessFast) {
     Array ones(RADDLE_E4M3, {1, depth}, 1), unit(RADDLE_F32, {1}, 1);
     Array c(RADDLE_F32, {1, 1}, Data::Poison);
     run(libraryKernel("gemm_fp8",
-                      {{"Out", "f32"}, {"BM", "64"}, {"BN", "16"}, {"fast", textOf(fast)}}),
+                      {{"Out", "f32"}, {"BM", "64"}, {"BN", "16"}, {"fast", textOf(fast)}},
+                      {{"split", "1"}}),
         {&ones, &ones, &unit, &unit, &c});
     return c.values[0];
   };

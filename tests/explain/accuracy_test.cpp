@@ -24,7 +24,7 @@ TEST(Accuracy, PredictsMeasuredTimes) {
     if (!(fields >> measured >> name))
       continue;
     std::getline(std::getline(fields, sizes, '|'), settings);
-    Json explanation = explained(libraryKernel(name, settings), sizes);
+    Json explanation = explained(libraryKernel(name, settings + " split=1 pack=1"), sizes);
     double error = microseconds(explanation) / measured - 1;
     std::cout
         << llvm::formatv("{0,6:P0} {1,-8}{2}\n", error, explanation["limiter"].text(), line).str();

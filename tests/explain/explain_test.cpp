@@ -24,9 +24,9 @@ bool contains(const std::string &text, const std::string &part) {
 }
 
 TEST(Explain, CountsAGemmsIteration) {
-  Json launch = launchOf(explained(libraryKernel("gemm", "cluster=1"), cube));
+  Json launch = launchOf(explained(libraryKernel("gemm", "BM=128 BN=256 BK=64 cluster=1"), cube));
   Json loop = launch["loops"][0];
-  EXPECT_EQ(loop["line"].number(), 7);
+  EXPECT_EQ(loop["line"].number(), 6);
   EXPECT_NEAR(loop["iterations"].number(), 512.0 * 64 / 132, 4);
   EXPECT_DOUBLE_EQ(loop["cycles"]["tensor"].number(), 128.0 * 256 * 64 / 2048);
   // Each of two warpgroups reads its half of a, and all of b.
@@ -45,7 +45,7 @@ TEST(Explain, CountsAGemmsIteration) {
 
 TEST(Explain, TheMemoryMapAddsUpToTheSharedMemory) {
   for (const char *target : {"sm_90a", "sm_100a"}) {
-    Kernel kernel = libraryKernel("attention", "", target);
+    Kernel kernel = libraryKernel("attention", "BM=128 BN=128", target);
     Json launch = launchOf(explained(kernel, Arguments()));
     Json last = launch["shared_memory"].items().back();
     EXPECT_EQ(last["offset"].number() + last["size"].number(), kernel.report().shared_bytes);
@@ -131,8 +131,8 @@ TEST(Explain, SwizzledBuffersHaveNoConflicts) {
 }
 
 TEST(Explain, DecodeIsBoundByMemoryAndFollowsItsLengths) {
-  Kernel kernel = libraryKernel("attention_decode");
-  Arguments arguments = argumentsAt(kernel, "B=16 Hkv=8 Pages=2048 Slots=128 chunk=1024");
+  Kernel kernel = libraryKernel("attention_decode", "BN=64 split_every=16");
+  Arguments arguments = argumentsAt(kernel, "B=16 Hkv=8 Pages=2048 Slots=128");
   Json guessed = explained(kernel, arguments);
   EXPECT_EQ(guessed["limiter"].text(), "hbm");
   EXPECT_EQ(guessed["launches"].items().size(), 2U);
@@ -211,7 +211,16 @@ TEST(Explain, TakesEmptyAndHugeProblems) {
 
 TEST(Advice, TheSuggestedFlagsGiveThePredictedTime) {
   std::string sizes = "M=1024 N=1024 K=4096";
-  Kernel kernel = libraryKernel("gemm");
+  constexpr const char *source = R"(
+kernel gemm<BM = 128 in [64, 128], BN = 256 in [64, 128, 256]>(
+    a: bf16[M, K], b: bf16[N, K], out c: bf16[M, N]) {
+  parallel m in tiles(M, BM), n in tiles(N, BN) schedule(split = 1) {
+    var acc = zeros<f32>(BM, BN)
+    for k in tiles(K, 64) { acc += dot(a[m, k], b[n, k].T) }
+    c[m, n] = bf16(acc)
+  }
+})";
+  Kernel kernel = compile(source);
   Json explanation = Json::parse(kernel.explain(argumentsAt(kernel, sizes)).json);
   Json advice = explanation["advice"][0];
   EXPECT_GT(advice["speedup"].number(), 1.5);
@@ -220,7 +229,7 @@ TEST(Advice, TheSuggestedFlagsGiveThePredictedTime) {
   for (size_t dash; (dash = settings.find('-')) != std::string::npos;)
     settings.erase(dash, 2);
   EXPECT_NEAR(explanation["predicted_seconds"].number() /
-                  explained(libraryKernel("gemm", settings), sizes)["predicted_seconds"].number(),
+                  explained(compile(source, settings), sizes)["predicted_seconds"].number(),
               advice["speedup"].number(), 1e-9);
 }
 
@@ -238,7 +247,7 @@ TEST(Advice, NamesTheSlowPathAndItsReason) {
       explained(libraryKernel("gemm", "repack=false"), "M=4096 N=4096 K=4095")["advice"][0];
   EXPECT_TRUE(contains(advice["text"].text(), "let TMA load"));
   EXPECT_TRUE(contains(advice["text"].text(), "16-byte aligned"));
-  EXPECT_EQ(advice["line"].number(), 8);
+  EXPECT_EQ(advice["line"].number(), 7);
 }
 
 TEST(Explain, ADecisionHasAnIdAndFields) {

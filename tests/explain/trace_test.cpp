@@ -91,9 +91,10 @@ private:
 };
 
 TEST(Trace, RecordsEachWaitMmaAndCopyOfEveryRole) {
-  Json trace = Launch(libraryKernel("gemm", "BN=64 pingpong=false cluster=1 consumers=2"),
-                      "M=256 N=64 K=320")
-                   .trace();
+  Json trace =
+      Launch(libraryKernel("gemm", "BM=128 BN=64 BK=64 pingpong=false cluster=1 consumers=2"),
+             "M=256 N=64 K=320")
+          .trace();
   EXPECT_FALSE(trace["otherData"]["truncated"].isTrue());
   Tracks tracks = tracksOf(trace);
   ASSERT_EQ(tracks.size(), 2U);
@@ -110,7 +111,7 @@ TEST(Trace, RecordsEachWaitMmaAndCopyOfEveryRole) {
       ASSERT_EQ(products.size(), 5U);
       for (auto [load, product] : llvm::zip(loads, products))
         EXPECT_LE(load.begin, product.begin);
-      EXPECT_EQ(products.front().line, 8);
+      EXPECT_EQ(products.front().line, 7);
       EXPECT_EQ(named(threads[consumer], "store c").size(), 1U);
     }
   }
@@ -118,7 +119,8 @@ TEST(Trace, RecordsEachWaitMmaAndCopyOfEveryRole) {
 
 TEST(Trace, ShowsWarpgroupsTakingTurns) {
   Tracks tracks = tracksOf(
-      Launch(libraryKernel("attention", "D=64 BN=64"), "B=1 Sq=128 Sk=384 H=1 Hkv=1").trace());
+      Launch(libraryKernel("attention", "D=64 BM=128 BN=64"), "B=1 Sq=128 Sk=384 H=1 Hkv=1")
+          .trace());
   auto &threads = tracks.at("launch 1, CTA 0");
   std::vector<Event> first = named(threads["consumer 1"], "wait for pingpong");
   std::vector<Event> second = named(threads["consumer 2"], "wait for pingpong");
@@ -140,9 +142,9 @@ TEST(Trace, GivesEachReplicaItsOwnWork) {
 }
 
 TEST(Trace, FollowsBlackwellsIssuersAndRescaler) {
-  Tracks tracks = tracksOf(
-      Launch(libraryKernel("attention", "D=64 BM=256", "sm_100a"), "B=1 Sq=256 Sk=384 H=1 Hkv=1")
-          .trace());
+  Tracks tracks = tracksOf(Launch(libraryKernel("attention", "D=64 BM=256 BN=128", "sm_100a"),
+                                  "B=1 Sq=256 Sk=384 H=1 Hkv=1")
+                               .trace());
   auto &threads = tracks.at("launch 1, CTA 0");
   for (const char *issuer : {"issuer 1", "issuer 2"})
     EXPECT_EQ(named(threads[issuer], "MMA").size(), 6U) << issuer;
@@ -166,7 +168,7 @@ kernel twice(x: f32[M, N], out y: f32[M, N]) {
 TEST(Trace, SaysWhenALogIsFull) {
   Kernel kernel = compile(R"(
 kernel sum(x: f32[M, 128], out y: f32[128]) {
-  parallel once in 1 {
+  parallel once in 1 schedule(split = 1) {
     var total = zeros<f32>(128)
     for m in M { total += x[m, :] }
     y[:] = total

@@ -39,6 +39,10 @@ void Writer::schedule() {
     pin("tickets", "true");
   if (choose.chance(isUnaligned ? 40 : 3))
     pin("repack", "true");
+  if (choose.chance(isStreaming ? 30 : 15))
+    choose.chance(70) ? pin("split", "64") : pin("split_every", choose.oneOf({"1", "2"}));
+  if (choose.chance(isStreaming ? 15 : 3))
+    pin("pack", choose.oneOf({"2", "4"}));
   choose.repeat("pin", 0, 3, [&] {
     std::string knob =
         choose.oneOf({"stages",     "consumers",   "cluster",       "specialize",    "overlap",
@@ -52,7 +56,8 @@ void Writer::schedule() {
                                             : choose.oneOf({"false", "true"});
     pin(knob, value);
   });
-  if (std::ranges::count(draft.tensors, "scratch", &DraftTensor::access) == 0 && choose.chance(25))
+  if (std::ranges::count(draft.tensors, "scratch", &DraftTensor::access) == 0 &&
+      !pinned.contains("split_every") && choose.chance(25))
     draft.launchWords.emplace_back("workspace=none");
   // With few SMs, each CTA takes several work items.
   if (int64_t sms = choose.between(0, 2))

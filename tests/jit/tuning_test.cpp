@@ -84,6 +84,19 @@ TEST_F(Tuning, ServesLaterCompilationsOfTheSameKernelAndSizeClass) {
   EXPECT_FALSE(usesRecord(source + "\n# edited"));
 }
 
+TEST_F(Tuning, ReachesAnArtifact) {
+  compileSource(doublingSource).tune(simulator, data.arguments);
+  forge(1, R"({"BM": "16"})");
+  auto artifact = [](const CompileOptions &options) {
+    return Kernel::load(compileSource(doublingSource, options).emit(RADDLE_FORMAT_ARTIFACT));
+  };
+  EXPECT_EQ(artifact({.ignoreTuning = true}).describe().find("BM=16"), std::string::npos);
+  Kernel tuned = artifact({});
+  EXPECT_NE(tuned.describe().find("BM=16"), std::string::npos) << tuned.describe();
+  EXPECT_TRUE(data.isDoubledBy(tuned));
+  EXPECT_TRUE(Doubling(simulator, 70, 64).isDoubledBy(tuned));
+}
+
 TEST_F(Tuning, TellsImportsAndOptionalTensorsApart) {
   std::string source =
       edited("BM = 8 in [8, 16]>(x: f32[M, N], out y: f32[M, N]",

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import pytest
 
 import raddle
-from raddle.ops import Recipe, defaults
+from raddle.ops import Recipe
 
 torch = pytest.importorskip("torch", reason="needs torch and a GPU")
 functional = torch.nn.functional
@@ -131,6 +131,6 @@ class TestAttention:
     def test_kernel(self, dim: int, causal: bool, queries: int, keys: int) -> None:
         q, k, v = normal(2, queries, 6, dim), normal(2, keys, 2, dim), normal(2, keys, 2, dim)
         o = poisoned(*q.shape)
-        defaults.attention(dim, queries, keys, causal=causal).compile()(q, k, v, o, dim**-0.5)
+        Recipe("attention", {"D": dim, "causal": causal}).compile()(q, k, v, o, dim**-0.5)
         heads_first = (each.transpose(1, 2) for each in (o, q, k, v))
         assert_attends(*heads_first, diagonal=keys - queries if causal else None)

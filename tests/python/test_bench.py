@@ -18,7 +18,7 @@ CUBE = "gemm/4096x4096x4096"
 
 def test_a_sweep_gives_each_combination_on_its_cases() -> None:
     sweeps = read_sweeps("# tiles\r\n\r\n4096x4096x4096 BN=128,auto stages=3 # why\r\nd64 BM=64")
-    found = {name: each.recipe for name, each in variants(CASES[CUBE], sweeps, sms=132).items()}
+    found = variants(CASES[CUBE], sweeps)
     assert list(found) == ["raddle", "BN=128 stages=3", "BN=auto stages=3"]
     assert found["BN=128 stages=3"].parameters == {**found["raddle"].parameters, "BN": "128"}
     assert found["BN=128 stages=3"].schedule["stages"] == "3"
@@ -27,7 +27,7 @@ def test_a_sweep_gives_each_combination_on_its_cases() -> None:
 
 def test_an_ablation_turns_off_one_knob_at_a_time() -> None:
     def names(*arguments: str) -> list[str]:
-        return list(variants(CASES[CUBE], options.parse(arguments).sweeps, sms=132))[1:]
+        return list(variants(CASES[CUBE], options.parse(arguments).sweeps))[1:]
 
     assert names("--ablate") == [f"{knob}={off}" for knob, off in ABLATIONS.items()]
     assert names("--ablate", "pingpong|cluster") == ["pingpong=false", "cluster=1"]

@@ -169,7 +169,7 @@ def run(monkeypatch, tmp_path):
         given = options.parse(["-o", output, "--peers", peers, "--peer-seconds", "3600"])
         given = dataclasses.replace(given, cases=[case], sweeps=[Sweep.parse(". stages=auto")])
         report = Report(environment={"sms": 132, "l2_bytes": 0})
-        build_all(given, report, 132)
+        build_all(given, report)
         measure.Bench(given, report).run()
         return report
 

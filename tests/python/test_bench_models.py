@@ -77,7 +77,7 @@ def run(monkeypatch, tmp_path):
         given = options.parse(["-o", str(tmp_path / "report.json"), "--peer-seconds", "3600"])
         given = dataclasses.replace(given, cases=chosen, sweeps=[Sweep.parse(sweep)])
         report = Report(environment={"sms": 132, "l2_bytes": 0})
-        build_all(given, report, 132)
+        build_all(given, report)
         measure.Bench(given, report).run()
         return report
 
@@ -100,7 +100,7 @@ def test_the_operator_the_kernel_and_the_peer_agree_with_the_reference(run, name
 def test_a_case_that_fails_leaves_the_next_to_run(run, monkeypatch):
     monkeypatch.setattr(layers.Rope, "reference", lambda *_: 1 / 0)
     rope, latent = TINY_CASES["models/rope/halves"], TINY_CASES["models/latent_decode/h16"]
-    report = run(rope, latent, sweep="latent chunk=64,7,many")
+    report = run(rope, latent, sweep="latent split_every=1,0,many")
     assert "ZeroDivisionError" in report.cases[rope.name]["reference"]["failed"]
     assert re.search(f"{rope.name} +no result", tables.summary(report))
-    assert set(report.rates(latent.name)) == {"copy", "raddle", "chunk=64"}
+    assert set(report.rates(latent.name)) == {"copy", "raddle", "split_every=1"}

@@ -201,7 +201,7 @@ def test_eight_processes_fill_a_cold_cache_at_once(code: Path) -> None:
     assert [rank.returncode for rank in ranks] == [0] * 8
     assert hits()
     assert cubins == {raddle.compile("main.tile", "apply").emit("cubin")}
-    assert len(list(code.iterdir())) == 3  # The outline, the cubin and the variant.
+    assert len(list(code.iterdir())) == 4  # The outline, the choice, the cubin and the variant.
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,7 @@ import pytest
 
 import raddle
 from raddle import ops
-from raddle.ops import attention, recipe
-from raddle.ops.attention import dense, ragged
+from raddle.ops import recipe
 
 torch = pytest.importorskip("torch")
 
@@ -26,13 +25,15 @@ def target(request, monkeypatch):
     if request.param == "sm_100a":
         monkeypatch.setattr(recipe, "compile", functools.partial(raddle.compile, target="sm_100a"))
         monkeypatch.setattr(recipe, "_compiled", _BLACKWELL_KERNELS)
-        for module in attention, dense, ragged:
-            monkeypatch.setattr(module, "on_blackwell", lambda array: True)
+    recipe.shipped.cache_clear()
+    recipe.shipped_invariant.cache_clear()
     torch.manual_seed(0)
     torch.use_deterministic_algorithms(True, warn_only=True)
     with torch.device("cuda" if request.param == "cuda" else "cpu"):
         yield
     torch.use_deterministic_algorithms(False)
+    recipe.shipped.cache_clear()
+    recipe.shipped_invariant.cache_clear()
 
 
 def normal(*shape, dtype=torch.bfloat16):

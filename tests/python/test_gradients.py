@@ -90,13 +90,14 @@ def test_compiles_once_for_all_lengths(leaves):
 
 @pytest.mark.parametrize("compiled", [False, True])
 def test_follows_torchs_flag_for_determinism(leaves, compiled, monkeypatch):
-    modes, choose = [], ops.defaults.attention_backward
+    modes = []
 
-    def spy(*sizes, **named):
-        modes.append(named["deterministic"])
-        return choose(*sizes, **named)
+    def spy(kernel, **parameters):
+        if kernel == "attention_backward":
+            modes.append(parameters["deterministic"])
+        return ops.recipe.shipped(kernel, **parameters)
 
-    monkeypatch.setattr(ops.defaults, "attention_backward", spy)
+    monkeypatch.setattr("raddle.ops.attention.gradients.shipped", spy)
     ours = torch.compile(attention, backend="aot_eager", fullgraph=True) if compiled else attention
     operands = leaves(*[(1, 1, 400, 64)] * 3)
 

@@ -94,9 +94,22 @@ def test_reports_and_emits(gemm: raddle.Kernel) -> None:
     assert "wgmma" in gemm.emit("ptx")
     assert gemm.emit("cubin").startswith(b"\x7fELF")
     a, c = small_integers(64, 64), np.zeros((64, 64), np.float16)
-    assert gemm.emit("ptx", a, a, c) == gemm.emit("ptx") != gemm.emit("ptx", a, a.T, c)
+    assert gemm.emit("ptx", a, a, c) == gemm.emit("ptx", c, c, a) != gemm.emit("ptx", a, a.T, c)
     with pytest.raises(raddle.ArgumentError, match="choose from tile, sched"):
         gemm.emit("sass")
+
+
+def test_warms_a_range_of_sizes(gemm: raddle.Kernel) -> None:
+    b = small_integers(64, 64)
+    gemm.warm(b, b, np.zeros((64, 64), np.float16), sizes={"M": (1, 64)})
+    built = gemm._native.variant_count()
+    for rows in 1, 20, 64:
+        a, c = small_integers(rows, 64), np.zeros((rows, 64), np.float16)
+        gemm(a, b, c)
+        np.testing.assert_array_equal(c, a @ b.T)
+    assert gemm._native.variant_count() == built
+    with pytest.raises(raddle.ArgumentError, match="an int or a tuple"):
+        gemm.warm(a, b, c, sizes={"M": "many"})
 
 
 def test_loads_an_artifact(gemm: raddle.Kernel, tmp_path: Path) -> None:

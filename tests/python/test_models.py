@@ -22,8 +22,10 @@ LAYOUTS = {
 
 
 @functools.cache
-def compiled(name, target, **parameters):
-    return raddle.compile(Recipe(name).path, name, target=target, lazy=True, **parameters)
+def compiled(name, target, split_every=None, **parameters):
+    pins = {"split_every": split_every} if split_every else {}
+    path = Recipe(name).path
+    return raddle.compile(path, name, target=target, schedule=pins, lazy=True, **parameters)
 
 
 @pytest.fixture(params=["sm_90a", "sm_100a", pytest.param(None, id="gpu", marks=pytest.mark.gpu)])
@@ -89,8 +91,10 @@ def test_decode_reads_its_pages_and_ignores_the_batch(run, page, cache):
 
     def decode(count):
         o = poisoned(count, 2, 4, 64)
-        batch = table[:count], lengths[:count], o, 128, 0.125
-        run("attention_decode", q[:count], k, v, *given, *batch, D=64, PAGE=page, Cache=cache)
+        batch = table[:count], lengths[:count], o, 0.125
+        parameters = {"D": 64, "PAGE": page, "Cache": cache, "BN": 64}
+        fixed = {"invariant": True, "split_every": 2}
+        run("attention_decode", q[:count], k, v, *given, *batch, **parameters, **fixed)
         return wide(o)
 
     o = decode(3)
@@ -107,7 +111,7 @@ def decode_one_head(launch, q, k, v, scale):
     o, pages = poisoned(1, 1, 4, 64), len(k) // 64
     scales = np.ones(0 if k.dtype == bfloat16 else 1, np.float32)
     cache = (each.reshape(pages, 64, 1, 64) for each in (k, v))
-    batch = np.arange(pages, dtype=np.int32)[None], integers(len(k)), o, 2**17, scale
+    batch = np.arange(pages, dtype=np.int32)[None], integers(len(k)), o, scale
     parameters = {"D": 64, "PAGE": 64, "Cache": k.dtype.type}
     launch("attention_decode", q[None, None], *cache, scales, scales, *batch, **parameters)
     return wide(o[0, 0])
@@ -132,12 +136,12 @@ def test_decode_in_fp8_averages_ones_to_one(run_plainly, keys, leaders, lead):
     np.testing.assert_allclose(o, 1, atol=0.01)
 
 
-def test_decode_joins_more_parts_than_one_tile_holds(run_plainly):
+def test_decode_joins_more_parts_than_it_loads_at_once(run_plainly):
     q, (k, v), o = normal(1, 1, 4, 64), normal(2, 70, 16, 1, 64), poisoned(1, 1, 4, 64)
-    k[-1] *= 4  # The maximum then grows in the second tile.
+    k[-1] *= 4  # The maximum then grows in the last part.
     none, table = np.float32([]), np.arange(70, dtype=np.int32)[None]
-    arguments = q, k, v, none, none, table, integers(1120), o, 64, 0.125
-    run_plainly("attention_decode", *arguments, D=64, PAGE=16, Cache=bfloat16)
+    arguments = q, k, v, none, none, table, integers(1120), o, 0.125
+    run_plainly("attention_decode", *arguments, D=64, PAGE=16, BN=64, split_every=1)
     exact = attend(q[0, 0], k.reshape(-1, 64), v.reshape(-1, 64))
     np.testing.assert_allclose(wide(o[0, 0]), exact, atol=0.02)
 
@@ -277,7 +281,7 @@ def test_latent_decode_takes_its_values_from_its_keys(run):
     lengths = integers(200, 0, 131)
     cache[1], cache[2, 131:] = np.nan, np.nan
     parts = (each[..., part] for each in (q, cache) for part in np.s_[:512, 512:])
-    run("latent_decode", *parts, lengths, o, 128, 0.125)
+    run("latent_decode", *parts, lengths, o, 0.125)
     for b, length in enumerate(lengths):
         exact = attend(q[b], cache[b, :length], cache[b, :length, :512])
         np.testing.assert_allclose(wide(o[b]), exact, atol=0.03)
@@ -330,7 +334,7 @@ EMPTIED = {
 def test_an_empty_size_gives_zeros_or_nothing(run_plainly, name):
     parameters, usual, emptied = EMPTIED[name]
     for dimension in emptied.split():
-        sizes = {"chunk": 64, "scale": 1, **parameters, **usual, dimension: 0}
+        sizes = {"scale": 1, **parameters, **usual, dimension: 0}
         sizes |= {"B + 1": sizes.get("B", 2) + 1, "D / 2": 32, "Cache == T ? 0 : Hkv": 0}
         contents = {"q_starts": [0, sizes.get("Tq", 2)], "k_starts": [0, sizes.get("Tk", 2)]}
         contents["ends"] = sizes.get("M", 2)

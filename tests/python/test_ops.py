@@ -1,12 +1,15 @@
 """raddle.ops on the simulator, against float64 formulas."""
 
+import re
+
 import numpy as np
 import pytest
 from formulas import attend, wide
 from ml_dtypes import bfloat16
 
+import raddle
 from raddle import ArgumentError
-from raddle.ops import defaults, matmul, swiglu
+from raddle.ops import matmul, swiglu
 from raddle.ops import scaled_dot_product_attention as attention
 
 RANDOM = np.random.default_rng(0)
@@ -100,8 +103,10 @@ def test_names_what_it_refuses(call: object, error: type, message: str) -> None:
 
 
 def test_gemm_tiles_shrink_to_keep_the_card_busy() -> None:
-    def area(size: int, sms: int) -> int:
-        parameters = defaults.gemm(size, size, size, sms=sms).parameters
-        return parameters["BM"] * parameters["BN"]
+    def area(size: int) -> int:
+        sizes = dict.fromkeys("MNK", size)
+        kernel = raddle.compile(raddle.ops.Recipe("gemm").path, sizes=sizes, target="sm_90a")
+        tiles = dict(re.findall(r"-D (B[MN])=(\d+)", str(kernel.remarks)))
+        return int(tiles["BM"]) * int(tiles["BN"])
 
-    assert area(1024, sms=132) < area(1024, sms=8) == area(8192, sms=132)
+    assert area(256) < area(1024) < area(8192)

@@ -10,7 +10,7 @@ from test_ops import normal
 
 import raddle
 from bench import accuracy
-from raddle.ops import defaults, matmul_fp8, matmul_mx, quantize
+from raddle.ops import Recipe, matmul_fp8, matmul_mx, quantize
 from raddle.ops import scaled_dot_product_attention_fp8 as attention
 
 RANDOM = np.random.default_rng(0)
@@ -55,10 +55,10 @@ def test_attention_takes_a_scale_for_each_head() -> None:
 
 
 @pytest.mark.parametrize("dim", [128, 256])
-def test_the_attention_defaults_for_blackwell(dim: int) -> None:
+def test_the_attention_that_is_chosen_for_blackwell(dim: int) -> None:
     q, k, v = (normal(1, 270, 1, dim, dtype=float8_e4m3fn) for _ in range(3))
     o, one = np.zeros(q.shape, bfloat16), np.ones((1, 1), np.float32)
-    recipe = defaults.attention_fp8(dim, 270, causal=True, fast=False, blackwell=True)
+    recipe = Recipe("attention_fp8", {"D": dim, "causal": True})
     kernel = raddle.compile(recipe.path, target="sm_100a", lazy=True, **recipe.parameters)
     kernel(q, k, v, one, one, one, o, dim**-0.5, on="sim")
     exact = attend(*(each.swapaxes(1, 2) for each in (q, k, v)), diagonal=0)

@@ -76,7 +76,7 @@ def test_an_empty_tensor_is_no_cause():
     raddle.compile(SOURCE)(a[:0], b, c[:0])
 
 
-RECIPES = {each.recipe(132): name for name, each in CASES.items() if each not in CLIFF_CASES}
+RECIPES = {each.recipe(): name for name, each in CASES.items() if each not in CLIFF_CASES}
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=RECIPES.values())
@@ -85,5 +85,4 @@ def test_an_operators_kernel_has_no_slow_path(recipe):
 
 
 def test_a_narrow_cache_of_fp8_has_no_slow_path():
-    recipe = raddle.ops.defaults.paged_attention(64, 4, 32, cache="e4m3")
-    raddle.compile(recipe.path, recipe.kernel, **recipe.parameters)
+    raddle.compile(raddle.ops.Recipe("attention_decode").path, D=64, G=4, PAGE=32, Cache="e4m3")

@@ -11,7 +11,7 @@ from hazards import disassemble, hazards_in
 
 import raddle
 from bench.cases import CASES
-from raddle.ops import Recipe, defaults
+from raddle.ops import Recipe
 
 ROOT = Path(__file__).resolve().parents[2]
 SEEDS = 40
@@ -20,25 +20,24 @@ SEEDS = 40
 def recipes():
     """The files' own parameters, the benchmarks', and the operators' for the usual heads."""
     yield from (Recipe(path.stem) for path in ROOT.glob("examples/kernels/*.tile"))
-    yield from (case.recipe(defaults.SMS) for case in CASES.values())
+    yield from (case.recipe() for case in CASES.values())
     for dim, causal in itertools.product((64, 128, 256), (False, True)):
-        for length in 128, 1024, 4096, 16384:
-            plain = defaults.attention(dim, length, length, causal=causal)
-            yield from (plain, defaults.with_lse(plain))
-            yield defaults.with_rope(plain, interleaved=False)
-            for fast in False, True:
-                yield defaults.attention_fp8(dim, length, causal=causal, fast=fast)
+        usual = {"D": dim, "causal": causal}
+        for name in "attention", "attention_lse", "attention_rope", "attention_varlen":
+            yield Recipe(name, usual)
+        yield Recipe("attention", usual, sizes={"Sq": 1024, "Sk": 1024})
+        yield Recipe("attention", usual, sizes={"B": 1, "Sq": 1, "H": 32, "Hkv": 4})
+        for fast in False, True:
+            yield Recipe("attention_fp8", {**usual, "fast": fast})
         for deterministic in False, True:
-            yield defaults.attention_backward(dim, causal=causal, deterministic=deterministic)
-        yield defaults.packed_attention(dim, causal=causal)
+            yield Recipe("attention_backward", {**usual, "deterministic": deterministic})
         for group, cache in itertools.product((4, 32), ("bf16", "e4m3")):
-            yield defaults.paged_attention(dim, group, 64, cache=cache)
-        for states in 1, 1024:
-            yield defaults.delta_rule(dim, dim, states)
+            yield Recipe("attention_decode", {"D": dim, "G": group, "Cache": cache})
+        yield Recipe("delta_rule_prefill", {"Dk": dim, "Dv": dim})
 
 
 def name_of(recipe):
-    settings = {**recipe.parameters, **recipe.schedule}
+    settings = {**recipe.parameters, **recipe.schedule, **recipe.sizes}
     return "-".join([recipe.kernel, *(f"{name}={value}" for name, value in settings.items())])
 
 
@@ -55,7 +54,7 @@ def check(kernel):
 @pytest.mark.parametrize("recipe", sorted(set(recipes()), key=name_of), ids=name_of)
 def test_a_shipped_kernel(recipe):
     options = {"schedule": recipe.schedule, "target": "sm_90a", **recipe.parameters}
-    check(raddle.compile(recipe.path, recipe.kernel, **options))
+    check(raddle.compile(recipe.path, recipe.kernel, sizes=recipe.sizes, **options))
 
 
 def test_generated_kernels():

@@ -27,16 +27,19 @@ std::string launchWithPtx(runtime::Artifact artifact, const std::string &ptx,
   return "";
 }
 
-Workload::Workload(const char *file, int clusterSize, const char *target) {
-  CompileOptions options{.schedule = {{"cluster", std::to_string(clusterSize)}},
-                         .targets = target,
-                         .ignoreTuning = true};
+Workload::Workload(const char *file, const std::map<std::string, std::string> &tiles,
+                   int clusterSize, const char *target) {
+  CompileOptions options{
+      .parameters = tiles,
+      .schedule = {{"cluster", std::to_string(clusterSize)}, {"split", "1"}, {"pack", "1"}},
+      .targets = target,
+      .ignoreTuning = true};
   artifact =
       contiguousVariantOf(compileFile(std::filesystem::path(KERNEL_LIBRARY) / file, options));
 }
 
 Workload Workload::gemm(int64_t m, int64_t n, int64_t k, const char *target) {
-  Workload workload("gemm.tile", 2, target);
+  Workload workload("gemm.tile", {{"BM", "128"}, {"BN", "256"}, {"BK", "64"}}, 2, target);
   Matrix a = Matrix(m, k).randomize(1), b = Matrix(n, k).randomize(2);
   workload.expected = product(a, transposed(b));
   workload.tensors = {a, b, Matrix(m, n)};
@@ -45,7 +48,7 @@ Workload Workload::gemm(int64_t m, int64_t n, int64_t k, const char *target) {
 
 Workload Workload::attention(int64_t queries, int64_t keys, int clusterSize, const char *target) {
   constexpr int64_t width = 128;
-  Workload workload("attention.tile", clusterSize, target);
+  Workload workload("attention.tile", {{"BM", "128"}, {"BN", "128"}}, clusterSize, target);
   Matrix q = Matrix(queries, width).randomize(1), k = Matrix(keys, width).randomize(2),
          v = Matrix(keys, width).randomize(3);
   workload.scale = 0.0625;

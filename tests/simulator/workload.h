@@ -31,7 +31,8 @@ public:
   bool correct() const { return mismatch(tensors.back(), expected, tolerance).empty(); }
 
 private:
-  Workload(const char *file, int clusterSize, const char *target);
+  Workload(const char *file, const std::map<std::string, std::string> &tiles, int clusterSize,
+           const char *target);
 
   runtime::Artifact artifact;
   std::vector<Matrix> tensors; ///< The output is the last.

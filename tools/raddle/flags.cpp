@@ -72,14 +72,18 @@ cl::opt<std::string> depfile("depfile", cl::desc("List the sources that were rea
 
 cl::list<std::string> dimensions("dim", cl::desc("Give a dimension"), cl::value_desc("NAME=SIZE"),
                                  cl::CommaSeparated, cl::sub(sizing), cl::cat(category));
+cl::list<std::string> ranges("dim", cl::desc("Give the sizes that a dimension will have"),
+                             cl::value_desc("NAME=LEAST:MOST"), cl::CommaSeparated,
+                             cl::sub(compile), cl::cat(category));
 cl::list<std::string> inputs("in", cl::desc("Give an argument: a .npy file, a number or None"),
                              cl::value_desc("NAME=VALUE"), cl::sub(sizing), cl::cat(category));
 cl::opt<uint64_t> seed("seed", cl::desc("Seeds the random inputs and the simulator"),
                        cl::value_desc("N"), cl::sub(launching), cl::cat(category));
 cl::opt<int> maxSms("max-sms", cl::desc("Size a persistent grid for this many SMs"),
                     cl::value_desc("N"), cl::sub(sizing), cl::cat(category));
-cl::opt<bool> ignoreTuning("ignore-tuning", cl::desc("Don't use what tune has kept"), cl::sub(run),
-                           cl::sub(bench), cl::sub(explain), cl::cat(category));
+cl::opt<bool> ignoreTuning("ignore-tuning", cl::desc("Don't use what tune has kept"),
+                           cl::sub(compile), cl::sub(run), cl::sub(bench), cl::sub(explain),
+                           cl::cat(category));
 cl::opt<std::string> trace("trace", cl::desc("Record the roles' timeline, for Perfetto"),
                            cl::value_desc("OUT.json"), cl::sub(bench), cl::cat(category));
 cl::opt<bool> json("json", cl::desc("Print JSON instead of text"), cl::sub(explain),

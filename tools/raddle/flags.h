@@ -32,7 +32,8 @@ extern cl::SubCommand compile, run, bench, tune, explain, inspect, layout;
 
 extern cl::opt<std::string> file, expression, kernel, output, function, depfile, svg;
 extern cl::opt<std::string> html, trace;
-extern cl::list<std::string> parameters, imports, schedule, targets, dimensions, inputs, outputs;
+extern cl::list<std::string> parameters, imports, schedule, targets, dimensions, ranges, inputs,
+    outputs;
 extern cl::opt<bool> remarks, verbose, debugBarriers, ignoreTuning, ignoreCache, noFallback, check;
 /// The file that MLIR is told to write a reproducer to, if any.
 inline std::string reproducer;

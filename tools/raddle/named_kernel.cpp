@@ -32,6 +32,13 @@ Kernel openKernel() {
                          .ignoreCache = flags::ignoreCache};
   for (const std::string &path : flags::imports)
     options.imports.push_back({path});
+  for (const auto &[name, text] : pairsOf(flags::ranges)) {
+    SizeRange &range = options.ranges.emplace_back(name);
+    auto [least, most] = llvm::StringRef(text).split(':');
+    if (!llvm::to_integer(least, range.least, 10) ||
+        !llvm::to_integer(least == text ? least : most, range.most, 10))
+      throw UsageError("--dim " + name + "=" + text + ": give a size, or a range such as 1:8192");
+  }
   for (const auto &input : pairsOf(flags::inputs))
     if (flags::explain && input.second == "None") // It may have no arguments to leave one out of.
       options.parameters.insert(input);

@@ -39,7 +39,7 @@ class New(Drawn):
         return TUNED if self.family == TUNED else "triton"
 
     @abstractmethod
-    def recipe(self, sms: int = 0) -> NewRecipe: ...
+    def recipe(self) -> NewRecipe: ...
 
 
 class _BoundByMemory(New):
@@ -70,7 +70,7 @@ class Nearest(New):
     def traffic(self) -> int:
         return (self.points + self.centroids) * (2 * self.dim + 4)
 
-    def recipe(self, sms: int = 0) -> NewRecipe:
+    def recipe(self) -> NewRecipe:
         return NewRecipe("nearest", {"D": self.dim, "down": self.down})
 
 
@@ -87,7 +87,7 @@ class AddNorm(_BoundByMemory):
     def traffic(self) -> int:
         return (8 * self.rows + 4) * self.width
 
-    def recipe(self, sms: int = 0) -> NewRecipe:
+    def recipe(self) -> NewRecipe:
         return NewRecipe("add_norm", {"N": self.width})
 
 
@@ -110,7 +110,7 @@ class Gated(New):
     def traffic(self) -> int:
         return 2 * self.batch * ((self.m + self.n) * self.k + 2 * self.m * self.n)
 
-    def recipe(self, sms: int = 0) -> NewRecipe:
+    def recipe(self) -> NewRecipe:
         return NewRecipe("gated")
 
 
@@ -132,7 +132,7 @@ class ReluAttention(New):
     def traffic(self) -> int:
         return 8 * self.heads * self.length * self.dim
 
-    def recipe(self, sms: int = 0) -> NewRecipe:
+    def recipe(self) -> NewRecipe:
         return NewRecipe("relu_attention", {"D": self.dim})
 
 
@@ -150,5 +150,5 @@ class Moments(_BoundByMemory):
     def traffic(self) -> int:
         return self.batch * self.channels * (2 * self.pixels + 8)
 
-    def recipe(self, sms: int = 0) -> NewRecipe:
+    def recipe(self) -> NewRecipe:
         return NewRecipe("moments")

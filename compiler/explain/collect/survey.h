@@ -3,6 +3,7 @@
 
 #include "compiler/driver/backend.h"
 #include "compiler/explain/render/trace_events.h"
+#include "compiler/model/workload.h"
 
 namespace raddle::explain {
 

@@ -15,9 +15,13 @@ class Generator {
 public:
   using Overrides = std::map<std::string, std::string>;
 
-  Generator(ParsedKernel &parsed, const Program &program)
-      : parsed(parsed), builder(mlir::OpBuilder::atBlockEnd(parsed.module->getBody())),
-        program(program), frame{.module = &program.main()} {}
+  /// How many values there are to stand in for `auto`. A kernel may refuse some.
+  static constexpr size_t standIns = 6;
+
+  Generator(ParsedKernel &parsed, const Program &program, size_t standIn)
+      : parsed(parsed), standIn(standIn),
+        builder(mlir::OpBuilder::atBlockEnd(parsed.module->getBody())), program(program),
+        frame{.module = &program.main()} {}
 
   /// Adds the kernel, its parameters and its presences to `parsed`. Throws SourceError.
   void generate(const ast::Kernel &source, const Overrides &overrides);
@@ -54,7 +58,15 @@ private:
 
   // parameters.cpp
   void declareParameters(const ast::Kernel &source, const Overrides &overrides);
-  void declareParameter(const ast::Parameter &parameter, const std::string *override);
+  /// By its own keyword, or by the caller's setting of the same name.
+  static bool isInvariant(const ast::Kernel &source, const Overrides &overrides);
+  void declareParameter(const ast::Kernel &source, const ast::Parameter &parameter,
+                        const std::string *override);
+  /// Gives the parameters their values in the block that is about to be translated.
+  void enterBlock(const ast::Statement &block);
+  void checkBlockSettings(const ast::Kernel &source);
+  /// The parameter whose choice the expression depends on, or empty.
+  llvm::StringRef openParameterIn(const ast::Expr &expr) const;
   std::pair<Item, ast::Expr> evaluateOverride(const ast::Parameter &parameter, llvm::StringRef text,
                                               bool wantsFunction);
   void declarePresence(const ast::Argument &argument, const std::string *override);
@@ -135,6 +147,12 @@ private:
   Item evaluatePosition(const ast::Expr &position);
 
   ParsedKernel &parsed;
+  size_t standIn;
+  const ast::Kernel *kernelSource = nullptr;
+  const Overrides *settings = nullptr;
+  /// The parameters that are `auto`, and those whose defaults follow from such.
+  llvm::SmallVector<llvm::StringRef> openParameters;
+  uint32_t blocks = 0; ///< That have been begun.
   mlir::OpBuilder builder;
   const Program &program;
   /// The values of the files' definitions. A constant's is empty while it is being evaluated.

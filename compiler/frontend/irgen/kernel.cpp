@@ -28,7 +28,7 @@ void Generator::generate(const ast::Kernel &source, const Overrides &overrides) 
   checkCount(source.arguments.size(), "arguments", source.name.location);
   kernel = tile::KernelOp::create(builder, source.name.location, source.name.text);
   builder.setInsertionPointToEnd(kernel.getBody());
-  if (source.isInvariant)
+  if (isInvariant(source, overrides))
     kernel->setAttr(kernel.getInvariantAttrName(), builder.getUnitAttr());
 
   declareGlobals();
@@ -36,6 +36,13 @@ void Generator::generate(const ast::Kernel &source, const Overrides &overrides) 
 
   inContract = inArguments = true;
   for (const ast::Argument &argument : source.arguments) {
+    for (const ast::Expr &part :
+         llvm::concat<const ast::Expr>(argument.shape, ArrayRef(argument.type)))
+      if (StringRef open = openParameterIn(part); !open.empty())
+        fail(part.location,
+             "the type and the shape of '{0}' can't depend on '{1}', which the compiler chooses; "
+             "give that a value",
+             argument.name.text, open);
     for (const ast::Expr &extent : argument.shape)
       declareDimensions(extent, source);
     if (argument.access == tile::Access::Scratch)
@@ -47,7 +54,7 @@ void Generator::generate(const ast::Kernel &source, const Overrides &overrides) 
     if (presence == runtime::Presence::Absent)
       findBinding(argument.name.text)->item.held = None{};
   bool canRun = llvm::all_of(source.requirements, [&](const ast::Expr &condition) {
-    return declareRequirement(condition, source);
+    return !openParameterIn(condition).empty() || declareRequirement(condition, source);
   });
   inContract = false;
 
@@ -55,6 +62,8 @@ void Generator::generate(const ast::Kernel &source, const Overrides &overrides) 
     run(source.body);
   else
     tile::ParallelOp::create(builder, source.name.location, at(source.name.location).integer(1));
+  if (canRun)
+    checkBlockSettings(source);
 }
 
 void Generator::declareDimensions(const ast::Expr &extent, const ast::Kernel &source) {
@@ -147,7 +156,9 @@ void Generator::declareScratch(const ast::Statement &statement) {
                                    scratch.name.text);
   if (fits.knownTruth() == false)
     fail(statement.location, "the kernel requires {0}", text);
-  if (!fits.knownTruth())
+  bool mayChange = llvm::any_of(
+      parsed.parameters, [](const Parameter &each) { return each.isAuto() && each.isShared; });
+  if (!fits.knownTruth() && !mayChange)
     tile::RequireOp::create(builder, statement.location, arithmetic.value(fits), text);
 }
 

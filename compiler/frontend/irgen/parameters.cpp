@@ -65,15 +65,55 @@ std::string settingOf(const Item &value, const ast::Expr &expr) {
   return value.isFunction() ? expr.text() : value.spelling();
 }
 
-} // namespace
+bool isUsedOutsideBlocks(const ast::Block &body, StringRef name) {
+  return llvm::any_of(body, [&](const ast::Statement &statement) {
+    if (statement.kind != ast::Statement::Kind::If)
+      return statement.kind != ast::Statement::Kind::Parallel && statement.mentions(name);
+    return statement.value->mentions(name) || isUsedOutsideBlocks(statement.body, name) ||
+           isUsedOutsideBlocks(statement.otherwise, name);
+  });
+}
 
-void Generator::declareParameters(const ast::Kernel &source, const Overrides &overrides) {
+bool isUsedOutsideBlocks(const ast::Kernel &source, StringRef name) {
+  auto mentions = [&](const ast::Expr &expr) { return expr.mentions(name); };
+  return isUsedOutsideBlocks(source.body, name) || llvm::any_of(source.requirements, mentions) ||
+         llvm::any_of(source.arguments,
+                      [&](auto &each) { return llvm::any_of(each.shape, mentions); }) ||
+         llvm::any_of(source.parameters, [&](const ast::Parameter &each) {
+           return (each.value && mentions(*each.value)) || llvm::any_of(each.candidates, mentions);
+         });
+}
+
+/// Any kernel takes this setting, unless it has the name for something of its own.
+constexpr llvm::StringLiteral invariantSetting = "invariant";
+
+SmallVector<StringRef> settableNamesOf(const ast::Kernel &source) {
   SmallVector<StringRef> names = namesOf(source.parameters);
   for (const ast::Argument &argument : source.arguments)
     if (argument.isOptional)
       names.push_back(argument.name.text);
-  for (const auto &[name, text] : overrides)
-    if (!llvm::is_contained(names, name))
+  return names;
+}
+
+} // namespace
+
+bool Generator::isInvariant(const ast::Kernel &source, const Overrides &overrides) {
+  auto given = overrides.find(invariantSetting.str());
+  if (given == overrides.end() || llvm::is_contained(settableNamesOf(source), invariantSetting))
+    return source.isInvariant;
+  StringRef text = StringRef(given->second).trim();
+  if (text != "true" && text != "false")
+    fail(source.name.location, "'invariant' is true or false, not '{0}'", text);
+  return source.isInvariant || text == "true";
+}
+
+void Generator::declareParameters(const ast::Kernel &source, const Overrides &overrides) {
+  SmallVector<StringRef> names = settableNamesOf(source);
+  kernelSource = &source;
+  settings = &overrides;
+  for (StringRef key : llvm::make_first_range(overrides))
+    if (StringRef name = key.split('@').first;
+        !llvm::is_contained(names, name) && key != invariantSetting)
       fail(source.name.location, "kernel '{0}' has no parameter '{1}' (it has {2}){3}",
            source.name.text, name, names.empty() ? "none" : llvm::join(names, ", "),
            suggestion(name, names));
@@ -83,21 +123,45 @@ void Generator::declareParameters(const ast::Kernel &source, const Overrides &ov
     return found == overrides.end() ? nullptr : &found->second;
   };
   for (const ast::Parameter &parameter : source.parameters)
-    declareParameter(parameter, overrideOf(parameter.name));
+    declareParameter(source, parameter, overrideOf(parameter.name));
   for (const ast::Argument &argument : source.arguments)
     declarePresence(argument, overrideOf(argument.name));
   recordParameters(source);
 }
 
-void Generator::declareParameter(const ast::Parameter &parameter, const std::string *override) {
+void Generator::declareParameter(const ast::Kernel &source, const ast::Parameter &parameter,
+                                 const std::string *override) {
+  constexpr std::array<int64_t, standIns> usualSizes{64, 128, 16, 256, 4, 1};
   const auto &[name, location] = parameter.name;
   std::optional<Item> value;
   Parameter &declared = parsed.parameters.emplace_back(name.str());
-  if (parameter.value) {
+  declared.isTunable = parameter.isAuto() || !parameter.candidates.empty();
+  declared.isShared = isUsedOutsideBlocks(source, name);
+  bool isAuto = override ? StringRef(*override).trim() == "auto" : parameter.isAuto();
+  if (isAuto || (!override && parameter.value && !openParameterIn(*parameter.value).empty()))
+    openParameters.push_back(name);
+
+  if (parameter.value && !parameter.isAuto()) {
     value = conform(at(location), evaluate(*parameter.value), std::nullopt, name);
     declared.value = settingOf(*value, *parameter.value);
   }
-  if (override) {
+  if ((isAuto || parameter.isAuto()) && !parameter.candidates.empty()) {
+    const ast::Expr &listed = parameter.candidates[standIn % parameter.candidates.size()];
+    value = conform(at(location), evaluate(listed), value, name);
+    declared.value = settingOf(*value, listed);
+  } else if (isAuto || parameter.isAuto()) {
+    if (value && sortOf(*value) != "an integer")
+      fail(location,
+           "the compiler finds values only for a tile's size, but '{0}' is {1}; list its values, "
+           "as in '{0} = auto in [...]'",
+           name, sortOf(*value));
+    value = conform(at(location), {Literal{usualSizes[standIn]}, location}, value, name);
+    declared.value = value->spelling();
+  }
+  if (isAuto) {
+    declared.value.swap(declared.standIn);
+    declared.value = "auto";
+  } else if (override) {
     auto [given, expr] = evaluateOverride(parameter, *override, value && value->isFunction());
     value = conform(at(location), given, value, name);
     declared.value = settingOf(*value, expr);
@@ -108,6 +172,49 @@ void Generator::declareParameter(const ast::Parameter &parameter, const std::str
     declared.candidates.push_back(
         settingOf(conform(at(location), evaluate(candidate), value, name), candidate));
   bindOnce(parameter.name, *value);
+}
+
+StringRef Generator::openParameterIn(const ast::Expr &expr) const {
+  const auto *open =
+      llvm::find_if(openParameters, [&](StringRef name) { return expr.mentions(name); });
+  return open == openParameters.end() ? "" : *open;
+}
+
+void Generator::enterBlock(const ast::Statement &block) {
+  uint32_t position = blocks++;
+  for (auto [parameter, declared] : llvm::zip(kernelSource->parameters, parsed.parameters)) {
+    const auto &[name, location] = parameter.name;
+    auto own = settings->find(llvm::formatv("{0}@{1}", name, position + 1));
+    if (own == settings->end()) {
+      if (declared.isAuto() && (declared.isShared || block.mentions(name)))
+        declared.autoBlocks.push_back(position);
+      continue;
+    }
+    if (declared.isShared)
+      fail(location,
+           "'{0}' is used outside the parallel blocks, so it has one value for all; set "
+           "it without '@'",
+           name);
+    const Binding *general = findBinding(name);
+    // A 'let' may hide the parameter.
+    if (!general || general->item.location != location)
+      continue;
+    Item given = evaluateOverride(parameter, own->second, general->item.isFunction()).first;
+    frame.bindings.push_back({name, conform(at(location), given, general->item, name)});
+  }
+}
+
+void Generator::checkBlockSettings(const ast::Kernel &source) {
+  for (StringRef key : llvm::make_first_range(*settings)) {
+    auto [name, suffix] = key.split('@');
+    uint32_t number = 0;
+    if (name != key &&
+        (suffix.getAsInteger(10, number) || number < 1 || number > blocks ||
+         suffix.starts_with("0") || !llvm::is_contained(namesOf(source.parameters), name)))
+      fail(source.name.location,
+           "'{0}' names no parameter in a parallel block; the kernel's are counted from 1 to {1}",
+           key, blocks);
+  }
 }
 
 std::pair<Item, ast::Expr> Generator::evaluateOverride(const ast::Parameter &parameter,
@@ -157,7 +264,7 @@ void Generator::recordParameters(const ast::Kernel &source) {
   for (const ast::Parameter &parameter : source.parameters)
     if (std::optional<int64_t> value = findBinding(parameter.name.text)->item.knownInteger()) {
       integers.set(parameter.name.text, builder.getI64IntegerAttr(*value));
-      if (!parameter.candidates.empty())
+      if (!parameter.candidates.empty() || parameter.isAuto())
         tunable.push_back(parameter.name.text);
     }
   if (!integers.empty())

@@ -317,6 +317,8 @@ void Generator::runParallel(const Statement &statement) {
 
   OpBuilder::InsertionGuard guard(builder);
   size_t outer = frame.bindings.size();
+  enterBlock(statement);
+  size_t indices = frame.bindings.size();
   // Each op takes the longest run of ranges that don't use one another's indices.
   for (ArrayRef<ast::Iteration> rest = statement.iterations; !rest.empty();) {
     SmallVector<IndexRange> ranges;
@@ -338,7 +340,7 @@ void Generator::runParallel(const Statement &statement) {
     for (auto [range, position] : llvm::zip(ranges, parallel.getIndices())) {
       const ast::Name &index = rest.consume_front().index;
       if (const Binding *twin = findBinding(index.text);
-          twin && twin >= frame.bindings.data() + outer && index.text != "_")
+          twin && twin >= frame.bindings.data() + indices && index.text != "_")
         fail(index.location, "this header has two indices named '{0}'", index.text);
       frame.bindings.push_back({index.text, indexAt(range, position, index.location)});
     }

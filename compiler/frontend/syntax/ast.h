@@ -68,6 +68,8 @@ struct Parameter {
   Name name;
   std::optional<Expr> value; ///< Its default.
   std::vector<Expr> candidates;
+
+  bool isAuto() const { return value && value->kind == Expr::Kind::Name && value->token == "auto"; }
 };
 
 llvm::SmallVector<llvm::StringRef> namesOf(llvm::ArrayRef<Parameter> parameters);

@@ -1,5 +1,7 @@
 #include "compiler/lowering/copy/tma_boxes.h"
 
+#include "llvm/Support/SaveAndRestore.h"
+
 namespace raddle::lowering {
 using namespace sched;
 namespace {
@@ -72,6 +74,11 @@ Boxes::Rows Boxes::whole(Int first, int64_t height) {
   if (rowPosition)
     map.box[*rowPosition] = static_cast<int32_t>(height);
   return {lowering.parameters.tensorMap(map), first, exists, height};
+}
+
+Boxes::Rows Boxes::remainder(Int first, int64_t height) {
+  llvm::SaveAndRestore shortened(map.remainderAxis, static_cast<int32_t>(*rowPosition));
+  return whole(first, height);
 }
 
 void Boxes::cover(Int first, int64_t height, function_ref<void(const Rows &)> start) {

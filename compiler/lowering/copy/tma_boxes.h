@@ -28,6 +28,8 @@ public:
 
   /// One box, whatever the view's edges.
   Rows whole(Int first, int64_t height);
+  /// The box of the rows that are left of the tensor after its last whole box of `height`.
+  Rows remainder(Int first, int64_t height);
   /// Calls `start` for boxes that together have `height` rows from `first` on.
   void cover(Int first, int64_t height, function_ref<void(const Rows &)> start);
   /// Where the box at `column` of the window starts in the map. One that is outside has a negative

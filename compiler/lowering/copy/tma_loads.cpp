@@ -30,7 +30,26 @@ void forEachSlab(Emitter &emit, const SharedLayout &layout, bool isUrgent,
     body(emit.i32(slab));
 }
 
+/// How many of the window's rows lie in its tensor.
+Int rowsInside(Lowering &lowering, CopyOp op) {
+  WindowOp window = op.getWindowOp();
+  int64_t axis = window.getAxes()[op.getBufferType().getLayout().outerAxis()];
+  Int start = lowering.integer(window.getOffsets()[axis]);
+  Int extent = lowering.parameters.extent(window.getArgument(), axis);
+  Int left = lowering.ranges.within(window.getOffsets()[axis], 0, INT32_MAX)
+                 ? extent - start.i32()
+                 : extent.i64() - clamp(start.i64(), INT32_MIN, INT32_MAX);
+  return clamp(left, 0, window.getSpan(axis)).i32();
+}
+
 } // namespace
+
+Int bytesByTma(Lowering &lowering, CopyOp op) {
+  if (!skipsOutsideRows(op))
+    return lowering.emit.i32(copiedBytes(op));
+  return rowsInside(lowering, op) *
+         (copiedBytes(op) / copiedRows(op.getWindowOp(), op.getBufferType()));
+}
 
 void copyByTma(Lowering &lowering, CopyOp op, Int offset, Int barrier) {
   Emitter &emit = lowering.emit;
@@ -61,8 +80,16 @@ void copyByTma(Lowering &lowering, CopyOp op, Int offset, Int barrier) {
             ValueRange(), recipients, Value(), NVVM::TMALoadMode::TILE, false, group, Value());
       });
     };
-    for (int64_t step = 0; step < count; step += height)
-      boxes.cover(first + step, height, start);
+    for (int64_t step = 0; step < count; step += height) {
+      if (!skipsOutsideRows(op)) {
+        boxes.cover(first + step, height, start);
+        continue;
+      }
+      Int left = rowsInside(lowering, op) - (first + step);
+      Boxes::Rows box = boxes.whole(first + step, height);
+      box.map = emit.select(left >= height, box.map, boxes.remainder(first + step, height).map);
+      emit.when(left > 0, [&] { start(box); });
+    }
   };
   auto alone = [&] { copyRows(emit.i32(0), rows, {}); };
   auto together = [&] {

@@ -90,6 +90,8 @@ void transposeInto(Lowering &lowering, sched::SmemTransposeOp op, Int offset);
 /// Starts the copy into the buffer at `offset`, to complete on the mbarrier at `barrier`. In a CTA
 /// pair, an issuer's mbarrier is in the first CTA.
 void copyByTma(Lowering &lowering, sched::CopyOp op, Int offset, Int barrier);
+/// What that copy signals.
+Int bytesByTma(Lowering &lowering, sched::CopyOp op);
 void prefetchByTma(Lowering &lowering, sched::PrefetchOp op);
 
 // staged_stores.cpp

@@ -158,11 +158,13 @@ void lower(Lowering &lowering, PrefetchOp op) {
 
 void lower(Lowering &lowering, CommitOp op) {
   Emitter &emit = lowering.emit;
-  int64_t bytes = 0;
-  bool threadsWrote = false;
+  Int bytes = emit.i32(0);
+  bool usesTma = false, threadsWrote = false;
   for (Operation *user : op.getSlot().getUsers()) {
     if (auto copy = dyn_cast<CopyOp>(user)) {
-      bytes += copy.getTma() ? copiedBytes(copy) : 0;
+      if (copy.getTma())
+        bytes = bytes + bytesByTma(lowering, copy);
+      usesTma |= copy.getTma();
       threadsWrote |= !copy.getTma() && !copy.getAsync();
     }
     threadsWrote |= isa<SmemTransposeOp>(user);
@@ -171,15 +173,14 @@ void lower(Lowering &lowering, CommitOp op) {
     fenceAsyncProxy(emit);
   Int offset = signalledBarrier(lowering, op);
   Value announces = lowering.role.isOneThread ? Value() : lowering.role.thread == 0;
-  Value expected = emit.select(announces, emit.i32(bytes), emit.i32(0));
+  Value expected = emit.select(announces, bytes, emit.i32(0));
   ChannelOp channel = op.getChannelOp();
   if (llvm::any_of(op.getSlot().getUsers(), isAsyncCopy)) {
     // A thread's copies arrive for it once they have landed. Its stores need an arrival of their
     // own.
     Int barrier = lowering.sharedAddress(offset);
-    if (!threadsWrote && bytes > 0)
-      emit.ptx("@$2 mbarrier.expect_tx.shared::cta.b64 [$0], $1;", {},
-               {barrier, emit.i32(bytes), announces});
+    if (!threadsWrote && usesTma)
+      emit.ptx("@$2 mbarrier.expect_tx.shared::cta.b64 [$0], $1;", {}, {barrier, bytes, announces});
     emit.ptx(threadsWrote ? "cp.async.mbarrier.arrive.shared::cta.b64 [$0];"
                           : "cp.async.mbarrier.arrive.noinc.shared::cta.b64 [$0];",
              {}, barrier.value);
@@ -189,7 +190,7 @@ void lower(Lowering &lowering, CommitOp op) {
   if (crossesPair(lowering, channel.getFiller(), channel.getReader()))
     emit.ptx("mbarrier.arrive.expect_tx.release.cluster.shared::cluster.b64 _, [$0], $1;", {},
              {lowering.clusterAddress(offset, emit.i32(0)), expected});
-  else if (bytes == 0)
+  else if (!usesTma)
     emit.make<NVVM::MBarrierArriveOp>(Type(), lowering.sharedPointer(offset), Value());
   else
     emit.make<NVVM::MBarrierArriveExpectTxOp>(Type(), lowering.sharedPointer(offset), expected,

@@ -73,7 +73,7 @@ public:
       : kernel(kernel), role(consumerOf(kernel)), context(context),
         tuned(context.target.heuristics),
         barrierBytesPerStage(2 * context.target.barriers.mbarrierBytes),
-        replicas(role.getReplicas()) {
+        replicas(role.getReplicas()), budget(context.target.sharedBytes) {
     replicaBytes = packAllocations(role, offsets, /*roomy=*/false);
     for (ChannelOp channel : kernel.getOps<ChannelOp>()) {
       if (channel.getBuffers().empty())
@@ -105,6 +105,7 @@ public:
     planSharedOperands();
     spreadAllocations();
     stages = mostStages();
+    leaveRoomForAnother();
     if (failed(planStores()))
       return failure();
     place();
@@ -120,9 +121,8 @@ private:
   }
 
   int64_t spare(int64_t streamedStages) const {
-    return context.target.sharedBytes - signalBytes - replicas * replicaBytes -
-           residentStages * stageBytes(resident) - stageBytes(shallow) - stageBytes(single) -
-           streamedStages * stageBytes(streamed);
+    return budget - signalBytes - replicas * replicaBytes - residentStages * stageBytes(resident) -
+           stageBytes(shallow) - stageBytes(single) - streamedStages * stageBytes(streamed);
   }
 
   int64_t mostStages() const {
@@ -130,6 +130,23 @@ private:
     while (count < tuned.usefulStages && spare(count + 1) >= 0)
       ++count;
     return context.knobs.stages.pin.value_or(count);
+  }
+
+  void leaveRoomForAnother() {
+    const Target &target = context.target;
+    int64_t registers =
+        peakRegisters(*role.getBody(), role.getReplicaThreads()) + tuned.comfortableSlack;
+    if (!tuned.stagesToShare || context.knobs.stages.pin || streamed.empty() ||
+        registers > evenRegisters(target, 2 * (role.getTotalWarpgroups() + 1)))
+      return;
+    // The barriers take the rest of a last KiB, and results need some bytes to leave through.
+    int64_t half = target.sm.sharedBytes / 2 - target.sm.reservedBytes - bufferAlignment;
+    int64_t given = budget - half + tuned.spareBytes;
+    if (spare(*tuned.stagesToShare) < given)
+      return;
+    while (spare(stages) < given)
+      --stages;
+    budget = half;
   }
 
   void spreadAllocations() {
@@ -376,7 +393,6 @@ private:
       if (writesSharedMemory(op) && !isa<GlobalAccess, ChannelUse>(op))
         llvm::append_range(extents, tileOf(op->getOperand(0)).getShape());
     });
-    int64_t budget = context.target.sharedBytes;
     return emitError(role.getLoc())
            << "the tiles need " << budget - spare(count) << " bytes of shared memory ("
            << llvm::join(parts, ", ") << "), and " << context.target.name << " has " << budget
@@ -387,7 +403,7 @@ private:
   RoleOp role;
   const PassContext &context;
   const Heuristics &tuned;
-  int64_t barrierBytesPerStage, replicas, replicaBytes = 0, stages = 1, residentStages = 1;
+  int64_t barrierBytesPerStage, replicas, budget, replicaBytes = 0, stages = 1, residentStages = 1;
   int64_t signalBytes = barrierBytesPerStage; ///< Of mbarriers that guard no buffer.
   DenseMap<Operation *, int64_t> offsets;     ///< Of each allocation, in its replica's bytes.
   SmallVector<ChannelOp> streamed;            ///< Refilled in a loop.

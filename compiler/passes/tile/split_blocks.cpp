@@ -5,6 +5,7 @@
 //     tile.kernel @k {                   tile.kernel @k { tile.parallel { a } }
 //       tile.parallel { a }        →     tile.kernel @k_2 { tile.parallel { b } }
 //       tile.parallel { b } }
+#include "compiler/analysis/access.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/pipeline.h"
 #include "compiler/passes/tile/repack_operands.h"
@@ -37,7 +38,13 @@ void dropUnhonouredPins(tile::KernelOp kernel, size_t block) {
   setPins(kernel, kept);
 }
 
-LogicalResult split(tile::KernelOp whole) {
+void moveFindings(tile::ParallelOp block, tile::KernelOp kernel) {
+  for (StringRef name : {unusedRowsAttribute, joinAttribute})
+    if (Attribute finding = block->removeAttr(name))
+      kernel->setAttr(name, finding);
+}
+
+LogicalResult split(tile::KernelOp whole, std::optional<size_t> only) {
   FailureOr<PassContext> context = contextOf(whole);
   if (failed(context))
     return failure();
@@ -52,15 +59,27 @@ LogicalResult split(tile::KernelOp whole) {
   repackings.resize(std::max<size_t>(repackings.size(), 1));
 
   OpBuilder builder(whole);
+  std::string name = whole.getSymName().str();
+  size_t written = 0; // Blocks of the source.
   for (auto [kept, repacking] : llvm::enumerate(repackings)) {
     IRMapping mapping;
     auto kernel = cast<tile::KernelOp>(builder.clone(*whole, mapping));
     for (auto [index, block] : llvm::enumerate(llvm::to_vector(kernel.getOps<tile::ParallelOp>())))
-      if (index != kept)
+      if (index == kept)
+        moveFindings(block, kernel);
+      else
         block.erase();
-    if (kept > 0) {
-      kernel.setSymName((whole.getSymName() + "_" + Twine(kept + 1)).str());
-      dropUnhonouredPins(kernel, kept);
+    written += !kernel->hasAttr(joinAttribute);
+    if (only && *only + 1 != written) {
+      kernel.erase();
+      continue;
+    }
+    if (kernel->hasAttr(joinAttribute)) {
+      kernel.setSymName(name + "_join");
+      setPins(kernel, {});
+    } else if (written > 1) {
+      kernel.setSymName(name = (whole.getSymName() + "_" + Twine(written)).str());
+      dropUnhonouredPins(kernel, written - 1);
     }
     if (failed(keepSourcePins(kernel)))
       return failure();
@@ -73,9 +92,10 @@ LogicalResult split(tile::KernelOp whole) {
 
 } // namespace
 
-LogicalResult splitBlocks(ModuleOp module) {
-  return success(llvm::all_of(llvm::to_vector(module.getOps<tile::KernelOp>()),
-                              [](tile::KernelOp kernel) { return succeeded(split(kernel)); }));
+LogicalResult splitBlocks(ModuleOp module, std::optional<size_t> only) {
+  return success(
+      llvm::all_of(llvm::to_vector(module.getOps<tile::KernelOp>()),
+                   [&](tile::KernelOp kernel) { return succeeded(split(kernel, only)); }));
 }
 
 } // namespace raddle

@@ -49,7 +49,7 @@ LogicalResult budgetRegisters(tile::KernelOp kernel, const PassContext &context)
                       tuned.spillFactor)))
     return failure();
   int64_t warpgroups = count + (rescaler ? 2 : 1), even = evenRegisters(target, warpgroups);
-  if (!producer || even == target.maxRegisters)
+  if (!producer || !tradesRegisters(target, warpgroups, need))
     return success();
 
   int64_t pool = even * warpgroups - (rescaler ? tuned.rescalerRegisters : 0);
@@ -72,6 +72,11 @@ LogicalResult budgetRegisters(tile::KernelOp kernel, const PassContext &context)
   bool keepsPace = isBusy && !context.otherSplit;
   if (!movesElements && isLean != context.otherSplit)
     kept = target.minRegisters;
+  // Beside consumers that have room, it is the transposer that has spilled.
+  if (context.otherSplit && !issues && !movesElements &&
+      hasWorkFor(producer, RoleKind::Transposer) &&
+      need + tuned.scalarRegisters <= leftBy(tuned.walkingProducerRegisters))
+    kept = tuned.walkingProducerRegisters;
   while ((!keepsPace || movesElements) && kept > target.minRegisters &&
          need + tuned.scalarRegisters > leftBy(kept))
     kept -= target.registerStep;

@@ -11,9 +11,11 @@
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/ranges.h"
 #include "compiler/analysis/slice.h"
+#include "compiler/passes/count_limit.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
 #include "compiler/passes/work/item_sequence.h"
+#include "compiler/target/card.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlowOps.h"
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
@@ -126,7 +128,9 @@ private:
   Value unitsOf(Value items) {
     if (!unitsArePairs())
       return items;
-    return scalars.select(scalars.less(items, tooManyItems), scalars.ceilDiv(items, 2), items);
+    Value pairs =
+        scalars.select(scalars.less(items, tooManyItems), scalars.ceilDiv(items, 2), items);
+    return scalars.select(scalars.less(cardFor(target.name).multiprocessors, items), pairs, items);
   }
 
   void inlineLevel(tile::ParallelOp level, ValueRange indices) {
@@ -141,8 +145,13 @@ private:
     if (order.isTicketed)
       return takeTickets(box, dealing);
     Value items = scalars.min(box.items, tooManyItems - 1);
-    Value units =
-        unitsArePairs() ? scalars.max(scalars.sub(items, scalars.div(items, 2)), 0) : items;
+    Value units = items, takesPairs;
+    if (unitsArePairs()) {
+      // Pairs would leave SMs idle where there is one for each item.
+      takesPairs = scalars.less(isCountedOnDevice ? scalars.get(0) : dealing.takers, items);
+      units = scalars.select(takesPairs, scalars.max(scalars.sub(items, scalars.div(items, 2)), 0),
+                             items);
+    }
     Value beyond = scalars.sub(dealing.first, units);
     auto deal = [&] {
       if (isCountedOnDevice)
@@ -152,12 +161,13 @@ private:
       Value taken = scalars.add(scalars.div(later, dealing.takers), 1);
       if (unitsArePairs()) {
         Value unpaired = scalars.select(scalars.equal(afterLast, 0), scalars.mod(items, 2), 0);
-        taken = scalars.min(scalars.sub(scalars.mul(taken, 2), unpaired), items);
+        taken = scalars.select(takesPairs,
+                               scalars.min(scalars.sub(scalars.mul(taken, 2), unpaired), items), 1);
       }
       return SmallVector{taken, scalars.sub(scalars.sub(dealing.takers, 1), afterLast)};
     };
     ValueRange dealt = onlyIf(scalars.less(beyond, 0), deal, {scalars.get(0), beyond});
-    Value position = unitsArePairs() ? loopOverPairs(dealt[0], dealing)
+    Value position = unitsArePairs() ? loopOverPairs(dealt[0], dealing, takesPairs)
                                      : enterLoop(dealing.first, items, dealing.takers);
     inlineLevel(work, sequenceOf(box).itemAt(position));
     return dealt[1];
@@ -176,46 +186,13 @@ private:
     return branch.getResults();
   }
 
-  /// A limit on `count` that holds for all items of `outer`, or null. `fuel` bounds the search.
-  Value limitOf(Value count, tile::ParallelOp outer, int &fuel) {
-    if (--fuel < 0)
-      return nullptr;
-    IRMapping mapping;
-    if (Value same = recompute(count, outer.getRegion(), rewriter, mapping))
-      return same;
-    Operation *op = count.getDefiningOp();
-    auto limitOfOperand = [&](unsigned index) {
-      return limitOf(op->getOperand(index), outer, fuel);
-    };
-    if (isa_and_present<arith::MinSIOp>(op)) {
-      Value limit = limitOfOperand(0);
-      return limit ? limit : limitOfOperand(1);
-    }
-    if (isa_and_present<arith::SubIOp>(op) && Ranges().least(op->getOperand(1)) >= 0)
-      return limitOfOperand(0);
-    if (isa_and_present<arith::SelectOp>(op)) {
-      Value ifTrue = limitOfOperand(1), ifFalse = limitOfOperand(2);
-      return ifTrue && ifFalse ? scalars.max(ifTrue, ifFalse) : nullptr;
-    }
-    if (!isa_and_present<arith::AddIOp, tile::DivOp>(op))
-      return nullptr;
-    std::optional<int64_t> constant = getConstantIntValue(op->getOperand(1));
-    Value limit = constant > 0 ? limitOfOperand(0) : nullptr;
-    if (!limit)
-      return nullptr;
-    if (isa<tile::DivOp>(op))
-      return scalars.div(limit, *constant);
-    return scalars.add(scalars.min(limit, INT64_MAX - *constant), *constant);
-  }
-
   /// Groups are large, so that uneven items even out. But where the inner counts have a limit
   /// and the work is short, each group is just large enough for one outer item.
   Value countGroups(ArrayRef<tile::ParallelOp> levels, Value items, Value clusters) {
     Value large = scalars.div(items, tuned.itemsPerGroup), most = scalars.get(1);
     for (tile::ParallelOp level : levels.drop_front()) {
       for (Value count : level.getCounts()) {
-        int fuel = 32;
-        Value limit = limitOf(count, levels.front(), fuel);
+        Value limit = limitOf(count, levels.front()->getRegion(0), rewriter);
         if (!limit)
           return large;
         most = extentOf(scalars.mul(most, extentOf(limit)));
@@ -292,11 +269,12 @@ private:
     return loop.getBody()->getArgument(0);
   }
 
-  Value loopOverPairs(Value taken, Dealing dealing) {
+  Value loopOverPairs(Value taken, Dealing dealing, Value takesPairs) {
     auto [cta, ctas] = dealing;
     Value round = enterLoop(scalars.get(0), taken, scalars.get(1));
     Value pair = scalars.add(cta, scalars.mul(scalars.div(round, 2), ctas));
-    return scalars.min(scalars.add(scalars.mul(pair, 2), scalars.mod(round, 2)), tooManyItems - 1);
+    Value position = scalars.add(scalars.mul(pair, 2), scalars.mod(round, 2));
+    return scalars.min(scalars.select(takesPairs, position, cta), tooManyItems - 1);
   }
 
   /// A cluster's CTAs hold consecutive items, which differ only along the fastest axis if that

@@ -3,6 +3,7 @@
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/linear_form.h"
 #include "compiler/analysis/queries.h"
+#include "compiler/analysis/ranges.h"
 #include "compiler/analysis/slice.h"
 #include "compiler/model/estimate.h"
 #include "compiler/model/resources.h"
@@ -18,6 +19,16 @@ namespace raddle {
 using namespace sched;
 namespace {
 
+/// Whether a quotient only shares a count out evenly among the items along `index`.
+bool sharesOut(tile::DivOp quotient, Value index) {
+  auto position = cast<BlockArgument>(index);
+  auto level = cast<tile::ParallelOp>(position.getOwner()->getParentOp());
+  LinearForm form = *LinearForm::of(quotient.getLhs());
+  return quotient.getRhs() == level.getCounts()[position.getArgNumber()] &&
+         std::abs(form.take(index)) == 1 &&
+         llvm::none_of(form.terms.keys(), [&](Value term) { return Slice(term).contains(index); });
+}
+
 /// +1 if `value` never falls as `index` grows, −1 if it never rises, 0 if it stays; else nothing.
 std::optional<int> trendOf(Value value, Value index) {
   if (value == index || !Slice(value).contains(index))
@@ -27,13 +38,18 @@ std::optional<int> trendOf(Value value, Value index) {
   LinearForm form = *LinearForm::of(value);
   if (!form.terms.contains(value))
     parts.append(form.terms.begin(), form.terms.end());
+  else if (auto quotient = dyn_cast_if_present<tile::DivOp>(op);
+           quotient && sharesOut(quotient, index))
+    return 0;
+  else if (isa_and_present<tile::FreezeOp>(op))
+    parts = {{op->getOperand(0), 1}};
   else if (isa_and_present<arith::MinSIOp, arith::MaxSIOp>(op))
     parts = {{op->getOperand(0), 1}, {op->getOperand(1), 1}};
   else if (auto select = dyn_cast_if_present<arith::SelectOp>(op);
            select && !Slice(select.getCondition()).contains(index))
     parts = {{select.getTrueValue(), 1}, {select.getFalseValue(), 1}};
   else if (auto div = dyn_cast_if_present<tile::DivOp>(op);
-           div && getConstantIntValue(div.getRhs()) > 0)
+           div && !Slice(div.getRhs()).contains(index) && Ranges().least(div.getRhs()) > 0)
     parts = {{div.getLhs(), 1}};
   else
     return std::nullopt;

@@ -1,11 +1,10 @@
 """Ready-made operators with torch's conventions, on torch tensors and numpy or CuPy arrays.
 
-Each compiles one of the shipped kernels on first use, with the parameters that `defaults` picks
-for the shape. Only `scaled_dot_product_attention` has gradients. On torch tensors they are the
-operators of `torch.ops.raddle`, which torch.compile traces.
+Each compiles one of the shipped kernels on first use. Only `scaled_dot_product_attention` has
+gradients. On torch tensors they are the operators of `torch.ops.raddle`, which torch.compile
+traces.
 """
 
-from raddle.ops import defaults
 from raddle.ops.attention.dense import (
     scaled_dot_product_attention,
     scaled_dot_product_attention_fp8,
@@ -20,7 +19,6 @@ from raddle.ops.recipe import Recipe
 
 __all__ = [
     "Recipe",
-    "defaults",
     "delta_rule",
     "delta_rule_step",
     "grouped_matmul",

@@ -1,11 +1,8 @@
 """What the operators need of their operands, alike for torch, numpy and CuPy."""
 
-import functools
 import sys
-from typing import Any
 
 from raddle.errors import ArgumentError
-from raddle.ops.defaults import SMS
 from raddle.runtime.tensors import Array, is_cupy, is_numpy, library_type, type_name
 from raddle.torch.tensors import is_torch
 
@@ -103,20 +100,5 @@ def is_capturing(array: Array) -> bool:
     return bool(on_gpu and sys.modules["torch"].cuda.is_current_stream_capturing())
 
 
-def sm_count(array: Array) -> int:
-    if is_cupy(array):
-        return int(array.device.attributes["MultiProcessorCount"])
-    if is_torch(array) and array.is_cuda:
-        return int(_properties(array.get_device()).multi_processor_count)
-    return SMS
-
-
-def on_blackwell(array: Array) -> bool:
-    if is_cupy(array):
-        return bool(array.device.attributes.get("ComputeCapabilityMajor") == 10)
-    return bool(is_torch(array) and array.is_cuda and _properties(array.get_device()).major == 10)
-
-
-@functools.cache
-def _properties(ordinal: int) -> Any:
-    return sys.modules["torch"].cuda.get_device_properties(ordinal)
+def cdiv(a: int, b: int) -> int:
+    return -(-a // b)

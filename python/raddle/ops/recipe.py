@@ -1,5 +1,6 @@
 """Names a build of a shipped kernel."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +10,7 @@ from raddle.runtime.compile import Setting, compile
 from raddle.runtime.kernel import Kernel
 
 _KERNELS = Path(__file__).parent.parent / "kernels"
+_INVARIANT_PART = 8  # iterations, enough to repay the start of a work item
 _compiled: dict["Recipe", Kernel] = {}
 
 
@@ -19,9 +21,15 @@ class Recipe:
     kernel: str
     parameters: Mapping[str, Setting] = field(default_factory=dict)
     schedule: Mapping[str, Setting] = field(default_factory=dict)
+    sizes: Mapping[str, int] = field(default_factory=dict)
 
     def __hash__(self) -> int:
         return hash((frozenset(self.parameters.items()), frozenset(self.schedule.items())))
+
+    def invariant(self, **sizes: int) -> "Recipe":
+        """The same with bits that follow only `sizes`. Its loop is cut at fixed places."""
+        schedule = {**self.schedule, "split_every": _INVARIANT_PART}
+        return Recipe(self.kernel, {**self.parameters, "invariant": True}, schedule, sizes)
 
     @property
     def path(self) -> Path:
@@ -30,6 +38,18 @@ class Recipe:
     def compile(self, *, lazy: bool = False) -> Kernel:
         """Equal recipes share one kernel, which is kept until the process ends."""
         if (kernel := _compiled.get(self)) is None:
-            options: dict[str, Any] = {"schedule": self.schedule, "lazy": lazy, **self.parameters}
+            options: dict[str, Any] = {"schedule": self.schedule, "sizes": self.sizes}
+            options |= {"lazy": lazy, **self.parameters}
             kernel = _compiled.setdefault(self, compile(self.path, self.kernel, **options))
         return kernel
+
+
+@functools.lru_cache(maxsize=None, typed=True)
+def shipped(kernel: str, /, **parameters: Setting) -> Kernel:
+    """The kernel behind an operator."""
+    return Recipe(kernel, parameters).compile(lazy=True)
+
+
+@functools.lru_cache(maxsize=None, typed=True)
+def shipped_invariant(kernel: str, /, *sizes: tuple[str, int], **parameters: Setting) -> Kernel:
+    return Recipe(kernel, parameters).invariant(**dict(sizes)).compile(lazy=True)

@@ -128,6 +128,11 @@ class Call:
             )
         return _open_device(_DEVICE_KINDS[on], max(self.ordinal, 0))
 
+    @property
+    def has_pool(self) -> bool:
+        """Whether the tensors' library can supply a workspace."""
+        return self._library is not None
+
     def empty(self) -> list[int]:
         """The positions of the tensors that show a shape without elements."""
         return [at for at, each in enumerate(self._given) if 0 in getattr(each, "shape", ())]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from raddle import _native
 from raddle.errors import ArgumentError
-from raddle.runtime.kernel import Kernel
+from raddle.runtime.kernel import Kernel, Sizes, as_ranges
 from raddle.runtime.tensors import type_name
 
 Setting = object
@@ -44,6 +44,7 @@ def compile(
     *,
     imports: Source | Sequence[Source] = (),
     schedule: Mapping[str, Setting] | None = None,
+    sizes: Sizes | None = None,
     target: str | None = None,
     debug_barriers: bool = False,
     lazy: bool = False,
@@ -57,6 +58,7 @@ def compile(
     `kernel` is needless where the source has only one. `schedule` pins knobs, and the remaining
     keywords set the kernel's parameters. `target` defaults to the GPU present, else "sm_90a".
     `imports` are more paths or texts, whose functions and constants those parameters can name.
+    `sizes`, such as {"M": (1, 8192), "K": 4096}, are those that an artifact is to be fast at.
     With `debug_barriers`, a wait times out and names its barrier instead of hanging. With `lazy`,
     no code is built until some is needed. With `ignore_tuning`, calls don't use what `tune` kept.
     With `ignore_cache`, the disk cache of compiled code is neither read nor filled.
@@ -65,6 +67,8 @@ def compile(
         imports = [imports]
     elif not isinstance(imports, Sequence):  # A kernel may have a parameter of this name.
         parameters["imports"], imports = imports, ()
+    if not isinstance(sizes, Mapping | None):  # Likewise.
+        parameters["sizes"], sizes = sizes, None
     added = [_encode(each, '{="') for each in imports]
     if any(b"\0" in text for text, _ in added):
         raise ArgumentError("imports: source text can't hold a zero byte")
@@ -80,6 +84,7 @@ def compile(
             ignore_tuning,
             ignore_cache,
             added,
+            as_ranges(sizes or {}),
         )
     )
     if not lazy:

@@ -1,8 +1,9 @@
 """A compiled kernel."""
 
 import functools
+import operator
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
@@ -15,6 +16,8 @@ from raddle.torch import autograd
 __all__ = ["Argument", "Kernel", "Report"]
 
 Where = Literal["auto", "gpu", "sim", "interp"]
+Sizes = Mapping[str, int | tuple[int, int]]
+"""For some dimensions, one size, or the least and the most."""
 _TEXTS = ("tile", "sched", "llvm", "ptx")
 _FORMATS = (*_TEXTS, "cubin", "artifact", "artifact_no_fallback")  # in raddle_format's order
 _SLOW_PATH = "% longer)"  # ends the compiler's warning of one
@@ -23,6 +26,21 @@ _SLOW_PATH = "% longer)"  # ends the compiler's warning of one
 def _check_count(name: str, value: int, bits: int) -> None:
     if not (isinstance(value, int) and 0 <= value < 1 << bits):
         raise ArgumentError(f"{name} must be an int from 0 to 2**{bits} - 1, not {value!r}")
+
+
+def as_ranges(sizes: Sizes) -> list[tuple[str, int, int]]:
+    ranges = []
+    for name, given in sizes.items():
+        try:
+            least, most = map(operator.index, given if isinstance(given, tuple) else (given, given))
+        except (TypeError, ValueError):
+            raise ArgumentError(
+                f"the sizes of {name!r} must be an int or a tuple (least, most), not {given!r}"
+            ) from None
+        for size in least, most:
+            _check_count(f"a size of {name!r}", size, bits=31)
+        ranges.append((str(name), least, most))
+    return ranges
 
 
 def _is_accepted(launch: Callable[[], None]) -> bool:
@@ -52,8 +70,9 @@ class Report:
 class Kernel:
     """Made by `raddle.compile` or `raddle.load`. It may be called from several threads at once.
 
-    A kernel has a variant of its code for each way that its tensors lie in memory. Where a method's
-    arguments only choose a variant, leaving them all out stands for aligned row-major tensors.
+    A kernel has variants of its code, for the ways that its tensors lie in memory and for classes
+    of sizes. Where a method's arguments only choose a variant, leaving them all out stands for
+    large, aligned, row-major tensors.
     """
 
     def __init__(self, native: _native.Kernel, *, has_reports: bool = True) -> None:
@@ -143,6 +162,18 @@ class Kernel:
         if on != "interp":
             self._warn_of_slow_paths(call)
 
+    def warm(self, /, *arguments: Any, sizes: Sizes, on: Where = "auto", **named: Any) -> None:
+        """`prepare` for all these sizes, such as {"M": (1, 8192)}, on all cores.
+
+        The arguments give the other dimensions, and the order of each tensor's axes in memory.
+        """
+        if not isinstance(sizes, Mapping):
+            raise ArgumentError(f'sizes must be a dict such as {{"M": (1, 8192)}}, not {sizes!r}')
+        call = self._call(arguments, named)
+        self._native.warm(call.device(on), call.values, as_ranges(sizes), False)
+        if call.ordinal != HOST and not call.has_pool:
+            self._native.warm(call.device(on), call.values, as_ranges(sizes), True)
+
     def workspace_size(self, /, *arguments: Any, **named: Any) -> int:
         """The bytes of workspace that a call with these arguments can use."""
         call = self._call(arguments, named)
@@ -214,20 +245,20 @@ class Kernel:
         return operator
 
     def _warn_of_slow_paths(self, call: Call | None = None) -> None:
-        """Once for the variant that the call chooses, at the line that called the caller."""
+        """Once for each cause, at the line that called the caller."""
         remarks = self._native.report(call.values if call else [])[4] if self._has_reports else ""
         self._known_variants = self._native.variant_count()
-        if _SLOW_PATH not in remarks or remarks in self._warned:
+        if _SLOW_PATH not in remarks:
             return
         # An empty tensor never counts as aligned, but costs nothing to load.
         idle = [f": {self.arguments[at].name} is " for at in call.empty()] if call else []
-        lines = [
-            line.replace("warning: ", "", 1)
-            for line in dict.fromkeys(remarks.splitlines())
+        causes = {
+            line.rpartition(" (")[0]: line.replace("warning: ", "", 1)
+            for line in remarks.splitlines()
             if line.endswith(_SLOW_PATH) and not any(each in line for each in idle)
-        ]
-        if lines:
-            self._warned.add(remarks)
+        }
+        if lines := [line for cause, line in causes.items() if cause not in self._warned]:
+            self._warned.update(causes)
             warnings.warn("\n".join(lines), PerformanceWarning, stacklevel=3)
 
     def _call(self, given: tuple[Any, ...], named: dict[str, Any], stream: Any = None) -> Call:

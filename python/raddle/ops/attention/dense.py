@@ -5,8 +5,6 @@ import sys
 from collections.abc import Callable
 
 from raddle.errors import ArgumentError
-from raddle.ops import defaults
-from raddle.ops.attention import plain_recipe
 from raddle.ops.attention.gradients import _attention_forward
 from raddle.ops.operands import (
     FP8,
@@ -15,10 +13,10 @@ from raddle.ops.operands import (
     element_type,
     empty,
     expand,
-    on_blackwell,
     softmax_scale,
 )
 from raddle.ops.operator import differentiable_operator, operator, shapes_only
+from raddle.ops.recipe import shipped
 from raddle.runtime.tensors import Array, type_name
 from raddle.torch.autograd import needs_gradient
 from raddle.torch.schema import DType
@@ -49,7 +47,7 @@ def scaled_dot_product_attention(
     The query's gradient is summed in an order that varies, unless `deterministic` or
     `torch.use_deterministic_algorithms` is set.
     """
-    element_type(_NAME, query=query, key=key, value=value)
+    dtype = element_type(_NAME, query=query, key=key, value=value)
     if attn_mask is not None:
         raise NotImplementedError(
             f"{_NAME} takes no attn_mask; use is_causal, or edit a copy of attention.tile"
@@ -64,7 +62,7 @@ def scaled_dot_product_attention(
         return result
 
     def launch(q: Array, k: Array, v: Array, o: Array, factor: float, causal: bool) -> None:
-        plain_recipe(q, k, causal).compile(lazy=True)(q, k, v, o, factor)
+        shipped("attention", T=dtype, Out=dtype, D=q.shape[3], causal=causal)(q, k, v, o, factor)
 
     _attend(launch, query, key, value, result, scale, is_causal)
     return result
@@ -114,16 +112,8 @@ def scaled_dot_product_attention_fp8(
     dtype, out = type_name(query.dtype), type_name(result.dtype)
 
     def launch(q: Array, k: Array, v: Array, o: Array, factor: float, causal: bool) -> None:
-        recipe = defaults.attention_fp8(
-            dim,
-            k.shape[1],
-            causal=causal,
-            fast=fast,
-            dtype=dtype,
-            out=out,
-            blackwell=on_blackwell(q),
-        )
-        recipe.compile(lazy=True)(q, k, v, *per_head, o, factor)
+        modes = {"causal": causal, "fast": fast, "sum_by_dot": "auto" if fast else False}
+        shipped("attention_fp8", T=dtype, Out=out, D=dim, **modes)(q, k, v, *per_head, o, factor)
 
     _attend(launch, query, key, value, result, scale, is_causal)
     return result

@@ -8,10 +8,9 @@ import functools
 import sys
 from typing import Any
 
-from raddle.ops import defaults
-from raddle.ops.attention import plain_recipe
 from raddle.ops.operands import element_type, empty
 from raddle.ops.operator import differentiable_operator, operator, shapes_only
+from raddle.ops.recipe import shipped
 from raddle.runtime.tensors import Array, type_name
 from raddle.torch.autograd import needs_gradient
 
@@ -27,14 +26,14 @@ def _attention_forward(
             )
         o, lse = _autograd_function().apply(q, k, v, scale, causal, deterministic)
         return o, lse
-    element_type("scaled_dot_product_attention", query=q, key=k, value=v)
-    batch, queries, heads, _ = q.shape
+    dtype = element_type("scaled_dot_product_attention", query=q, key=k, value=v)
+    batch, queries, heads, dim = q.shape
     o = empty(q, *q.shape)
     # Rows of whole 16 bytes, which the backward pass can load ahead.
     lse = empty(q, batch, heads, (queries + 3) // 4 * 4, element="f32")[..., :queries]
     if shapes_only():
         return o, lse
-    defaults.with_lse(plain_recipe(q, k, causal)).compile(lazy=True)(q, k, v, o, lse, scale)
+    shipped("attention_lse", T=dtype, Out=dtype, D=dim, causal=causal)(q, k, v, o, lse, scale)
     return o, lse
 
 
@@ -53,15 +52,16 @@ def _attention_backward(
     gradients = empty(q, *q.shape), empty(k, *k.shape), empty(v, *v.shape)
     if shapes_only():
         return gradients
-    recipe = defaults.attention_backward(
-        q.shape[3],
+    kernel = shipped(
+        "attention_backward",
+        T=type_name(q.dtype),
+        D=q.shape[3],
         causal=causal,
         deterministic=deterministic or sys.modules["torch"].are_deterministic_algorithms_enabled(),
-        dtype=type_name(q.dtype),
     )
     # The gradient of a sum has a stride of 0 along its rows, which TMA can't follow.
     do = do if do.stride(3) == 1 else do.contiguous()
-    recipe.compile(lazy=True)(q, k, v, o, lse, do, *gradients, scale)
+    kernel(q, k, v, o, lse, do, *gradients, scale)
     return gradients
 
 

@@ -1,15 +1,13 @@
 """Multi-head latent attention."""
 
-from raddle.ops import defaults
 from raddle.ops.operands import (
     bind_sizes,
     element_type,
     empty,
-    on_blackwell,
-    sm_count,
     softmax_scale,
 )
 from raddle.ops.operator import operator, shapes_only
+from raddle.ops.recipe import shipped, shipped_invariant
 from raddle.runtime.tensors import Array, type_name
 
 
@@ -32,8 +30,8 @@ def latent_prefill(
     if shapes_only():
         return o
     dim = query.shape[3]
-    recipe = defaults.latent_prefill(dim, o.shape[3], causal=is_causal, dtype=type_name(o.dtype))
-    recipe.compile(lazy=True)(query, key, value, o, softmax_scale(scale, dim))
+    kernel = shipped("latent_prefill", T=type_name(o.dtype), D=dim, Dv=o.shape[3], causal=is_causal)
+    kernel(query, key, value, o, softmax_scale(scale, dim))
     return o
 
 
@@ -68,10 +66,12 @@ def latent_decode(
     o = empty(query, *query.shape)
     if shapes_only():
         return o
-    (batch, heads, dim), (_, keys, rope_dim) = query.shape, key_rope.shape
-    recipe = defaults.latent_decode(heads, dim, rope_dim, dtype=type_name(o.dtype))
-    chunk = defaults.latent_chunk(batch, heads, keys, invariant=invariant, sms=sm_count(query))
-    recipe.compile(lazy=True)(query, query_rope, latents, key_rope, lengths, o, chunk, float(scale))
+    dtype, dim, rope_dim = type_name(o.dtype), query.shape[2], key_rope.shape[2]
+    if invariant:
+        kernel = shipped_invariant(name, ("H", query.shape[1]), T=dtype, D=dim, R=rope_dim)
+    else:
+        kernel = shipped(name, T=dtype, D=dim, R=rope_dim)
+    kernel(query, query_rope, latents, key_rope, lengths, o, float(scale))
     return o
 
 
@@ -104,9 +104,6 @@ def latent_sparse(
     o = empty(query, *query.shape)
     if shapes_only():
         return o
-    (_, heads, dim), rope_dim = query.shape, key_rope.shape[1]
-    recipe = defaults.latent_sparse(
-        heads, dim, rope_dim, dtype=type_name(o.dtype), blackwell=on_blackwell(query)
-    )
-    recipe.compile(lazy=True)(query, query_rope, latents, key_rope, indices, o, float(scale))
+    kernel = shipped(name, T=type_name(o.dtype), D=query.shape[2], R=key_rope.shape[1])
+    kernel(query, query_rope, latents, key_rope, indices, o, float(scale))
     return o

@@ -1,8 +1,8 @@
 """Linear attention by the gated delta rule."""
 
-from raddle.ops import defaults
-from raddle.ops.operands import bind_sizes, element_type, empty, sm_count
+from raddle.ops.operands import bind_sizes, element_type, empty
 from raddle.ops.operator import operator, shapes_only
+from raddle.ops.recipe import shipped
 from raddle.runtime.tensors import Array, type_name
 from raddle.torch.schema import Updated
 
@@ -32,11 +32,8 @@ def delta_rule(
     o = _result("delta_rule", "batch length heads", query, key, value, gate, beta, state)
     if shapes_only():
         return o
-    batch, heads, key_dim, value_dim = state.shape
-    recipe = defaults.delta_rule(
-        key_dim, value_dim, batch * heads, dtype=type_name(o.dtype), sms=sm_count(query)
-    )
-    recipe.compile(lazy=True)(query, key, value, gate, beta, state, o)
+    kernel = shipped("delta_rule_prefill", T=type_name(o.dtype), Dk=key.shape[3], Dv=value.shape[3])
+    kernel(query, key, value, gate, beta, state, o)
     return o
 
 
@@ -51,6 +48,6 @@ def delta_rule_step(
     o = _result("delta_rule_step", "batch heads", query, key, value, gate, beta, state)
     if shapes_only():
         return o
-    recipe = defaults.delta_rule_step(key.shape[2], value.shape[2], dtype=type_name(o.dtype))
-    recipe.compile(lazy=True)(query, key, value, gate, beta, state, o)
+    kernel = shipped("delta_rule_decode", T=type_name(o.dtype), Dk=key.shape[2], Dv=value.shape[2])
+    kernel(query, key, value, gate, beta, state, o)
     return o

@@ -1,20 +1,16 @@
 """Attention over sequences whose lengths are read on the device."""
 
-from typing import cast
-
 from raddle.errors import ArgumentError
-from raddle.ops import defaults
 from raddle.ops.operands import (
     FP8,
     bind_sizes,
     element_type,
     empty,
     expand,
-    on_blackwell,
-    sm_count,
     softmax_scale,
 )
 from raddle.ops.operator import operator, shapes_only
+from raddle.ops.recipe import shipped, shipped_invariant
 from raddle.runtime.tensors import Array, type_name
 
 
@@ -49,10 +45,8 @@ def packed_attention(
     if shapes_only():
         return o
     dim = query.shape[2]
-    recipe = defaults.packed_attention(dim, causal=is_causal, dtype=type_name(o.dtype))
-    recipe.compile(lazy=True)(
-        query, key, value, query_starts, key_starts, o, softmax_scale(scale, dim)
-    )
+    kernel = shipped("attention_varlen", T=type_name(o.dtype), D=dim, causal=is_causal)
+    kernel(query, key, value, query_starts, key_starts, o, softmax_scale(scale, dim))
     return o
 
 
@@ -103,28 +97,14 @@ def paged_attention(
         return o
     (batch, heads, dim), (page, shared) = query.shape, key_cache.shape[1:3]
     grouped = batch, shared, heads // shared, dim
-    recipe = defaults.paged_attention(
-        dim,
-        heads // shared,
-        page,
-        dtype=type_name(o.dtype),
-        cache=type_name(key_cache.dtype),
-        invariant=invariant,
-        blackwell=on_blackwell(query),
-    )
+    sizes = {"D": dim, "G": heads // shared, "PAGE": page}
+    build = shipped_invariant if invariant else shipped
+    kernel = build("attention_decode", T=dtype, Cache=cached, **sizes)
     if key_scale is None:
         scales = [empty(query, 0, element="f32")] * 2
     else:
         scales = [expand(each, shared) for each in (key_scale, value_scale)]
-    chunk = defaults.paged_chunk(
-        page_table.shape[1],
-        page,
-        batch * shared,
-        invariant=invariant,
-        step=cast(int, recipe.parameters["BN"]),
-        sms=sm_count(query),
-    )
-    recipe.compile(lazy=True)(
+    kernel(
         query.reshape(grouped),
         key_cache,
         value_cache,
@@ -132,7 +112,6 @@ def paged_attention(
         page_table,
         lengths,
         o.reshape(grouped),
-        chunk,
         softmax_scale(scale, dim),
     )
     return o

@@ -1,10 +1,9 @@
 """Rotary position embeddings."""
 
 from raddle.errors import ArgumentError
-from raddle.ops import defaults
-from raddle.ops.attention import plain_recipe
 from raddle.ops.operands import bind_sizes, element_type, empty, softmax_scale
 from raddle.ops.operator import operator, shapes_only
+from raddle.ops.recipe import shipped
 from raddle.runtime.tensors import Array, type_name
 
 
@@ -29,8 +28,8 @@ def rope(x: Array, positions: Array, cos: Array, sin: Array, *, interleaved: boo
     y = empty(x, *x.shape)
     if shapes_only():
         return y
-    recipe = defaults.rope(x.shape[2], interleaved=interleaved, dtype=type_name(x.dtype))
-    recipe.compile(lazy=True)(x, positions, cos, sin, y)
+    kernel = shipped("rope", T=type_name(x.dtype), D=x.shape[2], interleaved=interleaved)
+    kernel(x, positions, cos, sin, y)
     return y
 
 
@@ -64,6 +63,7 @@ def rope_attention(
     o = empty(query, *query.shape)
     if shapes_only():
         return o
-    recipe = defaults.with_rope(plain_recipe(query, key, is_causal), interleaved=interleaved)
-    recipe.compile(lazy=True)(query, key, value, cos, sin, o, softmax_scale(scale, sizes["dim"]))
+    modes = {"causal": is_causal, "interleaved": interleaved}
+    kernel = shipped("attention_rope", T=type_name(o.dtype), D=sizes["dim"], **modes)
+    kernel(query, key, value, cos, sin, o, softmax_scale(scale, sizes["dim"]))
     return o

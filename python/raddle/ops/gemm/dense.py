@@ -3,9 +3,9 @@
 import math
 
 from raddle.errors import ArgumentError
-from raddle.ops import defaults
-from raddle.ops.operands import FP8, WIDE, bind_sizes, chosen_type, element_type, empty, sm_count
+from raddle.ops.operands import FP8, WIDE, bind_sizes, chosen_type, element_type, empty
 from raddle.ops.operator import operator, shapes_only
+from raddle.ops.recipe import shipped
 from raddle.runtime.tensors import Array, type_name
 from raddle.torch.schema import DType
 
@@ -33,9 +33,7 @@ def matmul(a: Array, b: Array) -> Array:
     if shapes_only():
         return c
     rows, columns = _as_rows(a), b.T if b.ndim == 2 else b[None]
-    (m, k), n = rows.shape, columns.shape[0]
-    recipe = defaults.gemm(m, n, k, dtype=type_name(a.dtype), sms=sm_count(a))
-    recipe.compile(lazy=True)(rows, columns, c.reshape(m, n))
+    shipped("gemm", T=type_name(a.dtype))(rows, columns, c.reshape(rows.shape[0], columns.shape[0]))
     return c
 
 
@@ -51,10 +49,7 @@ def swiglu(x: Array, gate: Array, up: Array) -> Array:
     y = empty(x, *x.shape[:-1], gate.shape[0])
     if shapes_only():
         return y
-    rows = _as_rows(x)
-    (m, k), n = rows.shape, gate.shape[0]
-    recipe = defaults.swiglu(m, n, k, dtype=type_name(x.dtype), sms=sm_count(x))
-    recipe.compile(lazy=True)(rows, gate, up, _as_rows(y))
+    shipped("swiglu", T=type_name(x.dtype))(_as_rows(x), gate, up, _as_rows(y))
     return y
 
 
@@ -70,8 +65,8 @@ def grouped_matmul(a: Array, b: Array, ends: Array) -> Array:
     c = empty(a, sizes["M"], sizes["N"])
     if shapes_only():
         return c
-    recipe = defaults.gemm_grouped(a.shape[0], b.shape[0], dtype=type_name(a.dtype))
-    recipe.compile(lazy=True)(a, b.swapaxes(1, 2), ends, c)
+    dtype = type_name(a.dtype)
+    shipped("gemm_grouped", T=dtype, Out=dtype)(a, b.swapaxes(1, 2), ends, c)
     return c
 
 
@@ -107,9 +102,8 @@ def grouped_matmul_fp8(
     c = empty(a, sizes["M"], sizes["N"], element=chosen_type(name, "out_dtype", out_dtype, WIDE))
     if shapes_only():
         return c
-    types = type_name(a.dtype), type_name(b.dtype), type_name(c.dtype)
-    recipe = defaults.gemm_grouped_fp8(a.shape[0], b.shape[0], fast=fast, types=types)
-    recipe.compile(lazy=True)(a, b.swapaxes(1, 2), scale_a, scale_b, ends, c)
+    types = {"A": type_name(a.dtype), "B": type_name(b.dtype), "Out": type_name(c.dtype)}
+    shipped("gemm_grouped_fp8", fast=fast, **types)(a, b.swapaxes(1, 2), scale_a, scale_b, ends, c)
     return c
 
 
@@ -128,5 +122,5 @@ def token_logprobs(x: Array, weight: Array, targets: Array) -> Array:
     y = empty(x, x.shape[0], element="f32")
     if shapes_only():
         return y
-    defaults.logprobs(dtype=type_name(x.dtype)).compile(lazy=True)(x, weight, targets, y)
+    shipped("logprobs", T=type_name(x.dtype))(x, weight, targets, y)
     return y

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 from raddle.errors import ArgumentError
-from raddle.ops import defaults
-from raddle.ops.defaults import cdiv
 from raddle.ops.operands import (
     FP8,
     WIDE,
+    cdiv,
     chosen_type,
     element_type,
     empty,
     expand,
     is_capturing,
-    sm_count,
 )
 from raddle.ops.operator import operator, shapes_only
+from raddle.ops.recipe import shipped
 from raddle.runtime.tensors import Array, library_type, type_name
 from raddle.torch.schema import DType
 from raddle.torch.tensors import is_torch
@@ -72,7 +72,11 @@ def quantize(
     q, scales = _elements("quantize", x, element), _scales(x, block, scale)
     if shapes_only():
         return q, scales
-    defaults.quantize(block, type_name(x.dtype), element, scale).compile(lazy=True)(x, q, scales)
+    types = {"T": type_name(x.dtype), "Q": element}
+    if block is None:
+        shipped("quantize_rows", **types)(x, q, scales)
+    else:
+        shipped("quantize", **types, Scale=scale, GM=block[0], GK=block[1])(x, q, scales)
     if scale == "e4m3" and not is_capturing(x):
         _check_range(x, scales)
     return q, scales
@@ -98,8 +102,7 @@ def quantize_nvfp4(x: Array) -> tuple[Array, Array, Array]:
     scales, tensor_scale = _scales(x, (1, _GROUPS["e4m3"]), "e4m3"), empty(x, element="f32")
     if shapes_only():
         return q, scales, tensor_scale
-    recipe = defaults.quantize_nvfp4(dtype=type_name(x.dtype))
-    recipe.compile(lazy=True)(x, q, scales, tensor_scale.reshape(1))
+    shipped("quantize_nvfp4", T=type_name(x.dtype))(x, q, scales, tensor_scale.reshape(1))
     return q, scales, tensor_scale
 
 
@@ -111,7 +114,9 @@ def _shapes(**arrays: Array) -> str:
     return ", ".join(f"{name} is {list(array.shape)}" for name, array in arrays.items())
 
 
-def _scaling(a: Array, b: Array, scale_a: Array, scale_b: Array) -> defaults.Scaling:
+def _scaling(
+    a: Array, b: Array, scale_a: Array, scale_b: Array
+) -> Literal["tensor", "row", "block"]:
     (m, k), n = a.shape, b.shape[1]
     left, right = tuple(scale_a.shape), tuple(scale_b.shape)
     singles = math.prod(left) == 1, math.prod(right) == 1
@@ -154,15 +159,13 @@ def matmul_fp8(
     c = empty(a, a.shape[0], b.shape[1], element=out)
     if shapes_only():
         return c
-    (m, k), n = a.shape, b.shape[1]
+    types = {"A": type_name(a.dtype), "B": type_name(b.dtype), "Out": out}
     if scaling == "block":
-        scales = scale_a, scale_b.T
-    else:
-        rows, columns = (m, n) if scaling == "row" else (1, 1)
-        scales = expand(scale_a.reshape(-1), rows), expand(scale_b.reshape(-1), columns)
-    types = type_name(a.dtype), type_name(b.dtype), type_name(c.dtype)
-    recipe = defaults.gemm_fp8(m, n, k, scaling, fast=fast, types=types, sms=sm_count(a))
-    recipe.compile(lazy=True)(a, b.T, *scales, c)
+        shipped("gemm_fp8_block", **types)(a, b.T, scale_a, scale_b.T, c)
+        return c
+    rows, columns = c.shape if scaling == "row" else (1, 1)
+    scales = expand(scale_a.reshape(-1), rows), expand(scale_b.reshape(-1), columns)
+    shipped("gemm_fp8", **types, rowwise=scaling == "row", fast=fast)(a, b.T, *scales, c)
     return c
 
 
@@ -215,8 +218,8 @@ def matmul_mx(
     c = _microscaled_result(name, types, a, b, scale_a, scale_b, out_dtype)
     if shapes_only():
         return c
-    recipe = defaults.gemm_mx(*types, out=type_name(c.dtype))
-    recipe.compile(lazy=True)(a, b.T, scale_a, scale_b.T, c, alpha)
+    kernel = shipped("gemm_mx", A=types[0], B=types[1], Scale=types[2], Out=type_name(c.dtype))
+    kernel(a, b.T, scale_a, scale_b.T, c, alpha)
     return c
 
 
@@ -243,6 +246,5 @@ def matmul_nvfp4(
     if shapes_only():
         return c
     alphas = tensor_scale_a.reshape(1), tensor_scale_b.reshape(1)
-    recipe = defaults.gemm_nvfp4(out=type_name(c.dtype))
-    recipe.compile(lazy=True)(a, b.T, scale_a, scale_b.T, *alphas, c)
+    shipped("gemm_nvfp4", Out=type_name(c.dtype))(a, b.T, scale_a, scale_b.T, *alphas, c)
     return c
