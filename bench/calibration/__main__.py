@@ -1,0 +1,151 @@
+"""Writes a line for each timing, in the form that bench/fit_model.cpp reads."""
+
+import argparse
+import faulthandler
+import itertools
+import math
+import os
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import torch
+
+import raddle
+from bench.calibration.workloads import WORKLOADS, Settings, Workload, plain
+
+_ROTATED_BYTES, _MOST_SETS = 128 << 20, 32
+_TYPES = {"bf16": "bfloat16", "f32": "float32", "e4m3": "float8_e4m3fn", "i32": "int32"}
+_TOLERANCE = 0.03
+_PATIENCE = 30  # seconds for one shape, after which a kernel is taken to hang
+
+
+def _flags(letter: str, settings: Settings) -> list[str]:
+    return [f"-{letter}{name}={str(value).lower()}" for name, value in settings.items()]
+
+
+def _build(workload: Workload, settings: tuple[Settings, Settings]) -> raddle.Kernel | None:
+    """Nothing for what the compiler would never choose."""
+    parameters: dict[str, Any] = {**workload.fixed, **settings[0]}
+    try:
+        kernel = raddle.compile(workload.path, workload.kernel, schedule=settings[1], **parameters)
+    except raddle.CompileError:
+        return None
+    return None if kernel.report.spilled_bytes or kernel.report.assembler_notes else kernel
+
+
+def _kernels(workload: Workload, pool: Executor, sms: int) -> dict[str, raddle.Kernel]:
+    """By their flags."""
+    built: dict[str, raddle.Kernel] = {}
+
+    def add(batch: list[tuple[Settings, Settings]]) -> list[raddle.Kernel | None]:
+        kernels = list(pool.map(partial(_build, workload), batch))
+        for (tiles, knobs), kernel in zip(batch, kernels, strict=True):
+            if kernel:
+                built[" ".join(_flags("D", workload.fixed | tiles) + _flags("S", knobs))] = kernel
+        return kernels
+
+    fit = add([(dict(tiles), plain(tiles)) for tiles in workload.grid])
+    waiting = workload.settings(list(itertools.compress(workload.grid, fit)), sms)
+    while len(built) < workload.most_settings and (batch := list(itertools.islice(waiting, 30))):
+        add(batch)
+    return built
+
+
+def _arguments(kernel: raddle.Kernel, sizes: Settings) -> list[Any]:
+    def extent(text: str) -> object:
+        return sizes.get(text, 1)  # All that aren't names are 1.
+
+    values: list[Any] = []
+    for each in kernel.arguments:
+        if each.shape is None:
+            values.append(0.088)
+            continue
+        shape, dtype = [extent(text) for text in each.shape], getattr(torch, _TYPES[each.type])
+        if each.type == "i32":  # lengths, which kernels clamp
+            values.append(torch.full(shape, 1 << 30, device="cuda", dtype=dtype))
+        else:
+            values.append(torch.randn(shape, device="cuda", dtype=torch.bfloat16).to(dtype))
+    return values
+
+
+def _microseconds(kernel: raddle.Kernel, sets: Sequence[list[Any]]) -> float:
+    graph, calls = torch.cuda.CUDAGraph(), max(len(sets), 2)
+    graph.capture_begin()
+    for arguments in itertools.islice(itertools.cycle(sets), calls):
+        kernel(*arguments)
+    graph.capture_end()
+    start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    graph.replay()
+    torch.cuda._sleep(200_000)  # hides the launch of the next
+    start.record()
+    graph.replay()
+    stop.record()
+    stop.synchronize()
+    return float(start.elapsed_time(stop)) * 1e3 / calls
+
+
+def _timings(kernels: dict[str, raddle.Kernel], sizes: Settings) -> Iterator[tuple[str, float]]:
+    first = next(iter(kernels.values()))
+    sets = [_arguments(first, sizes)]
+    bytes_ = sum(each.nbytes for each in sets[0] if isinstance(each, torch.Tensor))
+    sets += [_arguments(first, sizes) for _ in range(min(_ROTATED_BYTES // bytes_, _MOST_SETS - 1))]
+    result = sets[0][next(at for at, each in enumerate(first.arguments) if each.access != "in")]
+    first(*sets[0])
+    expected, least = result.float().clone(), math.inf
+    start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    for flags, kernel in kernels.items():
+        result.zero_()
+        kernel.prepare(*sets[0])
+        start.record()
+        kernel(*sets[0])
+        stop.record()
+        if not (error := float((result.float() - expected).norm() / expected.norm())) < _TOLERANCE:
+            print(f"{flags} at {sizes}: the results differ by {error:.3g}", flush=True)
+        # The host's share of that first call is under 0.1 ms.
+        elif start.elapsed_time(stop) * 1e3 < 2.5 * least + 100:
+            microseconds = _microseconds(kernel, sets)
+            least = min(least, microseconds)
+            yield flags, microseconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench.calibration", description=__doc__)
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--only", default="", metavar="REGEX", help="the workloads to time")
+    parser.add_argument("--seed", type=int, default=0, help="picks the sizes")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore", raddle.PerformanceWarning)
+    card = torch.cuda.get_device_properties()
+    workloads = [each for each in WORKLOADS if re.search(options.only, each.name)]
+    with (
+        ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) - 1, 1)) as pool,
+        ThreadPoolExecutor(1) as ahead,
+        options.output.open("w", encoding="utf-8") as output,
+        torch.cuda.stream(torch.cuda.Stream()),
+    ):
+        print(card.name, file=output)
+        builds = ahead.map(lambda each: _kernels(each, pool, card.multi_processor_count), workloads)
+        for workload, kernels in zip(workloads, builds, strict=True):
+            rng = Random(f"{workload.name} {options.seed}")
+            path = os.path.relpath(workload.path.resolve())
+            for index in range(workload.shapes):
+                faulthandler.dump_traceback_later(_PATIENCE, exit=True)
+                sizes = workload.draw(rng)
+                role = "kernel" if workload.is_held_out else "shape" if index % 3 == 2 else "fit"
+                listed = " ".join(f"{name}={size}" for name, size in sizes.items())
+                for flags, microseconds in _timings(kernels, {**workload.fixed, **sizes}):
+                    fields = role, workload.name, path, flags, listed, f"{microseconds:.2f}"
+                    print(*fields, sep="\t", file=output, flush=True)
+                torch.cuda.empty_cache()
+            faulthandler.cancel_dump_traceback_later()
+            print(f"{workload.name}: {len(kernels)} settings", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,199 @@
+"""The kernels, settings and sizes that are timed. Needs neither torch nor a GPU."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from raddle.ops import Recipe
+
+Sizes = dict[str, int]
+Settings = dict[str, object]
+
+_NEW = Path(__file__).parent.parent / "families/new/kernels.tile"
+_ROWS = 16, 32, 64, 128, 192, 256
+_COLUMNS = 16, 32, 64, 80, 96, 128, 160, 192, 224, 256
+_KEYS = _COLUMNS[1:]
+_POWERS = tuple(2**power for power in range(15))
+
+
+@dataclass(frozen=True)
+class Workload:
+    kernel: str
+    fixed: Settings
+    tiles: Mapping[str, Sequence[int]]
+    draw: Callable[[Random], Sizes]
+    shapes: int
+    is_held_out: bool = False
+    """Whether the fit sees none of it. Of the others, it sees two shapes in three."""
+    packs: bool = False
+    most_settings: int = 120
+
+    @property
+    def name(self) -> str:
+        return "/".join([self.kernel, *(f"{name}={value}" for name, value in self.fixed.items())])
+
+    @property
+    def path(self) -> Path:
+        places = Recipe(self.kernel).path, Path(__file__).with_name(f"{self.kernel}.tile"), _NEW
+        return next(filter(Path.exists, places))
+
+    @property
+    def grid(self) -> list[dict[str, int]]:
+        values = itertools.product(*self.tiles.values())
+        grid = [dict(zip(self.tiles, each, strict=True)) for each in values]
+        return [each for each in grid if not _is_swapped(each) or each["BN"] % 64 == 0]
+
+    def settings(self, grid: list[dict[str, int]], sms: int) -> Iterator[tuple[Settings, Settings]]:
+        """Each choice of tiles split, and then with knobs at random."""
+        rng = Random(self.name)
+        multiplies = self.kernel not in _STREAMING
+        for turn in range(1, 8):
+            for tiles in rng.sample(grid, len(grid)):
+                knobs = plain(tiles)
+                if turn % 2:
+                    knobs["split"] = sms if multiplies else 4 * sms
+                if turn > 1 and multiplies:
+                    knobs |= (
+                        _KNOBS[-1] if tiles.get("BM") == 256 and self.packs else rng.choice(_KNOBS)
+                    )
+                elif turn > 1:
+                    knobs["consumers"] = rng.choice((1, 2, 4))
+                packed: Settings = dict(tiles)
+                if self.packs and turn > 1 and tiles["BM"] <= 64:
+                    pack = min(rng.choice((4, 8)), tiles["BM"] // 2)
+                    knobs = {"split": knobs["split"], "pack": pack}
+                    packed["BM"] = tiles["BM"] // pack
+                yield packed, knobs
+
+
+def _is_swapped(tiles: Mapping[str, int]) -> bool:
+    return "BK" in tiles and tiles["BM"] > 64 and tiles["BM"] % 64 != 0
+
+
+def plain(tiles: Mapping[str, int]) -> Settings:
+    """Pins that leave the compiler nothing to choose by the sizes."""
+    return {"split": 1, "pack": 1, **({"swap_operands": True} if _is_swapped(tiles) else {})}
+
+
+_STREAMING = "rmsnorm", "quantize_rows", "moments"
+_KNOBS: tuple[Settings, ...] = (
+    {"cluster": 1},
+    {"cluster": 2},
+    {"pingpong": False},
+    {"cluster": 1, "pingpong": False},
+    {"consumers": 1, "cluster": 1},
+    {"consumers": 4},
+)
+
+
+def _size(rng: Random, least: int, most: int, step: int = 1) -> int:
+    size = math.exp(rng.uniform(math.log(least), math.log(most)))
+    return max(1, round(size / step)) * step
+
+
+def _product(rng: Random) -> Sizes:
+    while True:
+        m, n, k = _size(rng, 4, 8192), _size(rng, 256, 32768, 128), _size(rng, 256, 16384, 128)
+        if 1e6 < n * k < 1.5e8 and m * n * k < 1.5e11:
+            return {"M": m, "N": n, "K": k + 16 * (rng.random() < 0.15)}
+
+
+def _tall_product(rng: Random) -> Sizes:
+    while True:
+        m, n, k = _size(rng, 65, 32768), _size(rng, 256, 32768, 256), _size(rng, 512, 32768, 256)
+        if 5e8 < m * n * k < 4e11:
+            return {"M": m, "N": n, "K": k}
+
+
+def _deep_product(rng: Random) -> Sizes:
+    while True:
+        m, n, k = _size(rng, 16, 8192, 16), _size(rng, 256, 8192, 64), _size(rng, 4096, 49152, 256)
+        if m * n * k < 2e11:
+            return {"M": m, "N": n, "K": k}
+
+
+def _attention(rng: Random) -> Sizes:
+    while True:
+        keys, shared = _size(rng, 128, 32768, 8), rng.choice((1, 2, 4, 8, 12, 16))
+        queries = rng.choice((keys, keys, 1, min(keys, _size(rng, 2, 512))))
+        batch, heads = _size(rng, 1, 64), shared * rng.choice((1, 1, 4, 8))
+        if 1e6 < batch * heads * max(queries, 16) * keys < 4e8 and batch * keys * shared < 1e6:
+            return {"B": batch, "Sq": queries, "Sk": keys, "H": heads, "Hkv": shared}
+
+
+def _self_attention(rng: Random) -> Sizes:
+    while (sizes := _attention(rng))["Sq"] != sizes["Sk"]:
+        continue
+    return sizes
+
+
+def _matrix(columns: str) -> Callable[[Random], Sizes]:
+    def draw(rng: Random) -> Sizes:
+        width = _size(rng, 64, 32768, 64)
+        return {"M": max(1, _size(rng, 30_000, 100_000_000) // width), columns: width}
+
+    return draw
+
+
+def _batched(rng: Random) -> Sizes:
+    sizes = {name: _size(rng, 128, 2048, 64) for name in "MNK"}
+    return {"B": _size(rng, 1, 32), **sizes}
+
+
+def _points(rng: Random) -> Sizes:
+    return {"M": _size(rng, 256, 100_000), "N": _size(rng, 256, 8192, 8)}
+
+
+def _heads(rng: Random) -> Sizes:
+    return {"H": _size(rng, 2, 32), "S": _size(rng, 256, 4096, 8)}
+
+
+def _images(rng: Random) -> Sizes:
+    return {"B": _size(rng, 1, 32), "P": _size(rng, 196, 16384), "C": _size(rng, 64, 512, 64)}
+
+
+def _latents(rng: Random) -> Sizes:
+    return {"B": _size(rng, 1, 64), "H": rng.choice((16, 32, 128)), "S": _size(rng, 512, 8192, 64)}
+
+
+_GEMM = {"BM": _ROWS, "BN": _COLUMNS, "BK": (64, 128)}
+_TALL = {"BM": _COLUMNS[2:], "BN": _KEYS, "BK": (64, 128)}
+_FP8 = {"BM": _ROWS, "BN": (32, 64, 128, 192, 256), "BK": (128, 256)}
+_FLASH = {"BM": _ROWS, "BN": _KEYS}
+_LATENT = {"BH": _ROWS[:3], "BN": _COLUMNS[:3]}
+_STREAM = {"BM": _POWERS[:8], "BN": _POWERS[6:]}
+
+WORKLOADS = (
+    Workload("gemm", {}, {**_GEMM, "BK": (32, 64, 128, 256)}, _product, 48, most_settings=420),
+    Workload("gemm", {"T": "bf16"}, _TALL, _tall_product, 48, most_settings=300),
+    Workload("gradient", {}, {**_TALL, "BM": _COLUMNS}, _deep_product, 18, most_settings=200),
+    Workload("gemm_fp8", {"fast": True}, _FP8, _product, 9, most_settings=80),
+    Workload("gemm_fp8", {"fast": False}, _FP8, _product, 9, most_settings=80),
+    Workload("attention", {"D": 128, "causal": False}, _FLASH, _attention, 24, packs=True),
+    Workload("attention", {"D": 128, "causal": True}, _FLASH, _attention, 18, packs=True),
+    Workload("attention", {"D": 64, "causal": False}, _FLASH, _attention, 15, packs=True),
+    Workload("attention", {"D": 64, "causal": True}, _FLASH, _self_attention, 15, packs=True),
+    Workload("attention", {"D": 256, "causal": True}, _FLASH, _attention, 9, most_settings=40),
+    *(
+        Workload(
+            "attention_backward",
+            {"D": dim, "causal": dim == 128},
+            {"BM": (32, 64, 80, 96, 128), "BN": (64, 128, 192)},
+            _self_attention,
+            9,
+            most_settings=24,
+        )
+        for dim in (64, 128)
+    ),
+    Workload("latent_decode", {"D": 512, "R": 64}, _LATENT, _latents, 9, most_settings=24),
+    Workload("rmsnorm", {}, _STREAM, _matrix("N"), 30, most_settings=160),
+    Workload("swiglu", {}, _GEMM, _product, 9, is_held_out=True),
+    Workload("gated", {}, _GEMM, _batched, 9, is_held_out=True),
+    Workload("nearest", {"D": 128}, _FLASH, _points, 9, is_held_out=True, most_settings=80),
+    Workload("relu_attention", {"D": 128}, _FLASH, _heads, 9, is_held_out=True, most_settings=80),
+    Workload("moments", {}, {"BP": _POWERS[2:9], "BC": _POWERS[5:10]}, _images, 9, True),
+    Workload("quantize_rows", {}, {"BM": _POWERS[:7], "BK": _POWERS[7:]}, _matrix("K"), 9, True),
+)
