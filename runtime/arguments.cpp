@@ -332,30 +332,33 @@ std::vector<uint32_t> absentOf(const Bindings &bindings) {
   return positions;
 }
 
-bool meetsRequirements(const Signature &signature, const Bindings &bindings) {
+/// With whether it divides by zero. Null if all hold.
+static std::pair<const Requirement *, bool> firstUnmet(const Signature &signature,
+                                                       const Bindings &bindings) {
   std::vector<uint32_t> absent = absentOf(bindings);
-  return std::ranges::all_of(signature.requirements, [&](const Requirement &requirement) {
+  for (const Requirement &requirement : signature.requirements) {
     Evaluator evaluator(bindings);
-    return requirement.absent != absent ||
-           (evaluator.integer(requirement.condition) != 0 && !evaluator.dividedByZero());
-  });
+    if (requirement.absent == absent &&
+        (evaluator.integer(requirement.condition) == 0 || evaluator.dividedByZero()))
+      return {&requirement, evaluator.dividedByZero()};
+  }
+  return {};
+}
+
+bool meetsRequirements(const Signature &signature, const Bindings &bindings) {
+  return !firstUnmet(signature, bindings).first;
 }
 
 void checkRequirements(const Signature &signature, const Bindings &bindings) {
-  std::vector<uint32_t> absent = absentOf(bindings);
-  for (const Requirement &requirement : signature.requirements) {
-    if (requirement.absent != absent)
-      continue;
-    Evaluator evaluator(bindings);
-    if (evaluator.integer(requirement.condition) != 0 && !evaluator.dividedByZero())
-      continue;
+  if (auto [unmet, dividesByZero] = firstUnmet(signature, bindings); unmet) {
+    const Requirement &requirement = *unmet;
     std::string values = explain(signature, bindings, requirement.condition);
     // A requirement that the compiler adds starts with a quoted name, and is a phrase.
     std::string subject = requirement.text.starts_with('\'')
                               ? "the need for " + requirement.text
                               : "'requires " + requirement.text + "'";
     refuse(signature, "{} ({}) {}{}; pass arguments that meet it", subject, requirement.location,
-           evaluator.dividedByZero() ? "divides by zero" : "doesn't hold",
+           dividesByZero ? "divides by zero" : "doesn't hold",
            values.empty() ? "" : " with " + values);
   }
 }
