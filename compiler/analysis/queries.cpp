@@ -20,6 +20,25 @@ mlir::OpOperand *soleUse(mlir::Value value) {
   return isSole ? &*value.use_begin() : nullptr;
 }
 
+mlir::OpOperand *fusedOperandOf(mlir::Operation *op) {
+  using namespace mlir;
+  auto reduce = dyn_cast<sched::PartialReduceOp>(op);
+  bool adds = reduce ? reduce.getKind() == tile::ReduceKind::Sum : isa<arith::AddFOp>(op);
+  if (!(adds || isa<arith::SubFOp>(op)) || !getElementTypeOrSelf(op->getResult(0)).isF32())
+    return nullptr;
+  for (OpOperand &use : op->getOpOperands()) {
+    auto product = use.get().getDefiningOp<arith::MulFOp>();
+    if (!product || !soleUse(product))
+      continue;
+    // A difference takes only a product that can't round, or else a maximum less itself would
+    // leave a remainder.
+    if (APFloat factor(0.0F); adds || (matchPattern(product.getRhs(), m_ConstantFloat(&factor)) &&
+                                       factor.getExactLog2Abs() >= 0))
+      return &use;
+  }
+  return nullptr;
+}
+
 sched::GridOp gridOf(tile::KernelOp kernel) { return *kernel.getOps<sched::GridOp>().begin(); }
 
 sched::RoleOp roleOf(tile::KernelOp kernel, sched::RoleKind kind) {

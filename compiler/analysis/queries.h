@@ -24,6 +24,9 @@ bool contains(mlir::Operation *root) {
 /// The use of `value`, if it has only one, in its own block.
 mlir::OpOperand *soleUse(mlir::Value value);
 
+/// The operand of a sum or a difference that is a product and shares its FMAs, or null.
+mlir::OpOperand *fusedOperandOf(mlir::Operation *op);
+
 /// Of a kernel whose work is mapped to CTAs.
 sched::GridOp gridOf(tile::KernelOp kernel);
 

@@ -39,10 +39,12 @@ bool isLoadedOperand(Value tile) {
          isOnlyMultiplied(tile, /*orMasked=*/true);
 }
 
-/// Whether an op goes on with a run of elementwise ops. A sine branches on its argument's size,
-/// and ptxas interleaves nothing across a branch.
+/// Whether an op goes on with a run that takes a thread's values one by one. A sine branches on its
+/// argument's size, and ptxas interleaves nothing across a branch.
 bool continuesRun(Operation *op) {
   auto isByValue = [](Operation *each) {
+    if (auto reduce = dyn_cast_if_present<PartialReduceOp>(each))
+      return !reduce.getAcrossLanes();
     return each && (isAlias(each) || each->hasTrait<OpTrait::Elementwise>()) &&
            !isa<math::SinOp, math::CosOp>(each);
   };
@@ -187,6 +189,9 @@ Cycles cyclesOf(Operation *op, const Target &target) {
     return {.alu = exchange.getProgram().getValue().cycles()};
   if (isAlias(op) || op->hasTrait<OpTrait::IsTerminator>() ||
       isa<arith::ConstantOp, AwaitOp, OrderOp>(op))
+    return {};
+  if (OpOperand *use = isa<arith::MulFOp>(op) ? soleUse(op->getResult(0)) : nullptr;
+      use && fusedOperandOf(use->getOwner()) == use)
     return {};
   int64_t values = 0;
   for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))

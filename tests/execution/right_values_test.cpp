@@ -192,6 +192,9 @@ const Case<double> numberCases[] = {
     {"ComparedMaximum", "f32(rowmax(41 * one / 41) >= 1)", 1},
     {"ScaleRoundedUp", "f32(e8m0(448 * one / 448))", 1},
     {"UnfusedDifference", "(one * 0.1) * (one * 0.1) - rowmax(one * 0.1) * rowmax(one * 0.1)", 0},
+    {"ExactProductSubtracted", "7 * one - (one + 1) * 2", 3},
+    {"SubtractedFromExactProduct", "(one + 1) * -4 - 3 * one", -11},
+    {"SumOfProducts", "rowsum((one[:, :1000] + 1) * (one[:, :1000] + 2))", 6000},
     {"SmallFactors", "(one + big) * small * 1e-20", 1e-20},
     {"SmallFactorAndDivisor", "(one + big) * small / 1e20", 1e-20},
 };

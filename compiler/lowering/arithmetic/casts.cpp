@@ -159,7 +159,10 @@ StringRef ptxNameOf(Type element) {
 Value convertFloat(Emitter &emit, Value value, Type to) {
   if (value.getType() == to)
     return value;
-  if (!value.getType().isF32())
+  // A bf16 is the upper half of its f32. LLVM would move that half down first, and then up again.
+  if (auto [word, place] = originOf(value); value.getType().isBF16() && place == 1)
+    value = emit.bitcast(emit.wrap(word) & -(1 << 16), emit.getF32Type());
+  else if (!value.getType().isF32())
     value = emit.make<LLVM::FPExtOp>(emit.getF32Type(), value);
   if (to.isTF32())
     return emit.bitcast(emit.intrinsic("llvm.nvvm.f2tf32.rn", emit.getI32Type(), value),

@@ -1,4 +1,5 @@
 // Arithmetic and comparisons, on scalars and on each value of a tile alike.
+#include "compiler/analysis/queries.h"
 #include "compiler/lowering/core/op_lowerings.h"
 
 #include "llvm/ADT/TypeSwitch.h"
@@ -71,22 +72,23 @@ Value lowerElement(Emitter &emit, Operation *op, SmallVector<Value> x, Type type
   return wide ? convertFloat(emit, wide, result) : wide;
 }
 
-/// A product that only this sum uses is never rounded. Differences stay apart: fused, a maximum
-/// less itself would leave a remainder.
-bool fuseMultiplyAdd(Lowering &lowering, arith::AddFOp add) {
-  for (auto [term, addend] :
-       {std::pair{add.getLhs(), add.getRhs()}, std::pair{add.getRhs(), add.getLhs()}}) {
-    auto product = term.getDefiningOp<arith::MulFOp>();
-    if (!product || !product->hasOneUse() || product->getBlock() != add->getBlock())
-      continue;
-    Registers sums;
-    for (auto [a, b, c] : llvm::zip(lowering.get(product.getLhs()), lowering.get(product.getRhs()),
-                                    lowering.get(addend)))
-      sums.push_back(lowering.emit.make<LLVM::FMAOp>(a, b, c));
-    lowering.set(add, sums);
-    return true;
+bool fuseMultiplyAdd(Lowering &lowering, Operation *op) {
+  OpOperand *fused = fusedOperandOf(op);
+  if (!fused)
+    return false;
+  Emitter &emit = lowering.emit;
+  auto product = fused->get().getDefiningOp<arith::MulFOp>();
+  unsigned side = fused->getOperandNumber();
+  Registers sums;
+  for (auto [a, b, c] : llvm::zip(lowering.get(product.getLhs()), lowering.get(product.getRhs()),
+                                  lowering.get(op->getOperand(1 - side)))) {
+    std::array<Value, 2> terms{b, c};
+    if (isa<arith::SubFOp>(op))
+      terms[1 - side] = emit.make<LLVM::FNegOp>(terms[1 - side]);
+    sums.push_back(emit.make<LLVM::FMAOp>(a, terms[0], terms[1]));
   }
-  return false;
+  lowering.set(op->getResult(0), sums);
+  return true;
 }
 
 /// Sums and products of 16-bit floats take two values at a time. They round as they would from f32,
@@ -116,10 +118,7 @@ bool lowerElementwise(Lowering &lowering, Operation *op) {
   if (!op->hasTrait<OpTrait::Elementwise>() || op->getNumResults() != 1)
     return false;
   Value result = op->getResult(0);
-  if (auto add = dyn_cast<arith::AddFOp>(op);
-      add && elementOf(result).isF32() && fuseMultiplyAdd(lowering, add))
-    return true;
-  if (lowerInPairs(lowering, op))
+  if (fuseMultiplyAdd(lowering, op) || lowerInPairs(lowering, op))
     return true;
 
   auto operands =

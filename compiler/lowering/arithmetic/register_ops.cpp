@@ -1,4 +1,5 @@
 // Ops that make, rearrange and reduce tiles without leaving the registers.
+#include "compiler/analysis/queries.h"
 #include "compiler/lowering/core/op_lowerings.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
@@ -241,28 +242,38 @@ void lower(Lowering &lowering, PartialReduceOp op) {
   // Only a sum can outgrow its terms.
   bool isNarrow =
       op.getKind() != tile::ReduceKind::Sum && lowering.registerType(op.getSource()).isInteger(32);
-  std::map<Coordinate, Registers> lines;
-  for (auto [index, value] : llvm::enumerate(lowering.get(op.getSource()))) {
+  Registers terms = lowering.get(op.getSource()), lhs, rhs;
+  if (fusedOperandOf(op)) {
+    auto product = op.getSource().getDefiningOp<arith::MulFOp>();
+    std::tie(lhs, rhs) = std::pair(lowering.get(product.getLhs()), lowering.get(product.getRhs()));
+  }
+  auto accumulate = [&](Value total, size_t index) -> Value {
+    if (total && !lhs.empty() && !inside[index])
+      return emit.make<LLVM::FMAOp>(lhs[index], rhs[index], total);
+    Value term = terms[index];
+    if (term.getType().isInteger())
+      term = emit.resize(term, emit.getIntegerType(isNarrow ? 32 : 64));
+    term = emit.select(inside[index], term, identityOf(emit, op.getKind(), term.getType()));
+    return total ? combine(emit, op.getKind(), total, term) : term;
+  };
+  std::map<Coordinate, SmallVector<size_t>> lines;
+  for (size_t index : llvm::seq(terms.size())) {
     Coordinate line = layout.valueCoordinate(index);
     line[op.getAxis()] = 0;
-    Value term = value.getType().isInteger()
-                     ? emit.resize(value, emit.getIntegerType(isNarrow ? 32 : 64))
-                     : value;
-    lines[line].push_back(
-        emit.select(inside[index], term, identityOf(emit, op.getKind(), term.getType())));
+    lines[line].push_back(index);
   }
 
   RegisterLayout whole = layout.partial(op.getAxis(), 1);
   Totals totals;
-  for (int64_t index : llvm::seq(whole.valueCount())) {
-    Registers terms = lines[whole.valueCoordinate(index)];
-    size_t chains = std::min(reductionChains, terms.size());
-    for (size_t next = chains; next < terms.size(); ++next)
-      terms[next % chains] = combine(emit, op.getKind(), terms[next % chains], terms[next]);
-    Value total = terms[0];
-    for (size_t chain = 1; chain < chains; ++chain)
-      total = combine(emit, op.getKind(), total, terms[chain]);
-    totals.insert({whole.valueCoordinate(index), total});
+  for (int64_t line : llvm::seq(whole.valueCount())) {
+    ArrayRef<size_t> indices = lines[whole.valueCoordinate(line)];
+    Registers chains(std::min(reductionChains, indices.size()));
+    for (auto [turn, index] : llvm::enumerate(indices))
+      chains[turn % chains.size()] = accumulate(chains[turn % chains.size()], index);
+    Value total = chains.front();
+    for (Value chain : llvm::drop_begin(chains))
+      total = combine(emit, op.getKind(), total, chain);
+    totals.insert({whole.valueCoordinate(line), total});
   }
   SmallVector<int64_t> distances =
       op.getAcrossLanes() ? laneDistancesAlong(layout, op.getAxis()) : SmallVector<int64_t>();

@@ -53,8 +53,8 @@ ThreadWindow::ThreadWindow(Lowering &lowering, WindowOp window, ArrayRef<Int> co
     if (isPicked && !lower.value)
       lower = emit.i32(0);
     if (!isKept || isPicked) {
-      // A scalar often decides control flow, so its check stays in 32 bits if it can.
-      Int index = axes.empty() ? lowering.integer(source) : offset;
+      // ptxas repeats the check for each access, so it stays in 32 bits if it can.
+      Int index = isPicked ? offset : lowering.integer(source);
       droppedInside = emit.both(droppedInside,
                                 emit.both(lower.value ? index >= lower : Value(), index < upper));
       if (isKept)

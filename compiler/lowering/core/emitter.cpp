@@ -32,15 +32,6 @@ StringRef constraintOf(Type type) {
   return type.isInteger(1) ? "b" : type.isInteger(32) ? "r" : "h";
 }
 
-/// The word that `unpack` took an element from and its place there, or the element itself.
-std::pair<Value, int64_t> originOf(Value element) {
-  auto extract = element.getDefiningOp<LLVM::ExtractElementOp>();
-  APInt position;
-  if (!extract || !matchPattern(extract.getPosition(), m_ConstantInt(&position)))
-    return {element, 0};
-  return {extract.getVector().getDefiningOp()->getOperand(0), position.getSExtValue()};
-}
-
 /// The word that holds just these elements, in this order, or null.
 Value wordOf(ArrayRef<Value> elements) {
   Value word = originOf(elements.front()).first;
@@ -123,6 +114,14 @@ Value Emitter::variable() {
   }
   write(address, i32(0));
   return address;
+}
+
+std::pair<Value, int64_t> originOf(Value element) {
+  auto extract = element.getDefiningOp<LLVM::ExtractElementOp>();
+  APInt position;
+  if (!extract || !matchPattern(extract.getPosition(), m_ConstantInt(&position)))
+    return {element, 0};
+  return {extract.getVector().getDefiningOp()->getOperand(0), position.getSExtValue()};
 }
 
 SmallVector<Value> Emitter::pack(ArrayRef<Value> elements) {

@@ -131,4 +131,7 @@ private:
   DenseMap<Attribute, Value> constants;
 };
 
+/// The word that `Emitter::unpack` took an element from and its place there, or the element itself.
+std::pair<Value, int64_t> originOf(Value element);
+
 } // namespace raddle::lowering
