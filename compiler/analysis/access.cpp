@@ -22,13 +22,16 @@ std::optional<int> contiguousAxis(WindowOp window, TensorClasses tensors) {
 
 int64_t vectorLength(WindowOp window, TensorClasses tensors, int64_t limit) {
   runtime::TensorClass tensor = tensors[window.getArgument()];
-  if (llvm::is_contained(window.getBoundedAxes(), tensor.unitAxis))
-    return 1;
+  SmallVector<Value, 3> edges{window.getOffsets()[tensor.unitAxis]};
+  for (auto [axis, lower, upper] :
+       llvm::zip(window.getBoundedAxes(), window.getLower(), window.getUpper()))
+    if (axis == tensor.unitAxis)
+      edges.append({lower, upper});
   // A packed tensor's rows are whole bytes, however it is aligned.
   int64_t length = std::max(wholeVectorBytes(tensor) / bytesOf(window.getElementType()),
                             elementsPerByte(window));
   while (limit % length != 0 || window.getSpan(tensor.unitAxis) % length != 0 ||
-         !isMultipleOf(window.getOffsets()[tensor.unitAxis], length, tensors))
+         !llvm::all_of(edges, [&](Value edge) { return isMultipleOf(edge, length, tensors); }))
     length /= 2;
   return length;
 }
@@ -175,7 +178,8 @@ StringRef tmaObstacle(WindowOp window, int axis, int64_t slabBytes, TensorClasse
   return "";
 }
 
-bool skipsOutsideRows(CopyOp copy) {
+/// Whether the copy may leave anything past the tensor's end along that axis of its tile.
+static bool mayLeaveUnfilled(CopyOp copy, int tileAxis) {
   WindowOp window = copy.getWindowOp();
   auto kernel = copy->getParentOfType<tile::KernelOp>();
   auto pairs = kernel->getAttrOfType<ArrayAttr>(unusedRowsAttribute);
@@ -184,17 +188,29 @@ bool skipsOutsideRows(CopyOp copy) {
       !window.getBoundedAxes().empty() || isPartOf(window, copy.getBufferType()) ||
       isPaired(kernel))
     return false;
-  int64_t axis = window.getAxes()[copy.getBufferType().getLayout().outerAxis()];
-  int64_t rows = window.getSpan(axis),
-          extent = cast<tile::ViewType>(window.getTensor().getType()).getShape()[axis];
-  Value start = window.getOffsets()[axis];
-  LinearForm form = *LinearForm::of(start);
-  auto isWhole = [&](int64_t factor) { return factor % rows == 0; };
+  int64_t axis = window.getAxes()[tileAxis];
+  int64_t extent = cast<tile::ViewType>(window.getTensor().getType()).getShape()[axis];
   return llvm::is_contained(pairs,
                             Builder(copy).getDenseI64ArrayAttr({window.getArgument(), axis})) &&
-         (ShapedType::isDynamic(extent) || !isWhole(extent)) &&
-         rows == copiedRows(window, copy.getBufferType()) && isWhole(form.constant) &&
-         llvm::all_of(form.terms.values(), isWhole);
+         (ShapedType::isDynamic(extent) || extent % window.getSpan(axis) != 0);
+}
+
+bool skipsOutsideRows(CopyOp copy) {
+  int outer = copy.getBufferType().getLayout().outerAxis();
+  if (!mayLeaveUnfilled(copy, outer))
+    return false;
+  WindowOp window = copy.getWindowOp();
+  int64_t rows = window.getShape()[outer];
+  LinearForm start = *LinearForm::of(window.getOffsets()[window.getAxes()[outer]]);
+  auto isWhole = [&](int64_t factor) { return factor % rows == 0; };
+  return rows == copiedRows(window, copy.getBufferType()) && isWhole(start.constant) &&
+         llvm::all_of(start.terms.values(), isWhole);
+}
+
+bool skipsOutsideSlabs(CopyOp copy) {
+  SharedLayout layout = copy.getBufferType().getLayout();
+  return layout.slabCount() > 1 && elementsPerByte(copy.getWindowOp()) == 1 &&
+         mayLeaveUnfilled(copy, layout.contiguousAxis);
 }
 
 int64_t copiedBytes(CopyOp copy) {

@@ -59,6 +59,8 @@ constexpr llvm::StringLiteral unusedRowsAttribute = "sched.unused_rows";
 /// Whether TMA leaves the buffer's rows past the tensor's end as they are, and counts no bytes for
 /// them.
 bool skipsOutsideRows(sched::CopyOp copy);
+/// Likewise for the slabs that lie wholly past the end of its rows.
+bool skipsOutsideSlabs(sched::CopyOp copy);
 
 /// How many elements each load of a copy by threads moves.
 int64_t vectorLength(sched::CopyOp copy, TensorClasses tensors);

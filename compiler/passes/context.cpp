@@ -123,7 +123,9 @@ FailureOr<PassContext> contextOf(tile::KernelOp kernel) {
       return emitError(kernel.getLoc()) << given << " is no tensor class";
     // A pin must not stop a kernel from running on tensors that TMA can't address.
     if (std::exchange(tensor, *actual) != *actual)
-      context.knobs.cluster.isBinding = context.knobs.tmaStores.isBinding = false;
+      for (Knob *knob :
+           {&context.knobs.cluster, &context.knobs.tmaStores, &context.knobs.loadAhead})
+        knob->isBinding = false;
   }
   for (auto [position, tensor] : llvm::enumerate(context.tensors))
     if (isAccessedByElement(kernel, position))

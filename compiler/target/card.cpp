@@ -19,6 +19,13 @@ constexpr std::array cards{
 
 } // namespace
 
+int64_t Card::multiprocessorsFor(int64_t cluster) const {
+  // A cluster lies in one GPC. Those have pairs of SMs, and differ from chip to chip in how many.
+  constexpr int64_t pair = 2, unevenGpcs = 6;
+  return cluster <= pair ? multiprocessors
+                         : (multiprocessors - pair * unevenGpcs) / cluster * cluster;
+}
+
 double Card::clockAt(double tensorShare) const {
   // An H100 ran at 1.61, 1.67 and 1.78 GHz with its tensor cores 89%, 79% and 58% busy.
   constexpr double idle = 1.06, fall = 0.278;

@@ -16,6 +16,8 @@ struct Card {
   double cacheBytes = 0;
   bool isMeasured = false; ///< Whether the model has been held against this card.
 
+  int64_t gpcs = 8; ///< Groups of SMs, each with one port to L2.
+
   // In bytes a cycle, for each SM.
   double sharedRate = 128;
   double portRate = 64;  ///< Into it, whichever CTA of its cluster asked.
@@ -29,6 +31,9 @@ struct Card {
   double missLatency = 600;    ///< What a miss adds.
   double tmaLatency = 400;     ///< What TMA adds.
   double launchLatency = 2000; ///< From the end of one kernel to the first load of the next.
+
+  /// The SMs that clusters of this size are sure to fill.
+  int64_t multiprocessorsFor(int64_t cluster) const;
 
   /// The card lowers its clock to stay within its power, which the tensor cores draw most of.
   double clockAt(double tensorShare) const;

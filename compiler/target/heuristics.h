@@ -79,6 +79,10 @@ struct Heuristics {
   /// A shorter launch gains less from tickets than it takes to clear their counter.
   int64_t leastTicketedCycles = 300'000;
   int64_t clusterSize = 2;
+  /// More CTAs would wait too much for one another's slots. A larger cluster only puts them in one
+  /// GPC, which asks L2 once for the lines that several of its SMs want.
+  int64_t mostMulticast = 4;
+  int64_t narrowBand = 4;      ///< The side of a square of items that one GPC takes.
   int64_t itemsPerGroup = 128; ///< Counting this many outer items takes tens of microseconds.
   int64_t fewRounds = 2;       ///< Work of no more rounds gains little from being dealt evenly.
 };

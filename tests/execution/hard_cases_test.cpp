@@ -108,6 +108,34 @@ TEST(HardCases, StoreStopsAtAViewsEdge) {
   }));
 }
 
+TEST(HardCases, VectorsStopAtAViewsAlignedEdges) {
+  Kernel kernel = compile(R"(
+    kernel middle(x: f32[M, N], from: i32, to: i32, out y: f32[M, N]) {
+      parallel m in tiles(M, 4), n in tiles(N, 512) {
+        y[:, 0:2 * to][m, n] = x[:, 4 * from:4 * to][m, n] + 1
+      }
+    })");
+  Array x(RADDLE_F32, {5, 1200}, Data::SmallIntegers), y(RADDLE_F32, x.shape, Data::Poison);
+  for (auto [from, to] : {std::pair{0.0, 300.0}, {3.0, 7.0}, {101.0, 155.0}, {9.0, 2.0}}) {
+    Array expected = y, found = y;
+    run(kernel, {&x, from, to, &expected}, {}, interpreter());
+    run(kernel, {&x, from, to, &found});
+    EXPECT_TRUE(agrees(found, expected)) << from << " to " << to;
+  }
+}
+
+TEST(HardCases, TilesOverhangTheRowsOfTransposedOperands) {
+  for (const Settings &knobs :
+       {Settings{{"cluster", "1"}}, Settings{{"cluster", "2"}}, Settings{{"split", "64"}}}) {
+    Kernel kernel = libraryKernel("gemm", {{"BM", "256"}, {"BN", "128"}, {"BK", "64"}}, knobs);
+    for (auto [m, n] : {std::pair{8, 136}, {264, 192}, {328, 66}}) {
+      Gemm gemm(m, n, 1000, Data::SmallIntegers);
+      gemm.a.placement = gemm.b.placement = Placement::Columns;
+      EXPECT_TRUE(gemm.check(kernel)) << m << " x " << n;
+    }
+  }
+}
+
 TEST(HardCases, StoreStopsAtATensorsEdgeWithinItsRow) {
   // The rows are padded from 470 to 472 elements, and the padding must stay as it is.
   EXPECT_TRUE(Gemm(20, 470, 64, Data::SmallIntegers).check(libraryKernel("gemm")));

@@ -123,6 +123,30 @@ TEST_P(ScheduledGemm, IsExactWhereClustersCanMulticast) {
         << trips << " trips";
 }
 
+TEST(Schedules, AProducerFeedsLoopsWithoutMmas) {
+  constexpr std::string_view source = R"(
+    kernel centre(x: bf16[M, N], out sums: f32[N], out y: f32[M, N]) {
+      parallel n in tiles(N, 64) {
+        var total = zeros<f32>(1, 64)
+        for m in tiles(M, 32) { total += colsum(f32(x[m, n]) * f32(x[m, n])) }
+        sums[n] = total[0, :]
+        for m in tiles(M, 32) { y[m, n] = total - 2 * f32(x[m, n]) }
+      }
+    })";
+  for (const char *split : {"1", "64"}) {
+    Kernel kernel =
+        compile(source, {}, {{"load_ahead", "true"}, {"consumers", "1"}, {"split", split}});
+    for (int64_t rows : {0, 5, 300, 3000}) {
+      Array x(RADDLE_BF16, {rows, 200}, Data::SmallIntegers), y(RADDLE_F32, x.shape, Data::Poison);
+      x.placement = rows == 5 ? Placement::Columns : x.placement;
+      Array sums(RADDLE_F32, {200}, Data::Poison), expectedSums = sums, expected = y;
+      run(kernel, {&x, &expectedSums, &expected}, {}, interpreter());
+      run(kernel, {&x, &sums, &y}, {.maxSms = 1});
+      EXPECT_TRUE(agrees(sums, expectedSums) && agrees(y, expected)) << rows << " rows";
+    }
+  }
+}
+
 /// On Hopper the output is stored through a borrowed slot. On Blackwell the CTAs share their MMAs.
 TEST(Schedules, WideAttentionSharesItsLoads) {
   Settings tiles{{"BM", "128"}, {"BN", onBlackwell() ? "64" : "80"}};

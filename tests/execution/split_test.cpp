@@ -17,6 +17,12 @@ TEST(Splits, SumsAreExactAtAnyLength) {
   }
 }
 
+TEST(Splits, KeepOnlyTheColumnsOfTheResult) {
+  Kernel kernel = libraryKernel("gemm", {{"BM", "64"}, {"BN", "128"}, {"BK", "64"}}, split);
+  for (int64_t columns : {8, 61, 136})
+    EXPECT_TRUE(Gemm(70, columns, 4000, Data::SmallIntegers).check(kernel)) << "N " << columns;
+}
+
 TEST(Splits, NeedNoWorkspaceUnlessTheirLengthIsPinned) {
   auto launch = [](const Settings &knobs) {
     Gemm problem(16, 64, 4096, Data::SmallIntegers);

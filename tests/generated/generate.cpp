@@ -52,7 +52,7 @@ void Writer::schedule() {
     std::string value = knob == "stages" ? choose.oneOf({"1", "2", "3", "5"})
                         : knob == "consumers"
                             ? choose.oneOf({"1", "2", "3", "4", "1", "2", "3", "8"})
-                        : knob == "cluster" ? choose.oneOf({"1", "2", "2", "4"})
+                        : knob == "cluster" ? choose.oneOf({"1", "2", "2", "4", "8"})
                                             : choose.oneOf({"false", "true"});
     pin(knob, value);
   });

@@ -17,23 +17,24 @@ int64_t boxRows(int64_t rows, const Target &target) {
 }
 
 /// Unrolled, the addresses of many slabs fill the loader's few registers. That pays only where
-/// `isUrgent`: for whole boxes, which the consumers wait on in every iteration.
-void forEachSlab(Emitter &emit, const SharedLayout &layout, bool isUrgent,
+/// `isUrgent`: for whole boxes, which the consumers wait on in every iteration. A null `count`
+/// means all of them.
+void forEachSlab(Emitter &emit, const SharedLayout &layout, bool isUrgent, Int count,
                  function_ref<void(Int)> body) {
   constexpr int64_t fewSlabs = 4;
   if (layout.slabCount() > fewSlabs && !isUrgent)
-    return emit.forEach(emit.i32(0), emit.i32(layout.slabCount()), emit.i32(1), [&](Int slab) {
-      emit.keepRolled();
-      body(slab);
-    });
+    return emit.forEach(emit.i32(0), count.value ? count : emit.i32(layout.slabCount()),
+                        emit.i32(1), [&](Int slab) {
+                          emit.keepRolled();
+                          body(slab);
+                        });
   for (int64_t slab : llvm::seq(layout.slabCount()))
-    body(emit.i32(slab));
+    emit.when(count.value ? count > slab : Value(), [&] { body(emit.i32(slab)); });
 }
 
-/// How many of the window's rows lie in its tensor.
-Int rowsInside(Lowering &lowering, CopyOp op) {
-  WindowOp window = op.getWindowOp();
-  int64_t axis = window.getAxes()[op.getBufferType().getLayout().outerAxis()];
+/// How many positions along that axis of the window's tile lie before its tensor's end.
+Int countInside(Lowering &lowering, WindowOp window, int tileAxis) {
+  int64_t axis = window.getAxes()[tileAxis];
   Int start = lowering.integer(window.getOffsets()[axis]);
   Int extent = lowering.parameters.extent(window.getArgument(), axis);
   Int left = lowering.ranges.within(window.getOffsets()[axis], 0, INT32_MAX)
@@ -42,13 +43,26 @@ Int rowsInside(Lowering &lowering, CopyOp op) {
   return clamp(left, 0, window.getSpan(axis)).i32();
 }
 
+Int rowsInside(Lowering &lowering, CopyOp op) {
+  return countInside(lowering, op.getWindowOp(), op.getBufferType().getLayout().outerAxis());
+}
+
+Int slabsInside(Lowering &lowering, CopyOp op) {
+  SharedLayout layout = op.getBufferType().getLayout();
+  Int columns = countInside(lowering, op.getWindowOp(), layout.contiguousAxis);
+  return (columns + (layout.slabWidth() - 1)) / layout.slabWidth();
+}
+
 } // namespace
 
 Int bytesByTma(Lowering &lowering, CopyOp op) {
-  if (!skipsOutsideRows(op))
-    return lowering.emit.i32(copiedBytes(op));
-  return rowsInside(lowering, op) *
-         (copiedBytes(op) / copiedRows(op.getWindowOp(), op.getBufferType()));
+  SharedLayout layout = op.getBufferType().getLayout();
+  Int rows = skipsOutsideRows(op)
+                 ? rowsInside(lowering, op)
+                 : lowering.emit.i32(copiedRows(op.getWindowOp(), op.getBufferType()));
+  Int slabs =
+      skipsOutsideSlabs(op) ? slabsInside(lowering, op) : lowering.emit.i32(layout.slabCount());
+  return rows * slabs * layout.swizzleBytes;
 }
 
 void copyByTma(Lowering &lowering, CopyOp op, Int offset, Int barrier) {
@@ -60,6 +74,7 @@ void copyByTma(Lowering &lowering, CopyOp op, Int offset, Int barrier) {
   int64_t height = boxRows(rows / parts, lowering.target);
   Boxes boxes(lowering, window, layout, Boxes::Direction::Load);
 
+  Int slabs = skipsOutsideSlabs(op) ? slabsInside(lowering, op) : Int();
   Value signal = lowering.sharedPointer(barrier);
   NVVM::CTAGroupKindAttr group;
   if (lowering.isPaired && op.getChannelOp().getReader() == RoleKind::Issuer) {
@@ -68,7 +83,7 @@ void copyByTma(Lowering &lowering, CopyOp op, Int offset, Int barrier) {
   }
   auto copyRows = [&](Int first, int64_t count, Value recipients) {
     auto start = [&](const Boxes::Rows &box) {
-      forEachSlab(emit, layout, /*isUrgent=*/box.height == height, [&](Int slab) {
+      forEachSlab(emit, layout, /*isUrgent=*/box.height == height, slabs, [&](Int slab) {
         Int target =
             offset + (box.first + op.getRow()) * layout.swizzleBytes + slab * layout.slabBytes();
         // A CTA's own address in shared memory also names it in its cluster.
@@ -114,7 +129,7 @@ void prefetchByTma(Lowering &lowering, PrefetchOp op) {
     int64_t height = boxRows(count, lowering.target);
     for (int64_t row = 0; row < count; row += height) {
       Boxes::Rows box = boxes.whole(first + row, height);
-      forEachSlab(emit, layout, /*isUrgent=*/false, [&](Int slab) {
+      forEachSlab(emit, layout, /*isUrgent=*/false, Int(), [&](Int slab) {
         emit.make<NVVM::CpAsyncBulkTensorPrefetchOp>(
             box.map, boxes.coordinates(box, slab * layout.slabWidth()), ValueRange(),
             NVVM::TMALoadMode::TILE, Value());

@@ -259,7 +259,7 @@ LogicalResult reportUnused(tile::KernelOp kernel, const Knobs &knobs, const Find
     return failure();
   if (!findings.loadsAhead && !contains<SmemLoadOp>(kernel) && knobs.loadAhead.isPinnedOn())
     return reportMissed(knobs.loadAhead, kernel.getLoc(),
-                        "no loop with an MMA has a load that could start early");
+                        "no loop has a load that could start early");
   if (findings.pingpongs || hasIssuer || role.getReplicas() > 1 ||
       (!contains<MmaOp>(role) && !knobs.pingpong.pin))
     return success();

@@ -28,7 +28,8 @@ StringRef tmaObstacleTo(LoadOp load, const PassContext &context) {
 
 } // namespace
 
-std::optional<Place> placeToBuffer(LoadOp load, const Target &target) {
+std::optional<Place> placeToBuffer(LoadOp load, const PassContext &context) {
+  const Target &target = context.target;
   if (!tileOf(load) || layoutOf(load).valueCount() <= target.heuristics.mostValuesInFlight)
     return std::nullopt;
   // In a seesaw, one warpgroup loads under its own product.
@@ -36,8 +37,11 @@ std::optional<Place> placeToBuffer(LoadOp load, const Target &target) {
         return isa<MmaOp>(user) && isInTurn(user);
       }))
     return std::nullopt;
+  // Without MMAs, many small CTAs hide one another's loads. A producer does better at some sizes.
+  bool isAsked =
+      context.knobs.loadAhead.isPinnedOn() && !contains<AsyncMma>(load->getParentOfType<RoleOp>());
   if (auto loop = load->getParentOfType<scf::ForOp>())
-    return contains<AsyncMma>(loop) ? std::optional(Place::InLoop) : std::nullopt;
+    return isAsked || contains<AsyncMma>(loop) ? std::optional(Place::InLoop) : std::nullopt;
   // With several replicas, one's loads already run under another's loop.
   if (load->getParentOfType<RoleOp>().getReplicas() > 1)
     return std::nullopt;

@@ -9,7 +9,7 @@ namespace raddle {
 enum class Place : uint8_t { InLoop, BeforeLoop, AfterLoop };
 
 /// Nothing for a load that is small enough to wait in registers, or that has nothing to hide under.
-std::optional<Place> placeToBuffer(sched::LoadOp load, const Target &target);
+std::optional<Place> placeToBuffer(sched::LoadOp load, const PassContext &context);
 
 /// The buffer in which a copy would put a tile.
 sched::BufferType bufferFor(mlir::RankedTensorType tile, int contiguousAxis);

@@ -91,7 +91,7 @@ public:
     shareRings();
     for (Place place : {Place::InLoop, Place::BeforeLoop, Place::AfterLoop})
       for (LoadOp load : collect<LoadOp>(role))
-        if (placeToBuffer(load, context.target) == place && failed(planBufferedLoad(load, place)))
+        if (placeToBuffer(load, context) == place && failed(planBufferedLoad(load, place)))
           return failure();
     eraseDeadOps(role);
     if (streamed.empty())

@@ -11,6 +11,7 @@
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/axis_groups.h"
 #include "compiler/analysis/host_expr.h"
+#include "compiler/analysis/linear_form.h"
 #include "compiler/analysis/reference_shift.h"
 #include "compiler/analysis/slice.h"
 #include "compiler/passes/count_limit.h"
@@ -19,6 +20,7 @@
 #include "compiler/passes/tile/count_parts.h"
 #include "compiler/passes/tile/join_parts.h"
 #include "compiler/passes/tile/slice_items.h"
+#include "compiler/target/card.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Dominance.h"
@@ -121,8 +123,8 @@ class Splitter {
 public:
   Splitter(tile::ParallelOp block, const Knobs &knobs, const Target &target)
       : kernel(cast<tile::KernelOp>(block->getParentOp())), block(block), knobs(knobs),
-        tuned(target.heuristics), builder(block.getLoc(), block), scalars(builder, block.getLoc()) {
-  }
+        tuned(target.heuristics), card(cardFor(target.name)), builder(block.getLoc(), block),
+        scalars(builder, block.getLoc()) {}
 
   /// Why the block can't be split; empty if it can.
   std::string plan() {
@@ -200,6 +202,12 @@ private:
     return !loop.getResult(position).use_empty() || folds[position].kind == Reference;
   }
 
+  /// Large clusters leave some SMs without a CTA.
+  int64_t ctasToFill() const {
+    int64_t reached = card.multiprocessorsFor(knobs.cluster.pin.value_or(1));
+    return std::max<int64_t>(*knobs.split.pin * reached / card.multiprocessors, 1);
+  }
+
   void countParts() {
     constexpr int64_t largest = int64_t{1} << 30, likelyTrips = 1 << 10;
     items = scalars.get(1);
@@ -219,7 +227,7 @@ private:
     for (Value result : loop.getResults())
       costs.keptBytes += result.use_empty() ? 0 : bytesOf(result.getType());
     parts = scalars.select(sched::HasWorkspaceOp::create(builder, builder.getI1Type()),
-                           fastestPartCount(costs, *knobs.split.pin, tuned, scalars), 1);
+                           fastestPartCount(costs, ctasToFill(), tuned, scalars), 1);
     tripsPerPart = ceilDiv(trips, parts);
   }
 
@@ -297,16 +305,18 @@ private:
                     builder.getArrayAttr(llvm::filter_to_vector(unused, isStillUnused)));
   }
 
-  /// The rows past the end of the result needn't be kept. Its columns are, so that whole vectors
-  /// move.
+  /// What lies past the end of the result needn't be kept, unless that end may cut a vector.
   Value clipped(Value tensor, Value result, const AxisGroups &groups, tile::ParallelOp item) {
     SmallVector<Value> ends(declaredExtentsOf(tensor));
+    std::vector<runtime::TensorClass> tensors = tensorClassesOf(kernel);
+    constexpr int64_t vectorLength = 4;
     size_t place = 0;
     for (int64_t axis : llvm::seq<int64_t>(tile::shapeOf(result.getType()).size())) {
       std::optional<AxisGroups::Group> group = groups.groupOf(result, axis);
       place += group.has_value();
       std::optional<AxisGroups::Clip> clip = group ? groups.clipOf(*group, item) : std::nullopt;
-      if (clip && place + 1 < ends.size())
+      auto isWhole = [&](Value edge) { return isMultipleOf(edge, vectorLength, tensors); };
+      if (clip && (place + 1 < ends.size() || (isWhole(clip->extent) && isWhole(clip->offset))))
         ends[place] = scalars.sub(clip->extent, clip->offset);
       else if (clip)
         needZerosPast(clip->extent, item);
@@ -457,6 +467,7 @@ private:
   tile::ParallelOp block;
   const Knobs &knobs;
   const Heuristics &tuned;
+  const Card &card;
   ImplicitLocOpBuilder builder;
   ScalarBuilder scalars;
 

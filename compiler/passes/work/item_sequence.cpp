@@ -110,10 +110,12 @@ SmallVector<Value> ItemSequence::decode(Value position) {
   if (order.band > 1) {
     Value fast = extents[axes[0]], slow = extents[axes[1]];
     Value plane = scalars.min(scalars.mul(fast, slow), tooManyItems - 1);
-    Value band = scalars.min(scalars.mul(slow, order.band), tooManyItems - 1);
+    Value widest = scalars.select(scalars.less(tuned.fewRounds * multiprocessors, plane),
+                                  order.band, tuned.narrowBand);
+    Value band = scalars.min(scalars.mul(slow, widest), tooManyItems - 1);
     Value inPlane = axes.size() > 2 ? scalars.mod(position, plane) : position;
-    Value start = scalars.mul(scalars.div(inPlane, band), order.band);
-    Value width = scalars.clamp(scalars.sub(fast, start), 1, order.band);
+    Value start = scalars.mul(scalars.div(inPlane, band), widest);
+    Value width = scalars.clamp(scalars.sub(fast, start), 1, widest);
     Value inBand = scalars.mod(inPlane, band);
     indices[axes[0]] = bounded(scalars.add(start, scalars.mod(inBand, width)), axes[0]);
     indices[axes[1]] = bounded(scalars.div(inBand, width), axes[1]);

@@ -235,6 +235,22 @@ private:
       return reportMissed(knob, work.getLoc(),
                           "the cache keeps up with the loads, and CTAs run better apart");
 
+    if (size > context.target.heuristics.mostMulticast) {
+      if (sharedBytes(order.axes[0]) == 0)
+        return reportMissed(knob, work.getLoc(), "neighbouring items share no load");
+      remark(work.getLoc(), "cluster.side_by_side",
+             "{ctas} CTAs run in one GPC, which fetches once what several of them load", size);
+    } else if (findMulticast(size); order.multicast.empty()) {
+      return reportMissed(knob, work.getLoc(),
+                          "neighbouring items share no TMA load that divides evenly");
+    }
+    order.cluster = size;
+    if (order.band > 1)
+      order.band = std::max(order.band, size);
+    return success();
+  }
+
+  void findMulticast(int64_t size) {
     Value index = work.getIndices()[order.axes[0]];
     // Neighbours must take the same slots, also where a channel lends one to a store.
     auto isSameForNeighbours = [&](CopyOp copy) {
@@ -250,17 +266,10 @@ private:
                   (size * SharedLayout::rowsPerAtom) ==
               0)
         order.multicast.push_back(copy);
-    if (order.multicast.empty())
-      return reportMissed(knob, work.getLoc(),
-                          "neighbouring items share no TMA load that divides evenly");
-    order.cluster = size;
-    if (order.band > 1)
-      order.band = std::max(order.band, size);
     for (CopyOp copy : order.multicast)
       remark(copy.getLoc(), "cluster.multicast",
              "{ctas} CTAs share each load of {tensor}, where the number of items allows", size,
              nameOf(copy.getWindowOp()));
-    return success();
   }
 
   tile::ParallelOp work;

@@ -11,6 +11,7 @@ struct WorkOrder {
 
   /// Where above 1, the fastest axis is cut into bands this wide, and the second runs through a
   /// band before the next begins. The items in flight then cover a square rather than a strip.
+  /// Where nearly all are in flight at once, the bands are narrower, and each GPC gets a square.
   int64_t band = 1;
 
   /// Where set, items grow longer (+1) or shorter (−1) along the fastest axis.
