@@ -4,6 +4,7 @@
 
 #include "compiler/jit/compilation.h"
 #include "compiler/jit/compiler_thread.h"
+#include "compiler/model/closed_form.h"
 #include "compiler/search/search.h"
 #include "compiler/search/sizes.h"
 
@@ -117,7 +118,7 @@ struct Verdict {
 
 /// The settings that are or seem nearly the best count most, and their order more than their level.
 Verdict judge(const Contest &contest, const Coefficients &fit) {
-  constexpr double sharpness = 6, softness = 40, ownLevel = 0.7, outlier = 0.03;
+  constexpr double sharpness = 6, softness = 70, ownLevel = 0.7, outlier = 0.02;
   Verdict verdict{.best = &*std::ranges::min_element(contest.timings, {}, &Timing::cycles)};
   std::vector<double> predicted;
   double least = INFINITY;
@@ -154,35 +155,69 @@ Verdict judge(const Contest &contest, const Coefficients &fit) {
   return verdict;
 }
 
-/// Coordinate descent, with steps that shrink.
+/// The contests that the fit sees, each with just the timings that are or seem the best, and an
+/// even sample of the rest.
+std::vector<Contest> sampleOf(const std::deque<Contest> &contests, const Coefficients &fit) {
+  constexpr size_t each = 25;
+  std::vector<Contest> sample;
+  for (const Contest &contest : contests) {
+    if (contest.role != "fit")
+      continue;
+    std::vector<Timing> rest = contest.timings;
+    std::erase_if(rest, [](const Timing &timing) { return timing.launches.empty(); });
+    std::vector<Timing> kept;
+    auto takeLeast = [&](auto cycles) {
+      std::ranges::stable_sort(rest, std::greater(), cycles);
+      for (size_t taken = 0; taken < each && !rest.empty(); ++taken, rest.pop_back())
+        kept.push_back(std::move(rest.back()));
+    };
+    takeLeast(&Timing::cycles);
+    takeLeast([&](const Timing &timing) { return timing.predicted(*contest.card, fit); });
+    for (size_t position = 0; position < rest.size(); position += rest.size() / each + 1)
+      kept.push_back(std::move(rest[position]));
+    if (!kept.empty())
+      sample.push_back({.card = contest.card, .timings = std::move(kept)});
+  }
+  return sample;
+}
+
+/// By resilient propagation, on the coefficients' logarithms: each moves against its slope, by a
+/// step that grows while that keeps its sign.
 Coefficients fitted(const std::deque<Contest> &contests) {
   using Values = std::array<double, sizeof(Coefficients) / sizeof(double)>;
+  constexpr int passes = 120, passesPerSample = 10;
+  constexpr double nudge = 1.002, firstStep = 0.04, leastStep = 0.002, mostStep = 0.2;
+  std::vector<Contest> sample;
   auto lossAt = [&](const Values &values) {
-    auto fit = std::bit_cast<Coefficients>(values);
-    std::vector<double> losses(contests.size());
-    forEachInParallel(contests.size(), [&](size_t position) {
-      if (contests[position].role == "fit")
-        losses[position] = judge(contests[position], fit).loss;
-    });
+    double loss = 0;
+    for (const Contest &contest : sample)
+      loss += judge(contest, std::bit_cast<Coefficients>(values)).loss;
     // What the timings hardly bear on stays as it was.
     constexpr double inertia = 0.02;
     for (auto [value, before] : llvm::zip(values, std::bit_cast<Values>(Coefficients())))
-      losses.push_back(inertia * std::pow(std::log(value / before), 2));
-    return llvm::sum_of(losses);
+      loss += inertia * std::pow(std::log(value / before), 2);
+    return loss;
   };
-  auto values = std::bit_cast<Values>(Coefficients());
-  double loss = lossAt(values);
-  for (double step : {1.6, 1.6, 1.3, 1.3, 1.3, 1.15, 1.15, 1.15, 1.07, 1.07, 1.03, 1.03}) {
-    for (size_t position : llvm::seq(values.size())) {
-      for (double factor : {step, 1 / step}) {
-        Values trial = values;
-        trial[position] *= factor;
-        if (double own = lossAt(trial); own < loss * (1 - 1e-5)) {
-          std::tie(values, loss) = std::pair(trial, own);
-          break;
-        }
-      }
-    }
+  Values values = std::bit_cast<Values>(Coefficients()), slopes{}, steps{};
+  steps.fill(firstStep);
+  for (int pass : llvm::seq(passes)) {
+    if (pass % passesPerSample == 0)
+      sample = sampleOf(contests, std::bit_cast<Coefficients>(values));
+    const Values from = values;
+    double loss = lossAt(from);
+    forEachInParallel(values.size(), [&](size_t position) {
+      Values nudged = from;
+      nudged[position] *= nudge;
+      double slope = lossAt(nudged) - loss, &step = steps[position];
+      bool turned = slope * slopes[position] < 0;
+      step = std::clamp(step * (turned                  ? 0.5
+                                : slopes[position] == 0 ? 1
+                                                        : 1.2),
+                        leastStep, mostStep);
+      slopes[position] = turned ? 0 : slope;
+      if (!turned)
+        values[position] *= std::exp(slope > 0 ? -step : step);
+    });
   }
   fmt::print("coefficients, in their order: {:.3g}\n", fmt::join(values, " "));
   return std::bit_cast<Coefficients>(values);

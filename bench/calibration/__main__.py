@@ -6,6 +6,7 @@ import itertools
 import math
 import os
 import re
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -22,6 +23,12 @@ from bench.calibration.workloads import WORKLOADS, Settings, Workload, plain
 _ROTATED_BYTES, _MOST_SETS = 128 << 20, 32
 _TYPES = {"bf16": "bfloat16", "f32": "float32", "e4m3": "float8_e4m3fn", "i32": "int32"}
 _TOLERANCE = 0.03
+_SLOWEST, _START = (
+    1.7,
+    20,
+)  # a setting is timed within this factor of the best, and microseconds more
+_REST = 6  # times as long as a timing, or else the card throttles and large ones vary by a fifth
+_LEAST_TIMED = 150  # microseconds, beside which the graph's own start is little
 _PATIENCE = 30  # seconds for one shape, after which a kernel is taken to hang
 
 
@@ -36,7 +43,10 @@ def _build(workload: Workload, settings: tuple[Settings, Settings]) -> raddle.Ke
         kernel = raddle.compile(workload.path, workload.kernel, schedule=settings[1], **parameters)
     except raddle.CompileError:
         return None
-    return None if kernel.report.spilled_bytes or kernel.report.assembler_notes else kernel
+    # The model sees the schedule as it was before ptxas made the compiler give up its overlap.
+    lost_overlap = any("with it, ptxas" in remark for remark in kernel.remarks)
+    is_flawed = lost_overlap or kernel.report.spilled_bytes or kernel.report.assembler_notes
+    return None if is_flawed else kernel
 
 
 def _kernels(workload: Workload, pool: Executor, sms: int) -> dict[str, raddle.Kernel]:
@@ -74,8 +84,8 @@ def _arguments(kernel: raddle.Kernel, sizes: Settings) -> list[Any]:
     return values
 
 
-def _microseconds(kernel: raddle.Kernel, sets: Sequence[list[Any]]) -> float:
-    graph, calls = torch.cuda.CUDAGraph(), max(len(sets), 2)
+def _microseconds(kernel: raddle.Kernel, sets: Sequence[list[Any]], roughly: float) -> float:
+    graph, calls = torch.cuda.CUDAGraph(), max(len(sets), 2, math.ceil(_LEAST_TIMED / roughly))
     graph.capture_begin()
     for arguments in itertools.islice(itertools.cycle(sets), calls):
         kernel(*arguments)
@@ -87,29 +97,34 @@ def _microseconds(kernel: raddle.Kernel, sets: Sequence[list[Any]]) -> float:
     graph.replay()
     stop.record()
     stop.synchronize()
-    return float(start.elapsed_time(stop)) * 1e3 / calls
+    milliseconds = float(start.elapsed_time(stop))
+    time.sleep(_REST * max(milliseconds * 1e3 - 2 * _LEAST_TIMED, 0) * 1e-6)
+    return milliseconds * 1e3 / calls
 
 
-def _timings(kernels: dict[str, raddle.Kernel], sizes: Settings) -> Iterator[tuple[str, float]]:
+def _timings(
+    kernels: dict[str, raddle.Kernel], sizes: Settings, pool: Executor
+) -> Iterator[tuple[str, float]]:
     first = next(iter(kernels.values()))
     sets = [_arguments(first, sizes)]
     bytes_ = sum(each.nbytes for each in sets[0] if isinstance(each, torch.Tensor))
     sets += [_arguments(first, sizes) for _ in range(min(_ROTATED_BYTES // bytes_, _MOST_SETS - 1))]
     result = sets[0][next(at for at, each in enumerate(first.arguments) if each.access != "in")]
+    # Odd sizes may make another layout class, for which each kernel is built anew.
+    list(pool.map(lambda kernel: kernel.prepare(*sets[0]), kernels.values()))
     first(*sets[0])
     expected, least = result.float().clone(), math.inf
     start, stop = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
     for flags, kernel in kernels.items():
         result.zero_()
-        kernel.prepare(*sets[0])
+        torch.cuda._sleep(200_000)  # hides the host's share of the call
         start.record()
         kernel(*sets[0])
         stop.record()
         if not (error := float((result.float() - expected).norm() / expected.norm())) < _TOLERANCE:
             print(f"{flags} at {sizes}: the results differ by {error:.3g}", flush=True)
-        # The host's share of that first call is under 0.1 ms.
-        elif start.elapsed_time(stop) * 1e3 < 2.5 * least + 100:
-            microseconds = _microseconds(kernel, sets)
+        elif start.elapsed_time(stop) * 1e3 < _SLOWEST * least + _START:
+            microseconds = _microseconds(kernel, sets, min(least, 100))
             least = min(least, microseconds)
             yield flags, microseconds
 
@@ -139,7 +154,7 @@ def main() -> None:
                 sizes = workload.draw(rng)
                 role = "kernel" if workload.is_held_out else "shape" if index % 3 == 2 else "fit"
                 listed = " ".join(f"{name}={size}" for name, size in sizes.items())
-                for flags, microseconds in _timings(kernels, {**workload.fixed, **sizes}):
+                for flags, microseconds in _timings(kernels, {**workload.fixed, **sizes}, pool):
                     fields = role, workload.name, path, flags, listed, f"{microseconds:.2f}"
                     print(*fields, sep="\t", file=output, flush=True)
                 torch.cuda.empty_cache()

@@ -13,8 +13,9 @@ Sizes = dict[str, int]
 Settings = dict[str, object]
 
 _NEW = Path(__file__).parent.parent / "families/new/kernels.tile"
+_OWN = Path(__file__).with_name("kernels.tile")
 _ROWS = 16, 32, 64, 128, 192, 256
-_COLUMNS = 16, 32, 64, 80, 96, 128, 160, 192, 224, 256
+_COLUMNS = tuple(range(16, 257, 16))
 _KEYS = _COLUMNS[1:]
 _POWERS = tuple(2**power for power in range(15))
 
@@ -30,6 +31,8 @@ class Workload:
     """Whether the fit sees none of it. Of the others, it sees two shapes in three."""
     packs: bool = False
     most_settings: int = 120
+    knobs: Sequence[Settings] = ()
+    """Those to pick from, in place of the usual ones."""
 
     @property
     def name(self) -> str:
@@ -37,7 +40,7 @@ class Workload:
 
     @property
     def path(self) -> Path:
-        places = Recipe(self.kernel).path, Path(__file__).with_name(f"{self.kernel}.tile"), _NEW
+        places = Recipe(self.kernel).path, _NEW if self.is_held_out else _OWN
         return next(filter(Path.exists, places))
 
     @property
@@ -50,17 +53,18 @@ class Workload:
         """Each choice of tiles split, and then with knobs at random."""
         rng = Random(self.name)
         multiplies = self.kernel not in _STREAMING
-        for turn in range(1, 8):
+        for turn in range(1 if len(grid) * 2 < self.most_settings else 2, 8):
             for tiles in rng.sample(grid, len(grid)):
                 knobs = plain(tiles)
-                if turn % 2:
+                if self.kernel not in _LOOPLESS and (turn == 1 or rng.random() < 0.5):
                     knobs["split"] = sms if multiplies else 4 * sms
                 if turn > 1 and multiplies:
-                    knobs |= (
-                        _KNOBS[-1] if tiles.get("BM") == 256 and self.packs else rng.choice(_KNOBS)
-                    )
+                    is_tallest = tiles.get("BM") == 256 and (self.packs or self.knobs)
+                    knobs |= rng.choice(self.knobs or _KNOBS) | (_KNOBS[-1] if is_tallest else {})
                 elif turn > 1:
                     knobs["consumers"] = rng.choice((1, 2, 4))
+                    if self.kernel not in _LOOPLESS and rng.random() < 0.6:
+                        knobs |= {"load_ahead": True, "split": rng.choice((1, sms))}
                 packed: Settings = dict(tiles)
                 if self.packs and turn > 1 and tiles["BM"] <= 64:
                     pack = min(rng.choice((4, 8)), tiles["BM"] // 2)
@@ -78,11 +82,14 @@ def plain(tiles: Mapping[str, int]) -> Settings:
     return {"split": 1, "pack": 1, **({"swap_operands": True} if _is_swapped(tiles) else {})}
 
 
-_STREAMING = "rmsnorm", "quantize_rows", "moments"
+_LOOPLESS = "activation", "add_norm"
+_STREAMING = *_LOOPLESS, "rmsnorm", "quantize_rows", "moments", "column_sums", "log_sum_exp"
 _KNOBS: tuple[Settings, ...] = (
     {"cluster": 1},
     {"cluster": 2},
-    {"pingpong": False},
+    {"cluster": 8},
+    {"cluster": 8, "pingpong": False},
+    {"cluster": 8, "consumers": 1},
     {"cluster": 1, "pingpong": False},
     {"consumers": 1, "cluster": 1},
     {"consumers": 4},
@@ -101,18 +108,29 @@ def _product(rng: Random) -> Sizes:
             return {"M": m, "N": n, "K": k + 16 * (rng.random() < 0.15)}
 
 
+def _thin_product(rng: Random) -> Sizes:
+    return _product(rng) | {"M": _size(rng, 1, 128)}
+
+
 def _tall_product(rng: Random) -> Sizes:
     while True:
-        m, n, k = _size(rng, 65, 32768), _size(rng, 256, 32768, 256), _size(rng, 512, 32768, 256)
-        if 5e8 < m * n * k < 4e11:
+        m, n, k = _size(rng, 65, 16384), _size(rng, 256, 32768, 256), _size(rng, 512, 32768, 256)
+        if 5e8 < m * n * k < 5e10:
             return {"M": m, "N": n, "K": k}
 
 
 def _deep_product(rng: Random) -> Sizes:
     while True:
         m, n, k = _size(rng, 16, 8192, 16), _size(rng, 256, 8192, 64), _size(rng, 4096, 49152, 256)
-        if m * n * k < 2e11:
+        if m * n * k < 5e10:
             return {"M": m, "N": n, "K": k}
+
+
+def _large_product(rng: Random) -> Sizes:
+    while True:
+        m, n, k = _size(rng, 256, 65536), _size(rng, 512, 32768, 128), _size(rng, 512, 32768, 256)
+        if 5e10 < m * n * k < 2.5e11:
+            return {"M": m + -m % 64, "N": n, "K": k}
 
 
 def _attention(rng: Random) -> Sizes:
@@ -130,12 +148,30 @@ def _self_attention(rng: Random) -> Sizes:
     return sizes
 
 
+def _long_attention(rng: Random) -> Sizes:
+    length = _size(rng, 1024, 8192, 256)
+    heads = max(_size(rng, 100_000_000, 300_000_000) // length**2, 1)
+    return {"B": 1, "Sq": length, "Sk": length, "H": heads, "Hkv": heads}
+
+
+def _image_attention(rng: Random) -> Sizes:
+    queries, heads = _size(rng, 256, 4096, 64), rng.choice((8, 16))
+    keys = rng.choice((queries, _size(rng, 64, 320)))
+    batch = _size(rng, 1, max(min(64, 300_000_000 // (heads * queries * keys)), 1))
+    return {"B": batch, "Sq": queries, "Sk": keys, "H": heads, "Hkv": heads}
+
+
 def _matrix(columns: str) -> Callable[[Random], Sizes]:
     def draw(rng: Random) -> Sizes:
         width = _size(rng, 64, 32768, 64)
-        return {"M": max(1, _size(rng, 30_000, 100_000_000) // width), columns: width}
+        # All the sets of a smaller one would stay in L2.
+        return {"M": _size(rng, 1_000_000, 100_000_000) // width, columns: width}
 
     return draw
+
+
+def _rows(rng: Random) -> Sizes:
+    return {"M": _size(rng, 256, 32768)}
 
 
 def _batched(rng: Random) -> Sizes:
@@ -144,7 +180,7 @@ def _batched(rng: Random) -> Sizes:
 
 
 def _points(rng: Random) -> Sizes:
-    return {"M": _size(rng, 256, 100_000), "N": _size(rng, 256, 8192, 8)}
+    return {"M": _size(rng, 1024, 400_000), "N": _size(rng, 256, 8192, 8)}
 
 
 def _heads(rng: Random) -> Sizes:
@@ -152,24 +188,35 @@ def _heads(rng: Random) -> Sizes:
 
 
 def _images(rng: Random) -> Sizes:
-    return {"B": _size(rng, 1, 32), "P": _size(rng, 196, 16384), "C": _size(rng, 64, 512, 64)}
+    return {"B": _size(rng, 4, 128), "P": _size(rng, 196, 8192), "C": _size(rng, 64, 1280, 64)}
 
 
 def _latents(rng: Random) -> Sizes:
     return {"B": _size(rng, 1, 64), "H": rng.choice((16, 32, 128)), "S": _size(rng, 512, 8192, 64)}
 
 
-_GEMM = {"BM": _ROWS, "BN": _COLUMNS, "BK": (64, 128)}
-_TALL = {"BM": _COLUMNS[2:], "BN": _KEYS, "BK": (64, 128)}
+_COARSE = 16, 32, 64, 96, 128, 160, 192, 256
+_GEMM = {"BM": _ROWS, "BN": _COARSE, "BK": (64, 128)}
+_THIN = {"BM": _COLUMNS[:4], "BN": (16, 32, 48, *_COARSE[2:]), "BK": (32, 64, 128, 256)}
+_TALL = {"BM": _COLUMNS[1:], "BN": _KEYS, "BK": (64, 128)}
+_LARGE = {"BM": _COLUMNS[5:], "BN": _COLUMNS[7:], "BK": (64,)}
 _FP8 = {"BM": _ROWS, "BN": (32, 64, 128, 192, 256), "BK": (128, 256)}
-_FLASH = {"BM": _ROWS, "BN": _KEYS}
-_LATENT = {"BH": _ROWS[:3], "BN": _COLUMNS[:3]}
+_FLASH = {"BM": _ROWS, "BN": (32, 64, 80, 96, 112, 128, 144, 176, 192, 256)}
+_TALL_FLASH = {**_FLASH, "BM": _ROWS[2:]}
+_LONG_FLASH = {"BM": _ROWS[3:], "BN": _COLUMNS[3:9]}
+_PAIRS: tuple[Settings, ...] = {"cluster": 2, "split": 1}, {"cluster": 1, "split": 1}
+_SCORES = {"BM": (64, 96, 128, 192, 256), "BN": (32, 64, 96, 128, 192, 256)}
+_LATENT = {"BH": _ROWS[:3], "BN": _COARSE[:3]}
 _STREAM = {"BM": _POWERS[:8], "BN": _POWERS[6:]}
+_DOWN = {"BM": _POWERS[3:10], "BN": _POWERS[4:10]}
 
 WORKLOADS = (
-    Workload("gemm", {}, {**_GEMM, "BK": (32, 64, 128, 256)}, _product, 48, most_settings=420),
-    Workload("gemm", {"T": "bf16"}, _TALL, _tall_product, 48, most_settings=300),
-    Workload("gradient", {}, {**_TALL, "BM": _COLUMNS}, _deep_product, 18, most_settings=200),
+    Workload("gemm", {}, _THIN, _thin_product, 30, most_settings=300),
+    Workload("gemm", {"T": "bf16"}, _TALL, _tall_product, 60, most_settings=720),
+    Workload("gemm", {"BK": 64}, _LARGE, _large_product, 30, most_settings=120),
+    Workload("gradient", {"BK": 64}, _LARGE, _large_product, 12, most_settings=90),
+    Workload("gradient", {}, _TALL, _deep_product, 24, most_settings=420),
+    Workload("gemm_bias_gelu", {}, _GEMM, _product, 9),
     Workload("gemm_fp8", {"fast": True}, _FP8, _product, 9, most_settings=80),
     Workload("gemm_fp8", {"fast": False}, _FP8, _product, 9, most_settings=80),
     Workload("attention", {"D": 128, "causal": False}, _FLASH, _attention, 24, packs=True),
@@ -177,6 +224,10 @@ WORKLOADS = (
     Workload("attention", {"D": 64, "causal": False}, _FLASH, _attention, 15, packs=True),
     Workload("attention", {"D": 64, "causal": True}, _FLASH, _self_attention, 15, packs=True),
     Workload("attention", {"D": 256, "causal": True}, _FLASH, _attention, 9, most_settings=40),
+    *(
+        Workload("attention", {"D": dim}, _TALL_FLASH, _image_attention, 15, most_settings=60)
+        for dim in (40, 72)
+    ),
     *(
         Workload(
             "attention_backward",
@@ -188,12 +239,28 @@ WORKLOADS = (
         )
         for dim in (64, 128)
     ),
+    *(
+        Workload(name, {"D": 128}, _TALL_FLASH, _self_attention, 9, most_settings=30)
+        for name in ("attention_alibi", "attention_softcap")
+    ),
+    *(
+        Workload("attention", {"D": dim}, _LONG_FLASH, _long_attention, 12, knobs=_PAIRS)
+        for dim in (64, 128, 256)
+    ),
     Workload("latent_decode", {"D": 512, "R": 64}, _LATENT, _latents, 9, most_settings=24),
     Workload("rmsnorm", {}, _STREAM, _matrix("N"), 30, most_settings=160),
+    Workload("column_sums", {}, _DOWN, _matrix("N"), 30, most_settings=170),
+    Workload("log_sum_exp", {}, _STREAM, _matrix("N"), 18, most_settings=170),
+    Workload("activation", {}, _STREAM, _matrix("N"), 12),
+    Workload("best_match", {"D": 64}, _SCORES, _points, 9, most_settings=90),
+    Workload("best_match", {"D": 192}, _SCORES, _points, 9, most_settings=60),
+    Workload("key_mass", {"D": 128}, _SCORES, _points, 9, most_settings=60),
     Workload("swiglu", {}, _GEMM, _product, 9, is_held_out=True),
     Workload("gated", {}, _GEMM, _batched, 9, is_held_out=True),
-    Workload("nearest", {"D": 128}, _FLASH, _points, 9, is_held_out=True, most_settings=80),
+    Workload("nearest", {"D": 64}, _SCORES, _points, 9, is_held_out=True, most_settings=90),
+    Workload("nearest", {"D": 128, "down": True}, _SCORES, _points, 9, True, most_settings=90),
+    Workload("add_norm", {"N": 1536}, {"BM": _POWERS[:4]}, _rows, 6, is_held_out=True),
     Workload("relu_attention", {"D": 128}, _FLASH, _heads, 9, is_held_out=True, most_settings=80),
-    Workload("moments", {}, {"BP": _POWERS[2:9], "BC": _POWERS[5:10]}, _images, 9, True),
+    Workload("moments", {}, {"BP": _POWERS[3:10], "BC": _POWERS[4:9]}, _images, 15, True),
     Workload("quantize_rows", {}, {"BM": _POWERS[:7], "BK": _POWERS[7:]}, _matrix("K"), 9, True),
 )

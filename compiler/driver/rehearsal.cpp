@@ -1,10 +1,12 @@
 #include "compiler/driver/rehearsal.h"
 
+#include "compiler/analysis/queries.h"
 #include "compiler/frontend/signature.h"
 #include "compiler/frontend/verify/verify.h"
-#include "compiler/model/sketch.h"
+#include "compiler/model/sketcher.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/pipeline.h"
+#include "compiler/passes/work/work_order.h"
 
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 
@@ -20,6 +22,12 @@ LogicalResult runAll(ArrayRef<KernelPass> passes, tile::KernelOp kernel) {
   return success(llvm::all_of(passes, [&](const KernelPass &pass) {
     return succeeded(runPass(pass, kernel, /*verifies=*/false));
   }));
+}
+
+/// With few registers to spare, a schedule may have two stages and still overlap next to nothing.
+bool gains(const Remark &overlap) {
+  auto field = [&](StringRef name) { return overlap.fields.getAs<IntegerAttr>(name).getInt(); };
+  return 100 * field("cycles") < 99 * field("before");
 }
 
 FailureOr<Sketch<Symbol>> sketch(tile::KernelOp kernel, const Target &target,
@@ -39,6 +47,10 @@ FailureOr<Sketch<Symbol>> sketch(tile::KernelOp kernel, const Target &target,
   Sketcher sketcher(kernel, target, rehearsal.card, rehearsal.formula);
   std::vector<runtime::TensorClass> tensors = tensorClassesOf(kernel);
   sketcher.countWork(tensors);
+  FailureOr<WorkOrder> order = chooseWorkOrder(workOf(kernel), *contextOf(kernel));
+  if (failed(order))
+    return failure();
+  sketcher.countSharers(order->axes, order->band, order->cluster);
   if (failed(runThrough(mapWork)))
     return failure();
   sketcher.countRequests();
@@ -54,8 +66,9 @@ FailureOr<std::vector<Sketch<Symbol>>> rehearse(ModuleOp module, const BackendOp
   module.getContext()->loadDialect<sched::SchedDialect, cf::ControlFlowDialect>();
   LoopSchedules schedules;
   ScopedDiagnosticHandler listener(module.getContext(), [&](Diagnostic &diagnostic) {
-    StringRef decision = Remark::of(diagnostic).value_or(Remark()).id;
-    if (decision == "overlap.stages" || decision == "seesaw.on")
+    Remark remark = Remark::of(diagnostic).value_or(Remark());
+    StringRef decision = remark.id;
+    if ((decision == "overlap.stages" && gains(remark)) || decision == "seesaw.on")
       schedules.overlapped.insert(diagnostic.getLocation());
     if (decision == "pingpong.in_loop" || decision == "seesaw.on")
       schedules.alternating.insert(diagnostic.getLocation());

@@ -3,8 +3,9 @@
 #pragma once
 
 #include "compiler/driver/backend.h"
-#include "compiler/model/closed_form.h"
 #include "compiler/model/formula.h"
+#include "compiler/model/sketch.h"
+#include "compiler/target/card.h"
 
 namespace raddle {
 

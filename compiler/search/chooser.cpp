@@ -72,7 +72,7 @@ Compilation &Chooser::follow(const VariantKey &key, const Bindings *launch, bool
   std::optional<Bindings> assumed;
   if (!launch || open.isInvariant())
     launch = &assumed.emplace(assumedLaunch(question.key));
-  LaunchClass sizes(launch->dimensions);
+  LaunchClass sizes(open.signature(), question.key.tensors, launch->dimensions);
   question.ranges = std::move(sizes.ranges);
   question.most = sizes.variants;
 

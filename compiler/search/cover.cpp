@@ -4,19 +4,18 @@ namespace raddle::jit {
 namespace {
 
 /// A smaller gain isn't worth a compilation.
-constexpr double leastGain = 0.004;
+constexpr double leastGain = 0.001;
 /// Of a launch that no candidate of the set can run.
-constexpr double worstRegret = 100;
+constexpr double worstLoss = 1e4;
 
 class Coverer {
 public:
   explicit Coverer(llvm::ArrayRef<Cycles> candidates)
-      : candidates(candidates), fastest(envelopeOf(llvm::to_vector(llvm::seq(candidates.size())))) {
-  }
+      : candidates(candidates), fastest(envelopeOf(candidates)) {}
 
   /// The candidate that adds most to the set, and the loss with it.
   std::pair<double, size_t> bestAddition(llvm::ArrayRef<size_t> set) const {
-    Cycles envelope = envelopeOf(set);
+    Cycles envelope = envelopeOfSet(set);
     std::pair<double, size_t> best(INFINITY, 0);
     for (auto [position, cycles] : llvm::enumerate(candidates))
       best = std::min(best, {lossOf(envelope, cycles), position});
@@ -24,27 +23,28 @@ public:
   }
 
   double lossOf(llvm::ArrayRef<size_t> set) const {
-    Cycles envelope = envelopeOf(set);
+    Cycles envelope = envelopeOfSet(set);
     return lossOf(envelope, envelope);
   }
 
 private:
-  Cycles envelopeOf(llvm::ArrayRef<size_t> set) const {
-    Cycles envelope(candidates.front().size(), INFINITY);
+  Cycles envelopeOfSet(llvm::ArrayRef<size_t> set) const {
+    Cycles envelope(fastest.size(), INFINITY);
     for (size_t member : set)
-      for (auto [least, own] : llvm::zip(envelope, candidates[member]))
-        least = std::min(least, own);
+      lowerTo(envelope, candidates[member]);
     return envelope;
   }
 
-  /// The root of the mean square of the regrets, so that one bad launch counts for much.
+  /// The mean of the regrets, in which a large one counts for more than its size.
   double lossOf(const Cycles &a, const Cycles &b) const {
+    constexpr double countsTwice = 0.07;
     double sum = 0;
     for (size_t launch = 0; launch < fastest.size(); ++launch) {
-      double regret = (std::min(a[launch], b[launch]) + 1) / (fastest[launch] + 1);
-      sum += std::isinf(fastest[launch]) ? 1 : std::min(regret * regret, worstRegret);
+      double regret = (std::min(a[launch], b[launch]) + 1) / (fastest[launch] + 1) - 1;
+      if (!std::isinf(fastest[launch]))
+        sum += std::min(regret * (1 + regret / countsTwice), worstLoss);
     }
-    return std::sqrt(sum / static_cast<double>(fastest.size()));
+    return sum / static_cast<double>(fastest.size());
   }
 
   llvm::ArrayRef<Cycles> candidates;
@@ -52,6 +52,18 @@ private:
 };
 
 } // namespace
+
+Cycles envelopeOf(llvm::ArrayRef<Cycles> candidates) {
+  Cycles envelope = candidates.front();
+  for (const Cycles &cycles : candidates)
+    lowerTo(envelope, cycles);
+  return envelope;
+}
+
+void lowerTo(Cycles &envelope, const Cycles &cycles) {
+  for (auto [least, own] : llvm::zip(envelope, cycles))
+    least = std::min(least, own);
+}
 
 std::vector<size_t> cover(llvm::ArrayRef<Cycles> candidates, size_t most,
                           std::optional<size_t> kept) {

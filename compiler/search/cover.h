@@ -10,6 +10,10 @@ namespace raddle::jit {
 /// A candidate's cycles at each of some launches; infinite where it can't run.
 using Cycles = std::vector<float>;
 
+/// At each launch, the least of their cycles.
+Cycles envelopeOf(llvm::ArrayRef<Cycles> candidates);
+void lowerTo(Cycles &envelope, const Cycles &cycles);
+
 /// The positions of at most `most` candidates, the most useful first. It is empty if none runs
 /// anywhere. `kept` is among them in any case.
 std::vector<size_t> cover(llvm::ArrayRef<Cycles> candidates, size_t most,

@@ -1,6 +1,8 @@
 #include "compiler/search/search.h"
 
 #include "compiler/jit/compiler_thread.h"
+#include "compiler/model/closed_form.h"
+#include "compiler/search/scout.h"
 #include "runtime/ranking.h"
 
 #include <set>
@@ -12,7 +14,9 @@ using runtime::Bindings;
 using runtime::Expr;
 
 /// These don't follow the machine's cores, so that every machine makes the same choice.
-constexpr size_t mostSeeds = 16, leastRound = 16, trialsPerMember = 16;
+constexpr size_t mostSeeds = 16, leastRound = 16, leastTrials = 44, trialsPerMember = 6;
+constexpr size_t mostChainedTrials = 48, trialsPerLeader = 16;
+constexpr size_t scoutedDelay = 8; ///< In turns, for a step that a scout could have proposed.
 constexpr size_t mostRanked = 4096, thoroughBeam = 16;
 /// A factor on the cycles of tiles that are as short of registers as some that had a setback.
 constexpr float ifSuspect = 1.15F;
@@ -32,7 +36,7 @@ Cycles cyclesOf(const Candidate &candidate, const runtime::Signature &signature,
 } // namespace
 
 double handicapOf(const Configuration &configuration, llvm::ArrayRef<Sketch<Symbol>> launches) {
-  constexpr double perKnob = 0.015, ifOverfull = 1.12;
+  constexpr double perKnob = 0.01, ifOverfull = 1.12;
   // From here on, ptxas is ever more likely to run out of registers.
   constexpr double tight = 0.96, perTightness = 1.2;
   double crowding = tight;
@@ -47,6 +51,8 @@ class Search::Climb {
 public:
   Climb(Search &search, const Part &part, llvm::ArrayRef<Bindings> launches)
       : search(search), part(part), launches(launches) {
+    if (part.plane)
+      scout.emplace(part, search.card, launches);
     if (llvm::none_of(launches, std::mem_fn(&Bindings::hasWorkspace)))
       for (auto [position, axis] : llvm::enumerate(part.axes))
         if (axis.kind == Axis::Kind::Split)
@@ -61,20 +67,30 @@ public:
         points.push_back(point);
         configurations.push_back(std::move(*configuration));
       }
-    for (const Candidate *candidate : search.attempt(part, configurations)) {
-      candidates.push_back(candidate);
-      cycles.push_back(cyclesOf(*candidate, search.compilation.signature(), launches));
-      applySetbacks(cycles.size() - 1);
-      scheduled += candidate->rejection.empty();
-    }
+    size_t first = candidates.size();
+    llvm::append_range(candidates, search.attempt(part, configurations));
+    cycles.resize(candidates.size());
+    forEachInParallel(configurations.size(), [&](size_t each) {
+      cycles[first + each] =
+          cyclesOf(*candidates[first + each], search.compilation.signature(), launches);
+      applySetbacks(first + each);
+    });
+    for (const Candidate *candidate : llvm::drop_begin(candidates, first))
+      scheduled += candidate->launches;
   }
 
-  /// Visits the neighbours of the `leaders` until those stay the same, or `budget` more candidates
+  void visitSeeds() {
+    std::vector<Point> seeds = part.grid(/*ofSeeds=*/true, mostSeeds);
+    llvm::append_range(seeds, part.openings());
+    visit(seeds);
+  }
+
+  /// Visits the neighbours of the `leaders` until those stay the same, or `budget` more launches
   /// have been scheduled.
   void ascend(size_t budget, llvm::function_ref<std::vector<size_t>()> leaders) {
     for (size_t end = scheduled + budget; scheduled < end;) {
-      std::vector<Move> moves = movesFrom(leaders());
-      moves.resize(std::min({moves.size(), std::max(leastRound, budget / 4), end - scheduled}));
+      std::vector<Move> moves =
+          movesFrom(leaders(), std::min(std::max(leastRound, budget / 4), end - scheduled));
       if (moves.empty())
         return;
       size_t first = points.size();
@@ -116,10 +132,26 @@ private:
       each = std::isinf(factor) ? factor : each * factor;
   }
 
-  /// The leaders take turns.
-  std::vector<Move> movesFrom(llvm::ArrayRef<size_t> leaders) const {
+  std::vector<Move> movesFrom(llvm::ArrayRef<size_t> leaders, size_t most) {
+    std::vector<Move> moves;
+    if (scout && !leaders.empty())
+      for (Point &to : scout->propose(points, cycles, most * 3 / 4))
+        moves.push_back({std::move(to)});
+    llvm::append_range(moves, stepsFrom(leaders, moves));
+    moves.resize(std::min(moves.size(), most));
+    return moves;
+  }
+
+  /// To the leaders' neighbours, other than those that are `taken`. The leaders take turns. Where a
+  /// scout finds the tiles, knobs that are new to it go first.
+  std::vector<Move> stepsFrom(llvm::ArrayRef<size_t> leaders, llvm::ArrayRef<Move> taken) const {
     std::vector<std::pair<size_t, Move>> turns;
-    std::set<Point> listed;
+    std::set<Point> listed, scouted;
+    for (const Move &move : taken)
+      listed.insert(move.to);
+    if (scout)
+      for (const Point &point : points)
+        scouted.insert(scout->knobsOf(point));
     for (size_t leader : leaders) {
       size_t turn = 0;
       for (Point &to : part.neighboursOf(points[leader])) {
@@ -128,8 +160,9 @@ private:
         bool pins = part.axes[axis].isKnob() && to[axis] > 0;
         if (!seen.contains(to) && !(pins && useless.contains(setting)) &&
             part.configurationAt(to) && listed.insert(to).second)
-          turns.emplace_back(turn++,
-                             Move{std::move(to), pins ? std::optional(setting) : std::nullopt});
+          turns.emplace_back(
+              turn++ + (scout && !scouted.insert(scout->knobsOf(to)).second ? scoutedDelay : 0),
+              Move{std::move(to), pins ? std::optional(setting) : std::nullopt});
       }
     }
     llvm::stable_sort(turns, llvm::less_first());
@@ -141,6 +174,7 @@ private:
   llvm::ArrayRef<Bindings> launches;
   std::vector<std::pair<const Candidate *, bool>> setbacks;
 
+  std::optional<Scout> scout;
   std::vector<Point> points;
   std::set<Point> seen;
   std::set<Setting> useless; ///< A pin that one candidate can't honour seldom suits another.
@@ -161,8 +195,8 @@ std::vector<Candidate> Search::shortlist(llvm::ArrayRef<Bindings> launches, size
   for (const Part &part : space.parts) {
     Climb climb(*this, part, launches);
     auto members = [&] { return cover(climb.cycles, most); };
-    climb.visit(part.grid(/*ofSeeds=*/true, mostSeeds));
-    size_t budget = trialsPerMember * std::max<size_t>(most, 2);
+    climb.visitSeeds();
+    size_t budget = part.chainsProducts ? mostChainedTrials : leastTrials + trialsPerMember * most;
     std::vector<std::pair<const Candidate *, bool>> suffered;
     for (const Setback &setback : setbacks)
       if (auto [guilty, culprit] = blame(setback); guilty == &part)
@@ -171,6 +205,7 @@ std::vector<Candidate> Search::shortlist(llvm::ArrayRef<Bindings> launches, size
     if (!suffered.empty()) {
       climb.ascend(budget, members);
       climb.suffer(std::move(suffered));
+      budget = 2 * leastRound;
     }
     if (members().empty())
       climb.visit(part.grid(/*ofSeeds=*/false, 4 * mostSeeds));
@@ -206,8 +241,10 @@ std::vector<std::pair<Candidate, float>> Search::rank(const Bindings &launch, Ef
     std::ranges::stable_sort(order, {}, [&](size_t each) { return climb.cycles[each].front(); });
     return std::vector<size_t>(order.begin(), order.end());
   };
-  climb.visit(space.parts.front().grid(/*ofSeeds=*/isQuick, isQuick ? mostSeeds : mostRanked));
-  climb.ascend(trialsPerMember * beam, [&] {
+  if (!isQuick)
+    climb.visit(space.parts.front().grid(/*ofSeeds=*/false, mostRanked));
+  climb.visitSeeds();
+  climb.ascend(trialsPerLeader * beam, [&] {
     std::vector<size_t> leaders = inOrder();
     leaders.resize(std::min(leaders.size(), beam));
     std::erase_if(leaders, [&](size_t each) { return std::isinf(climb.cycles[each].front()); });
@@ -245,6 +282,7 @@ Candidate Search::rehearse(const Part &part, const Configuration &configuration)
       throw runtime::Error(RADDLE_COMPILE_ERROR, "changes the kernel's arguments");
     Formula formula;
     std::vector<Sketch<Symbol>> launches = trial->rehearse(key, {card, formula, part.block});
+    candidate.launches = launches.size();
     for (const Sketch<Symbol> &launch : launches)
       candidate.crowding = std::max(candidate.crowding, launch.crowding);
     Symbol cycles = raddle::cyclesOf(launches, card);

@@ -11,7 +11,8 @@ struct Candidate {
   Configuration configuration; ///< Beyond the caller's own.
   runtime::Forecast forecast;
   std::string rejection; ///< The error, if it can't be scheduled.
-  double crowding = 0;   ///< The greatest of its launches'; see Residency.
+  size_t launches = 0;
+  double crowding = 0; ///< The greatest of its launches'; see Residency.
 };
 
 /// What ptxas has shown of a candidate. It holds for any that has all its settings.

@@ -45,27 +45,78 @@ int64_t drawSize(SizeRange range, double share, std::mt19937 &random) {
   double least = static_cast<double>(std::max<int64_t>(range.least, 1));
   auto size =
       static_cast<int64_t>(least * std::pow((static_cast<double>(range.most) + 1) / least, share));
-  bool isRound = random() % 4 < (range.most < 2 * range.least ? 3 : 2);
-  size = llvm::alignTo(size, isRound                      ? roundStepOf(size)
+  bool isCoarse = random() % 4 < (2 * range.most < 3 * range.least ? 3 : 1);
+  size = llvm::alignTo(size, isCoarse                     ? roundStepOf(size)
                              : size > multiple * multiple ? multiple
                                                           : 1);
   return std::clamp(size, range.least, range.most);
 }
 
+bool isDimension(const runtime::Expr &extent, size_t dimension) {
+  return extent.op == runtime::Expr::Op::Dimension && std::cmp_equal(extent.integer, dimension);
+}
+
+bool hasDimension(const runtime::Argument &tensor, size_t dimension) {
+  return llvm::any_of(tensor.shape, [&](auto &extent) { return isDimension(extent, dimension); });
+}
+
+/// The first, unless that runs along the rows of a transposed matrix. A weight's gradient has its
+/// tokens along the other axis.
+size_t leadingDimensionOf(const runtime::Signature &signature,
+                          llvm::ArrayRef<runtime::TensorClass> tensors) {
+  for (auto [argument, tensor] : llvm::zip(signature.arguments, tensors)) {
+    if (!hasDimension(argument, 0))
+      continue;
+    bool isTransposed = argument.shape.size() == 2 && tensor.unitAxis == 0 &&
+                        argument.shape[1].op == runtime::Expr::Op::Dimension;
+    return isTransposed ? argument.shape[1].integer : 0;
+  }
+  return 0;
+}
+
+/// With its count of variants. The best tiles change with each round of work items, and a batch has
+/// many rounds sooner than a matrix's rows do.
+std::pair<SizeRange, size_t> leadingClassOf(int64_t size, bool isBatch) {
+  constexpr int64_t few = 64, many = 8192;
+  constexpr size_t inAll = 12;
+  size_t forFew = isBatch ? 8 : 3;
+  if (size <= few)
+    return {{1, few}, forFew};
+  if (size <= many)
+    return {{few + 1, many}, inAll - forFew};
+  auto below = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size - 1)));
+  return {{below + 1, 2 * below}, 4};
+}
+
+/// Such as 43 × 256. A length that grows by one meets few of these.
+bool isRound(int64_t size) {
+  constexpr int mostBits = 6, leastZeros = 5;
+  auto bits = static_cast<uint64_t>(size);
+  return std::countr_zero(bits) >= std::max<int>(leastZeros, std::bit_width(bits) - mostBits);
+}
+
 } // namespace
 
-LaunchClass::LaunchClass(llvm::ArrayRef<int64_t> dimensions) {
-  // In the middle the count of tiles is near that of the SMs, and the best ones change most often.
-  constexpr std::array<std::pair<SizeRange, size_t>, 4> leading{
-      {{{1, 64}, 3}, {{65, 1024}, 5}, {{1025, 8192}, 4}, {{8193, 1 << 17}, 3}}};
-  if (dimensions.empty())
-    return;
-  std::tie(ranges.emplace_back(), variants) =
-      *std::find_if(leading.begin(), leading.end() - 1,
-                    [&](const auto &each) { return dimensions.front() <= each.first.most; });
-  for (int64_t size : dimensions.drop_front()) {
-    int64_t below = std::max<int64_t>(size, 1) - 1, step = roundStepOf(below);
-    ranges.push_back({below / step * step + 1, (below / step + 1) * step});
+LaunchClass::LaunchClass(const runtime::Signature &signature,
+                         llvm::ArrayRef<runtime::TensorClass> tensors,
+                         llvm::ArrayRef<int64_t> dimensions) {
+  size_t leading = leadingDimensionOf(signature, tensors);
+  bool isBatch = llvm::any_of(signature.arguments, [&](const runtime::Argument &tensor) {
+    return std::ranges::count(tensor.shape, runtime::Expr::Op::Dimension, &runtime::Expr::op) > 2 &&
+           isDimension(tensor.shape.front(), leading);
+  });
+  for (auto [position, size] : llvm::enumerate(dimensions)) {
+    auto isWeight = [&](const runtime::Argument &tensor) {
+      return hasDimension(tensor, position) && !hasDimension(tensor, leading);
+    };
+    if (position == leading) {
+      std::tie(ranges.emplace_back(), variants) = leadingClassOf(size, isBatch);
+    } else if (isRound(size) && llvm::any_of(signature.arguments, isWeight)) {
+      ranges.push_back({size, size});
+    } else {
+      int64_t below = std::max<int64_t>(size, 1) - 1, step = roundStepOf(below);
+      ranges.push_back({below / step * step + 1, (below / step + 1) * step});
+    }
   }
 }
 
@@ -115,13 +166,15 @@ std::vector<Bindings> drawLaunches(const runtime::Signature &signature,
                                    const SizeRanges &ranges, size_t count) {
   constexpr size_t patience = 32, fewest = 8;
   std::mt19937 random; // NOLINT(bugprone-random-generator-seed): choices must repeat.
+  const SizeRange *widest = std::ranges::max_element(
+      ranges, {}, [](SizeRange range) { return range.most / (range.least + 1); });
   std::vector<Bindings> fitting, others;
   for (size_t draw = 0; draw < patience * count && fitting.size() < count; ++draw) {
     llvm::SmallVector<int64_t> sizes;
-    for (SizeRange range : ranges) {
-      // Steps of the golden ratio leave no gaps along the first dimension.
-      double share = sizes.empty() ? std::fmod(static_cast<double>(draw) * std::numbers::phi, 1)
-                                   : std::ldexp(static_cast<double>(random()), -32);
+    for (const SizeRange &range : ranges) {
+      // Steps of the golden ratio leave no gaps along the widest range.
+      double share = &range == widest ? std::fmod(static_cast<double>(draw) * std::numbers::phi, 1)
+                                      : std::ldexp(static_cast<double>(random()), -32);
       sizes.push_back(drawSize(range, share, random));
     }
     Bindings launch = launchAt(signature, tensors, sizes);

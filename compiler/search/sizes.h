@@ -22,11 +22,12 @@ constexpr int64_t largeSize = 4096;
 /// Past this, a dimension's size hardly changes what is best.
 constexpr SizeRange allSizes{1, 32768};
 
-/// Launches for which the JIT looks for variants together. The first dimension, which counts tokens
-/// or sequences and so varies most, lies in one of four ranges. The others are alike in their
-/// first three bits.
+/// Launches for which the JIT looks for variants together. The leading dimension, which counts
+/// tokens or sequences and so varies most, lies in one of a few ranges. The round sizes of weights
+/// are taken exactly, and any others are alike in their first three bits.
 struct LaunchClass {
-  explicit LaunchClass(llvm::ArrayRef<int64_t> dimensions);
+  LaunchClass(const runtime::Signature &signature, llvm::ArrayRef<runtime::TensorClass> tensors,
+              llvm::ArrayRef<int64_t> dimensions);
 
   SizeRanges ranges;
   size_t variants = 1; ///< The most that it gets. From 1 to 8,192 they add up to twelve.

@@ -1,5 +1,6 @@
 #include "compiler/search/space.h"
 
+#include "compiler/analysis/host_expr.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/slice.h"
 #include "runtime/error.h"
@@ -11,6 +12,7 @@ using namespace mlir;
 namespace raddle::jit {
 namespace {
 
+using runtime::Expr;
 using enum Axis::Kind;
 
 constexpr int64_t mmaRows = 64;
@@ -19,10 +21,12 @@ constexpr int64_t mmaRows = 64;
 struct Traits {
   SmallVector<std::array<int64_t, 3>> products; ///< The rows, columns and depth of each.
   SmallVector<int64_t> rowLengths; ///< Of the tiles of the most axes that it loads and stores.
+  std::vector<std::optional<Expr>> counts; ///< Of its ranges, where the host knows them.
   int64_t operandBits = 0;
   bool hasLoop = false;
   bool chainsProducts = false; ///< Whether a product's operand is made from another product.
-  Settings pins;               ///< A switch's value is 0 or 1.
+  bool reducesProducts = false;
+  Settings pins; ///< A switch's value is 0 or 1.
 };
 
 Traits traitsOf(tile::ParallelOp parallel) {
@@ -30,6 +34,8 @@ Traits traitsOf(tile::ParallelOp parallel) {
   int64_t rank = 0;
   parallel.walk([&](Operation *op) {
     block.hasLoop |= isa<scf::ForOp>(op) && op->getNumResults() > 0;
+    block.reducesProducts |= isa<tile::ReduceOp>(op) && llvm::any_of(Slice(op->getOperand(0)).ops(),
+                                                                     llvm::IsaPred<tile::DotOp>);
     if (isa<tile::DotOp, tile::DotScaledOp>(op)) {
       auto lhs = cast<RankedTensorType>(op->getOperand(0).getType());
       block.products.push_back(
@@ -46,6 +52,8 @@ Traits traitsOf(tile::ParallelOp parallel) {
         }
     }
   });
+  for (Value count : parallel.getCounts())
+    block.counts.push_back(toHostExpr(count));
   if (DictionaryAttr pins = parallel.getScheduleAttr())
     for (NamedAttribute pin : pins)
       block.pins[pin.getName().str()] =
@@ -75,6 +83,34 @@ Axis::Kind kindOf(const Traits &block, const Traits &other) {
              : Outer;
 }
 
+/// The position of the range that a parameter cuts into tiles, if it changes only that one.
+std::optional<size_t> tiledRangeOf(const Traits &block, const Traits &other) {
+  auto [own, changed] = std::ranges::mismatch(block.counts, other.counts);
+  bool isCut = own != block.counts.end() && changed != other.counts.end() && *own &&
+               (*own)->op == Expr::Op::Div &&
+               std::equal(own + 1, block.counts.end(), changed + 1, other.counts.end());
+  return isCut ? std::optional<size_t>(own - block.counts.begin()) : std::nullopt;
+}
+
+std::optional<Plane> planeOf(const Traits &block, const std::map<Axis::Kind, size_t> &tiled) {
+  if (!tiled.contains(Rows) || !tiled.contains(Columns))
+    return std::nullopt;
+  using enum Expr::Op;
+  Plane plane;
+  for (auto [position, count] : llvm::enumerate(block.counts)) {
+    if (!count)
+      return std::nullopt;
+    if (position != tiled.at(Rows) && position != tiled.at(Columns)) {
+      plane.others = Expr::apply(Mul, {plane.others, *count});
+      continue;
+    }
+    // The dividend is rounded up by a tile, less one.
+    (position == tiled.at(Rows) ? plane.rows : plane.columns) =
+        Expr::apply(Add, {Expr::apply(Sub, count->operands), Expr::constant(1)});
+  }
+  return plane;
+}
+
 Axis ladder(Axis::Kind kind, ArrayRef<int64_t> values, ArrayRef<int64_t> seeds) {
   Axis axis{.kind = kind, .seeds = {}};
   for (auto [position, value] : llvm::enumerate(values)) {
@@ -88,16 +124,17 @@ Axis ladder(Axis::Kind kind, ArrayRef<int64_t> values, ArrayRef<int64_t> seeds) 
 /// Rows go by the height of an MMA, unless its operands can be swapped. Depths go by the spans of
 /// the swizzles.
 Axis ladderOf(Axis::Kind kind, const Traits &block, bool maySwap) {
-  constexpr std::array<int64_t, 10> widths{16, 32, 64, 80, 96, 128, 160, 192, 224, 256};
+  constexpr std::array<int64_t, 16> widths{16,  32,  48,  64,  80,  96,  112, 128,
+                                           144, 160, 176, 192, 208, 224, 240, 256};
   if (kind == Rows && maySwap)
     return ladder(kind, widths, {16, 64, 128, 256});
   if (kind == Rows)
-    return ladder(kind, {16, 32, 64, 128, 192, 256}, {16, 64, 128, 256});
+    return ladder(kind, {16, 32, 64, 128, 192, 256}, {16, 64, 128, 192});
   if (kind == Columns)
     return ladder(kind, widths, {32, 64, 128, 256});
   if (kind == Depth) {
     int64_t line = 128 * CHAR_BIT / std::max<int64_t>(block.operandBits, CHAR_BIT);
-    return ladder(kind, {line / 2, line, 2 * line, 4 * line}, {line});
+    return ladder(kind, {line / 4, line / 2, line, 2 * line, 4 * line}, {line});
   }
   if (kind == Inner)
     return ladder(kind, {32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384}, {128, 1024, 4096});
@@ -133,8 +170,12 @@ public:
     for (const frontend::Parameter &parameter : compilation.parameters())
       for (auto &[block, axis] : axesOf(parameter))
         parts[isOne ? 0 : block].axes.push_back(std::move(axis));
-    for (size_t block : llvm::seq(blocks.size()))
+    for (size_t block : llvm::seq(blocks.size())) {
       llvm::append_range(parts[isOne ? 0 : block].axes, knobsOf(block));
+      parts[isOne ? 0 : block].chainsProducts |= blocks[block].chainsProducts;
+      if (parts.size() == blocks.size())
+        parts[block].plane = planeOf(blocks[block], tiledRanges[block]);
+    }
     return parts;
   }
 
@@ -154,10 +195,14 @@ private:
     for (size_t block : parameter.autoBlocks) {
       if (block >= std::min(blocks.size(), others.size()))
         continue;
-      bool maySwap = !blocks[block].chainsProducts && !isPinned("swap_operands", block);
+      // Swapped, a row lies across warps.
+      bool maySwap = !blocks[block].chainsProducts && !blocks[block].reducesProducts &&
+                     !isPinned("swap_operands", block);
       Axis axis = parameter.candidates.empty()
                       ? ladderOf(kindOf(blocks[block], others[block]), blocks[block], maySwap)
                       : listed(parameter);
+      if (std::optional<size_t> range = tiledRangeOf(blocks[block], others[block]))
+        tiledRanges[block].emplace(axis.kind, *range);
       axis.swap = knobName("swap_operands", block);
       // A bad pin gets its message from the pass.
       if (!llvm::to_integer(pinOf("pack", block).value_or(""), axis.pinnedPack, 10) ||
@@ -219,8 +264,11 @@ private:
     };
     bool multiplies = !block.products.empty();
     if (block.hasLoop && !compilation.isInvariant() && !isPinned("split_every", position)) {
-      // Without MMAs, it takes several CTAs to keep an SM's loads in flight.
-      add(Split, "split", {std::to_string(card.multiprocessors * (multiplies ? 1 : 4))});
+      // Without a producer, it takes several CTAs to keep an SM's loads in flight.
+      std::vector<std::string> ctas{std::to_string(card.multiprocessors)};
+      if (!multiplies)
+        ctas.insert(ctas.begin(), std::to_string(4 * card.multiprocessors));
+      add(Split, "split", std::move(ctas));
     }
     if (block.hasLoop && multiplies && !compilation.isInvariant())
       add(Pack, "pack", {"4", "8", "16"});
@@ -231,11 +279,13 @@ private:
     if (!isOpen && scope == Scope::Auto)
       return axes;
     if (multiplies) {
-      add(Knob, "cluster", {"1", "2"});
+      add(Cluster, "cluster", {"1", "2", "8"});
       add(Knob, "pingpong", {"false"});
-      add(Knob, "consumers", {"1", "4"});
+      add(Consumers, "consumers", {"1", "4"});
     } else if (isOpen) {
-      add(Knob, "consumers", {"1", "2", "4"});
+      add(Consumers, "consumers", {"1", "2", "4"});
+      if (block.hasLoop)
+        add(Knob, "load_ahead", {"true"});
     }
     return axes;
   }
@@ -244,6 +294,7 @@ private:
   const Card &card;
   Scope scope;
   std::vector<Traits> blocks;
+  std::map<size_t, std::map<Axis::Kind, size_t>> tiledRanges; ///< By block.
 };
 
 } // namespace
@@ -252,6 +303,18 @@ Space::Space(Compilation &compilation, const Card &card, Scope scope) {
   SpaceBuilder builder(compilation, card, scope);
   parts = builder.build();
   standIns = builder.standIns;
+}
+
+std::optional<size_t> Part::positionOf(Axis::Kind kind) const {
+  auto axis = std::ranges::find(axes, kind, &Axis::kind);
+  return axis == axes.end() ? std::nullopt : std::optional<size_t>(axis - axes.begin());
+}
+
+int64_t Part::numberAt(const Point &point, Axis::Kind kind) const {
+  std::optional<size_t> axis = positionOf(kind);
+  return !axis || axes[*axis].values[point[*axis]].empty()
+             ? 1
+             : std::stoll(axes[*axis].values[point[*axis]]);
 }
 
 std::optional<Configuration> Part::configurationAt(const Point &point) const {
@@ -325,6 +388,23 @@ std::vector<Point> Part::grid(bool ofSeeds, size_t most) const {
   return points;
 }
 
+std::vector<Point> Part::openings() const {
+  Point middle;
+  for (const Axis &axis : axes)
+    middle.push_back(axis.seeds[(axis.seeds.size() - (plane && axis.kind == Columns ? 0 : 1)) / 2]);
+  auto withLast = [&](Point point, ArrayRef<Axis::Kind> kinds) {
+    for (Axis::Kind kind : kinds)
+      if (std::optional<size_t> axis = positionOf(kind))
+        point[*axis] = axes[*axis].values.size() - 1;
+    return point;
+  };
+  if (chainsProducts)
+    return {withLast(middle, {Rows, Consumers})};
+  if (!plane)
+    return {};
+  return {withLast(middle, Split), withLast(middle, Cluster), withLast(middle, {Split, Cluster})};
+}
+
 std::vector<Point> Part::neighboursOf(const Point &point) const {
   std::vector<Point> neighbours;
   auto add = [&](Point from, size_t axis, size_t position) {
@@ -334,7 +414,7 @@ std::vector<Point> Part::neighboursOf(const Point &point) const {
   // What changes the count of work items comes first, since the best tiles follow from it.
   auto order = llvm::to_vector(llvm::seq(axes.size()));
   std::ranges::stable_sort(order, {}, [&](size_t axis) {
-    return axes[axis].kind == Knob ? 2 : axes[axis].isKnob() ? 0 : 1;
+    return axes[axis].kind >= Cluster ? 2 : axes[axis].isKnob() ? 0 : 1;
   });
   for (size_t axis : order) {
     if (axes[axis].isKnob()) {

@@ -53,6 +53,24 @@ TEST(Choices, SplitOnlyWhereTheCardWouldIdle) {
   EXPECT_EQ(kernel.workspaceSize(productOf(8192, 8192, 1024)), 0U);
 }
 
+TEST(Choices, FitTheTilesOfAWeightsGradientToTheCard) {
+  Kernel kernel = compileLazily(productSource);
+  for (auto [m, n] : {std::pair<int64_t, int64_t>{3072, 768}, {3072, 2048}, {5120, 2560}}) {
+    constexpr int64_t tokens = 1024, sms = 132;
+    auto transposed = [](uintptr_t terabytes, int64_t rows) {
+      return Tensor{std::bit_cast<void *>(terabytes << 40), RADDLE_BF16, {rows, tokens}, {1, rows}};
+    };
+    std::string code = kernel.emit(
+        RADDLE_FORMAT_SCHED, {transposed(1, m), transposed(2, n), productOf(m, n, tokens).back()});
+    auto tile = [&](const std::string &name) {
+      return std::stoll(code.substr(code.find(name + " = ") + name.size() + 3));
+    };
+    auto count = [](int64_t whole, int64_t part) { return (whole + part - 1) / part; };
+    int64_t rounds = count(count(m, tile("BM")) * count(n, tile("BN")), sms);
+    EXPECT_GT(100 * m * n / (rounds * sms * tile("BM") * tile("BN")), 85) << m << " x " << n;
+  }
+}
+
 TEST(Choices, DependOnNoEarlierLaunch) {
   Kernel fresh = compileLazily(productSource, {.ignoreCache = true});
   Kernel used = compileLazily(productSource, {.ignoreCache = true});

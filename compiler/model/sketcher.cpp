@@ -1,6 +1,7 @@
-#include "compiler/model/sketch.h"
+#include "compiler/model/sketcher.h"
 
 #include "compiler/analysis/queries.h"
+#include "compiler/analysis/slice.h"
 #include "compiler/model/costs.h"
 #include "compiler/model/estimate.h"
 #include "compiler/model/resources.h"
@@ -38,8 +39,11 @@ int64_t heldRegisters(tile::KernelOp kernel, const Footprint &footprint, const T
                ? even
                : footprint.registers;
   // Threads that fetch their own operands keep many addresses, and ptxas starts their loads early.
-  return contains<MmaOp>(consumer) ? std::min(footprint.registers * 4 / 3, even)
-                                   : footprint.registers;
+  if (contains<MmaOp>(consumer))
+    return std::min(footprint.registers * 4 / 3, even);
+  return std::min(peakRegistersFused(*consumer.getBody(), consumer.getReplicaThreads()) +
+                      target.heuristics.scalarRegisters,
+                  footprint.registers);
 }
 
 } // namespace
@@ -63,6 +67,7 @@ void Sketcher::countWork(TensorClasses classes) {
   sketch.warpgroups = static_cast<double>(role.getWarpgroups());
   sketch.replicas = static_cast<double>(role.getReplicas());
   sketch.hasChannels = contains<CopyOp>(role);
+  sketch.multiplies = contains<AsyncMma>(role);
 
   Runs items(places.size(), 1);
   role.walk([&](tile::ParallelOp level) {
@@ -73,26 +78,61 @@ void Sketcher::countWork(TensorClasses classes) {
   sketch.items = meanOf(items);
   visit(*workOf(kernel).getBody(), Runs(places.size(), 1), nullptr);
 
-  // What many items load comes from memory once. A loop's parts stay in L2.
-  std::map<std::pair<unsigned, bool>, Symbol> moved;
+  std::map<std::pair<unsigned, bool>, Symbol> left;
   std::map<unsigned, size_t> firstLoops;
-  for (Access &access : accesses) {
-    unsigned tensor = access.op.getWindowOp().getArgument();
-    const Stretch<Symbol> &stretch = sketch.stretches[access.stretch];
-    moved[{tensor, access.op.writes()}] += access.bytes * stretch.runs;
-    if (!access.op.writes() && stretch.costs.isInLoop &&
-        firstLoops.try_emplace(tensor, access.stretch).first->second != access.stretch)
-      sketch.reloaded += access.bytes * stretch.runs;
+  for (auto [access, stream] : llvm::zip(accesses, sketch.streams)) {
+    unsigned argument = access.op.getWindowOp().getArgument();
+    if (!stream.writes && sketch.stretches[access.stretch].costs.isInLoop &&
+        firstLoops.try_emplace(argument, access.stretch).first->second != access.stretch)
+      sketch.reloaded += stream.bytes;
+    // What many items load comes from memory once. A loop's parts stay in L2.
+    Value tensor = kernel.getBody()->getArgument(argument);
+    stream.isPart = llvm::any_of(tensor.getUsers(), llvm::IsaPred<ReserveOp>);
+    if (stream.isPart)
+      continue;
+    Symbol &size = left.try_emplace({argument, stream.writes}, bytesIn(tensor)).first->second;
+    stream.fromMemory = min(size, stream.bytes * sketch.items);
+    size = size - stream.fromMemory;
   }
-  for (const auto &[stream, bytes] : moved) {
-    Value tensor = kernel.getBody()->getArgument(stream.first);
-    auto view = cast<tile::ViewType>(tensor.getType());
-    Symbol size = static_cast<double>(bytesOf(view.getElementType())) /
-                  (isa<Float4E2M1FNType>(view.getElementType()) ? 2 : 1);
-    for (int64_t axis : llvm::seq(view.getRank()))
-      size = size * places.front().extentOf(tensor, axis);
-    if (llvm::none_of(tensor.getUsers(), llvm::IsaPred<ReserveOp>))
-      sketch.memoryBytes += min(size, bytes * sketch.items);
+}
+
+Symbol Sketcher::bytesIn(Value tensor) {
+  auto view = cast<tile::ViewType>(tensor.getType());
+  Symbol size = static_cast<double>(bytesOf(view.getElementType())) /
+                (isa<Float4E2M1FNType>(view.getElementType()) ? 2 : 1);
+  for (int64_t axis : llvm::seq(view.getRank()))
+    size = size * places.front().extentOf(tensor, axis);
+  return size;
+}
+
+void Sketcher::countSharers(ArrayRef<unsigned> axes, int64_t band, int64_t cluster) {
+  tile::ParallelOp work = workOf(kernel);
+  auto counts = llvm::map_to_vector(
+      axes, [&](unsigned axis) { return max(places[1].itemsOf(work.getCounts()[axis]), 1); });
+  // Of `ctas` consecutive items, those that differ only along axes that don't move the window.
+  auto sharers = [&](WindowOp window, Symbol ctas, int64_t width) {
+    Symbol product = 1;
+    for (auto [position, count] : llvm::enumerate(counts)) {
+      Symbol side = min(count, ctas);
+      if (position == 0 && band > 1)
+        side = min(side, max(static_cast<double>(width), ctas / counts[1]));
+      ctas = ctas / side;
+      if (!moves(window, work.getIndices()[axes[position]]))
+        product = product * side;
+    }
+    return product;
+  };
+  // Without clusters, neighbours mostly run on the two SMs of a TPC.
+  auto together = static_cast<double>(std::max<int64_t>(cluster, 2));
+  auto sms = static_cast<double>(card.multiprocessors);
+  for (auto [access, stream] : llvm::zip(accesses, sketch.streams)) {
+    if (stream.writes)
+      continue;
+    WindowOp window = access.op.getWindowOp();
+    Symbol near = sharers(window, together, target.heuristics.narrowBand);
+    stream.near = near - 1;
+    stream.far = max(sharers(window, min(max(sketch.items, 1), sms), band) - near, 0) /
+                 static_cast<double>(card.gpcs);
   }
 }
 
@@ -142,14 +182,13 @@ void Sketcher::addCosts(Operation *op, StretchCosts &costs) const {
     auto stages = static_cast<double>(copy.getChannelOp().getStages());
     costs.stages = costs.stages > 0 ? std::min(costs.stages, stages) : stages;
     SharedLayout layout = copy.getBufferType().getLayout();
-    if (copy.getTma() && layout.swizzleBytes < lineBytes)
-      costs.narrowRows +=
-          static_cast<double>(copiedBytes(copy)) / static_cast<double>(layout.swizzleBytes);
+    costs.boxes += copy.getTma() ? static_cast<double>(layout.slabCount()) : 0;
     // One warpgroup will do what all the consumers are costed as doing here.
     costs.copying += copy.getTma() ? 0 : cost.duration * actors;
     return;
   }
   costs.channels += isa<WaitOp>(op);
+  costs.signals += isa<WaitOp, ReleaseOp, AsyncMma, SyncOp>(op);
   if (auto access = dyn_cast<GlobalAccess>(op))
     costs.storesByTma |= access.writes() && access.getTma();
   if (isa<MaskOp>(op) || (isa<arith::SelectOp>(op) && op->getOperand(0).getDefiningOp<MaskOp>())) {
@@ -158,8 +197,11 @@ void Sketcher::addCosts(Operation *op, StretchCosts &costs) const {
       return;
     }
   }
-  costs.vector += std::max(cycles[Unit::Alu], cycles[Unit::Sfu]) * actors;
-  costs.alone += cost.duration;
+  costs.vector += cycles[Unit::Alu] * actors;
+  costs.special += cycles[Unit::Sfu] * actors;
+  double issuing = std::max(card.issueInterval * cycles[Unit::Alu], cycles.most());
+  costs.alone += std::min(issuing, cost.duration);
+  costs.latency += std::max(cost.duration - issuing, 0.0);
   // A loop with a channel starts its small loads early.
   if (isa<LoadOp, GatherOp>(op) && tileOf(op->getResult(0)))
     costs.awaitsLoad |=
@@ -180,6 +222,23 @@ Symbol Sketcher::spanInside(WindowOp window, int64_t axis) {
   return extent / max(ceil(extent / span), 1);
 }
 
+/// The share of a window's pieces that lie in two cache lines, by the least aligned of its strides.
+Symbol Sketcher::straddlingShare(WindowOp window, int64_t pieceBytes) {
+  using enum Expr::Op;
+  unsigned tensor = window.getArgument();
+  Symbol share;
+  for (int64_t bytes = pieceBytes; bytes > SharedLayout::chunkBytes; bytes /= 2) {
+    Expr step = Expr::constant(bytes * elementsPerByte(window) / bytesOf(window.getElementType()));
+    Symbol rest;
+    for (int32_t axis : llvm::seq<int32_t>(window.getOffsets().size()))
+      if (axis != tensors[tensor].unitAxis)
+        rest += {formula,
+                 Expr::apply(ToReal, {Expr::apply(Mod, {Expr::leaf(Stride, tensor, axis), step})})};
+    share += min(rest, 1) * (static_cast<double>(bytes) / 2 / lineBytes);
+  }
+  return share;
+}
+
 void Sketcher::addBytes(GlobalAccess op, size_t stretch) {
   WindowOp window = op.getWindowOp();
   if (window.getAxes().empty())
@@ -187,46 +246,75 @@ void Sketcher::addBytes(GlobalAccess op, size_t stretch) {
   std::optional<int> along = contiguousAxis(window, tensors);
   auto copy = dyn_cast<CopyOp>(op.getOperation());
   Symbol rows = 1, rowBytes = elementBytesOf(window), straddles;
-  double allRows = 1;
   for (auto [position, axis] : llvm::enumerate(window.getAxes())) {
-    auto span = static_cast<double>(window.getSpan(axis));
     bool isRow = along == position;
     Symbol &factor = isRow ? rowBytes : rows;
-    factor = factor * (op.isIndexed() && !isRow ? span : spanInside(window, axis));
-    allRows *= isRow ? 1 : span;
-    if (!isRow && copy && !kernel.isScratch(window.getArgument())) {
-      using enum Expr::Op;
-      Expr line = Expr::constant(static_cast<int64_t>(lineBytes / elementBytesOf(window)));
-      Expr stride = Expr::leaf(Stride, window.getArgument(), static_cast<int32_t>(axis));
-      straddles = min(Symbol(formula, Expr::apply(ToReal, {Expr::apply(Mod, {stride, line})})), 1);
-    }
+    factor = factor * (op.isIndexed() && !isRow ? static_cast<double>(window.getSpan(axis))
+                                                : spanInside(window, axis));
   }
-  Symbol bytes = rows * rowBytes;
-  accesses.push_back({op, stretch, bytes, (allRows - rows) * rowBytes, straddles});
+  Symbol bytes = rows * rowBytes, pieces, filled;
   Stretch<Symbol> &own = sketch.stretches[stretch];
+  if (op.getTma()) {
+    int64_t width = copy ? copy.getBufferType().getLayout().swizzleBytes
+                         : static_cast<int64_t>(cast<StagedStoreOp>(op).getPieceBytes());
+    pieces = bytes / static_cast<double>(width);
+    straddles = kernel.isScratch(window.getArgument()) ? 0 : straddlingShare(window, width);
+    filled = copy ? copiedBytesOf(copy) - bytes : 0;
+  }
+  accesses.push_back({op, stretch, pieces});
+  sketch.streams.push_back({.writes = op.writes(),
+                            .byTma = op.getTma(),
+                            .bytes = bytes * own.runs,
+                            .rows = rows * own.runs,
+                            .pieces = pieces * own.runs,
+                            .filled = filled * own.runs,
+                            .straddles = straddles});
   (op.writes() ? own.stored : own.loaded) += bytes;
-  if (!op.getTma())
-    own.rows += rows;
+  if (op.getTma())
+    return;
+  own.rows += rows;
+  // Past the tensor's edge an instruction moves nothing, and is issued all the same.
+  if (!copy) {
+    const RegisterLayout &layout = layoutOf(op.writes() ? op->getOperand(0) : op->getResult(0));
+    int64_t length = along ? vectorLength(window, tensors, layout.runLength(*along)) : 1;
+    own.costs.accesses += static_cast<double>(layout.valueCount()) / static_cast<double>(length);
+  }
+}
+
+/// On average, with the zeros that TMA gives outside the tensor.
+Symbol Sketcher::copiedBytesOf(CopyOp copy) {
+  WindowOp window = copy.getWindowOp();
+  SharedLayout layout = copy.getBufferType().getLayout();
+  Symbol bytes = elementBytesOf(window);
+  for (auto [position, axis] : llvm::enumerate(window.getAxes())) {
+    auto span = static_cast<double>(window.getSpan(axis));
+    bool isRow = std::cmp_equal(position, layout.contiguousAxis);
+    if (isRow ? !skipsOutsideSlabs(copy) : !skipsOutsideRows(copy)) {
+      bytes = bytes * span;
+      continue;
+    }
+    double step = isRow ? static_cast<double>(layout.slabWidth()) : 1;
+    Symbol extent = places.front().extentOf(window.getTensor(), axis);
+    bytes = bytes * (isRow ? ceil(extent / step) * step / max(ceil(extent / span), 1)
+                           : spanInside(window, axis));
+  }
+  return bytes;
 }
 
 void Sketcher::countRequests() {
   GridOp grid = gridOf(kernel);
   sketch.isPersistent = grid.getPersistent();
-  sketch.hasClusters = grid.getClusterSize() > 1;
+  sketch.cluster = static_cast<double>(grid.getClusterSize());
   Counts host(formula, 0);
   kernel.walk([&](TicketsOp tickets) { sketch.draws = host.of(tickets.getDrawn()); });
-  for (Access &access : accesses) {
+  for (auto [access, stream] : llvm::zip(accesses, sketch.streams)) {
+    if (auto copy = dyn_cast<CopyOp>(access.op.getOperation()); copy && copy.getMulticast())
+      stream.multicasts = host.of(copy.getChannelOp().getMulticast());
+    // Each CTA starts only its share of a multicast.
+    Symbol pieces = access.pieces / (stream.multicasts * (sketch.cluster - 1) + 1);
     Stretch<Symbol> &stretch = sketch.stretches[access.stretch];
-    auto copy = dyn_cast<CopyOp>(access.op.getOperation());
-    Symbol asked = access.bytes;
-    if (copy && copy.getMulticast())
-      asked = asked / (host.of(copy.getChannelOp().getMulticast()) *
-                           static_cast<double>(grid.getClusterSize() - 1) +
-                       1);
-    stretch.requested += asked;
-    stretch.straddling += asked * access.straddles;
-    if (copy && copy.getTma() && !skipsOutsideRows(copy))
-      stretch.filled += access.outside;
+    (stream.writes ? stretch.storedPieces : stretch.pieces) += pieces;
+    stretch.straddling += stream.writes ? 0 : pieces * stream.straddles;
   }
 }
 
@@ -236,7 +324,7 @@ Sketch<Symbol> Sketcher::finish(const LoopSchedules &schedules) {
     stretch.costs.pingpongs = loop && schedules.alternating.contains(*loop);
   }
   std::erase_if(sketch.stretches, [](const Stretch<Symbol> &stretch) {
-    return stretch.costs.alone == 0 && stretch.costs.stages == 0;
+    return stretch.costs.alone + stretch.costs.latency + stretch.costs.stages == 0;
   });
   sketch.crowding = crowdingOf(kernel, target);
   Footprint footprint = likelyFootprint(kernel, target);
@@ -245,7 +333,7 @@ Sketch<Symbol> Sketcher::finish(const LoopSchedules &schedules) {
                          static_cast<double>(target.registerFile);
   sketch.ctasPerSm =
       static_cast<double>(std::max<int64_t>(occupancyOf(footprint, target.sm).ctas, 1));
-  auto sms = static_cast<double>(card.multiprocessors);
+  auto sms = static_cast<double>(card.multiprocessorsFor(gridOf(kernel).getClusterSize()));
   sketch.itemsPerSm = ceil(sketch.items / sms);
   sketch.rounds = ceil(sketch.itemsPerSm / sketch.ctasPerSm);
   sketch.pairedRounds = ceil(sketch.rounds / 2) * 2;
