@@ -92,7 +92,7 @@ std::vector<Point> Scout::propose(llvm::ArrayRef<Point> visited, llvm::ArrayRef<
     double gain;
   };
   std::vector<Guess> guesses;
-  for (auto [point, group] : groups) {
+  for (const auto &[point, group] : groups) {
     Point next = point;
     for (next[rowAxis] = 0; next[rowAxis] < part.axes[rowAxis].values.size(); ++next[rowAxis]) {
       for (next[columnAxis] = 0; next[columnAxis] < part.axes[columnAxis].values.size();
