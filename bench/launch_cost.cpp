@@ -107,11 +107,15 @@ void measure(const char *source) {
     values[i].kind = RADDLE_VALUE_TENSOR;
     values[i].tensor = {buffers[i].data(), RADDLE_BF16, 2, (i == 1 ? columns : rows).data()};
   }
-  Kernel kernel = Kernel::load(
-      compileFile(source, {.targets = gpu.target()}).emit(RADDLE_FORMAT_ARTIFACT_NO_FALLBACK));
+  auto load = [&](const std::map<std::string, std::string> &schedule) {
+    return Kernel::load(compileFile(source, {.schedule = schedule, .targets = gpu.target()})
+                            .emit(RADDLE_FORMAT_ARTIFACT_NO_FALLBACK));
+  };
+  // The bare call makes one launch, of no clusters.
+  Kernel kernel = load({}), simple = load({{"split", "1"}, {"cluster", "1"}});
 
   runtime::Device &device = *gpu.get()->device;
-  runtime::Kernel &inner = *kernel.get()->kernel;
+  runtime::Kernel &inner = *simple.get()->kernel;
   const runtime::Variant &variant = *inner.variants().front();
   runtime::LoadedPlan loaded(inner.signature, variant, device,
                              std::make_unique<BareLaunch>(variant, device.info.multiprocessors));

@@ -26,6 +26,8 @@ bool addProduct(int64_t &sum, int64_t lhs, int64_t rhs) {
 
 class Linearizer {
 public:
+  explicit Linearizer(Value opaque) : opaque(opaque) {}
+
   std::optional<LinearForm> formOf(Value value) {
     if (auto found = known.find(value); found != known.end())
       return found->second;
@@ -41,6 +43,10 @@ private:
   std::optional<LinearForm> expand(Value value) {
     LinearForm form;
     form.slopes.resize(tile::shapeOf(value.getType()).size());
+    if (value == opaque) {
+      form.terms[value] = 1;
+      return form;
+    }
     auto add = [&](Value operand, int64_t factor) {
       std::optional<LinearForm> part = formOf(operand);
       return part && form.add(*part, factor);
@@ -64,7 +70,7 @@ private:
               return true;
             })
             .Case([&](tile::PermuteOp op) {
-              if (!add(op.getSource(), 1))
+              if (!add(op.getSource(), 1) || form.terms.contains(opaque))
                 return false;
               form.slopes = llvm::map_to_vector<2>(op.getOrder(),
                                                    [&](int64_t axis) { return form.slopes[axis]; });
@@ -74,6 +80,7 @@ private:
     return linear ? std::optional(form) : std::nullopt;
   }
 
+  Value opaque;
   DenseMap<Value, std::optional<LinearForm>> known;
   int depth = 0;
 };
@@ -153,7 +160,9 @@ private:
 
 } // namespace
 
-std::optional<LinearForm> LinearForm::of(Value value) { return Linearizer().formOf(value); }
+std::optional<LinearForm> LinearForm::of(Value value, Value opaque) {
+  return Linearizer(opaque).formOf(value);
+}
 
 bool LinearForm::add(const LinearForm &other, int64_t factor) {
   bool fits = addProduct(constant, other.constant, factor);

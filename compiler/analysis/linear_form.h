@@ -15,8 +15,9 @@ struct LinearForm {
   llvm::SmallMapVector<mlir::Value, int64_t, 4> terms;
   llvm::SmallVector<int64_t, 2> slopes; ///< One for each axis of a tile.
 
-  /// A scalar always has a form, if only with itself as the one term. A tile may have none.
-  static std::optional<LinearForm> of(mlir::Value value);
+  /// A scalar always has a form, if only with itself as the one term. A tile may have none. The
+  /// tile `opaque` counts as a term.
+  static std::optional<LinearForm> of(mlir::Value value, mlir::Value opaque = nullptr);
 
   /// Adds `factor · other`. Fails where a factor grows too large to reason about.
   [[nodiscard]] bool add(const LinearForm &other, int64_t factor);

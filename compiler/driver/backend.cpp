@@ -140,7 +140,7 @@ Attempt bestAttempt(ModuleOp source, const PassContext &context, const BackendOp
   Attempt best = attempt(source, context, options, "");
   std::string previous = best.scheduled;
   for (auto [attribute, toleratedSpill] :
-       {Fallback{otherSplitFallback, 0},
+       {Fallback{spilledFallback, 0},
         Fallback{noOverlapFallback, context.target.heuristics.toleratedSpillBytes}}) {
     if (!best.result || best.flaws() <= std::pair<size_t, int>(0, toleratedSpill) ||
         options.debugBarriers)

@@ -193,7 +193,8 @@ private:
 } // namespace
 
 Footprint likelyFootprint(tile::KernelOp kernel, const Target &target) {
-  constexpr int64_t otherRegisters = 24;
+  // Threads that load for themselves keep more addresses.
+  int64_t otherRegisters = contains<AsyncMma>(kernel) || contains<ChannelOp>(kernel) ? 24 : 32;
   Footprint footprint;
   int64_t traded = 0;
   for (RoleOp role : kernel.getOps<RoleOp>()) {

@@ -114,8 +114,7 @@ FailureOr<PassContext> contextOf(tile::KernelOp kernel) {
   FailureOr<Knobs> knobs = Knobs::read(kernel);
   if (failed(knobs))
     return failure();
-  PassContext context{*target, *knobs, rowMajorClasses(kernel),
-                      kernel->hasAttr(otherSplitFallback)};
+  PassContext context{*target, *knobs, rowMajorClasses(kernel), kernel->hasAttr(spilledFallback)};
   for (auto [tensor, given] :
        llvm::zip(context.tensors, kernel->getAttrOfType<ArrayAttr>(tensorsName))) {
     std::optional<runtime::TensorClass> actual = toTensorClass(given);

@@ -13,13 +13,17 @@ struct PassContext {
   Knobs knobs;
   /// What may be assumed of each argument's memory.
   std::vector<runtime::TensorClass> tensors;
-  /// Gives the producer as few registers as it can have, or more if it would have had those.
-  bool otherSplit = false;
+  /// In an earlier attempt. The producer then gets as few registers as it can have, or more if it
+  /// had those; a kernel without one gets any count; and a split loop nest keeps fewer scalars.
+  bool hasSpilled = false;
 };
 
 /// Unit attributes that the driver sets after ptxas has run out of registers.
-constexpr llvm::StringLiteral otherSplitFallback = "sched.other_split";
+constexpr llvm::StringLiteral spilledFallback = "sched.spilled";
 constexpr llvm::StringLiteral noOverlapFallback = "sched.no_overlap";
+
+/// How many CTAs of a kernel without a producer or MMAs are meant to share an SM.
+constexpr llvm::StringLiteral residentCtasAttribute = "sched.resident_ctas";
 
 /// The positions of the arguments whose alignment the kernel must not rely on.
 constexpr llvm::StringLiteral byElementAttribute = "sched.by_element";

@@ -18,7 +18,7 @@ constexpr bool changesForm = true;
 LogicalResult dropPins(tile::KernelOp kernel, const PassContext &) {
   setPins(kernel, {});
   kernel->removeAttr(formAttribute);
-  kernel->removeAttr(otherSplitFallback);
+  kernel->removeAttr(spilledFallback);
   kernel->removeAttr(noOverlapFallback);
   return success();
 }

@@ -12,7 +12,13 @@ constexpr double mebibyte = 1 << 20;
 /// that Hopper's reaches.
 constexpr std::array cards{
     Card{"H100", "sm_90a", 132, 1.98e9, 3.15e12, 50 * mebibyte, true},
-    Card{"H200", "sm_90a", 132, 1.98e9, 4.4e12, 50 * mebibyte},
+    Card{.name = "H200",
+         .target = "sm_90a",
+         .multiprocessors = 132,
+         .topClock = 1.98e9,
+         .memoryRate = 4.4e12,
+         .cacheBytes = 50 * mebibyte,
+         .cacheRate = 57},
     Card{"B200", "sm_100a", 148, 1.965e9, 7.4e12, 126 * mebibyte},
     Card{"B300", "sm_103a", 148, 1.965e9, 7.4e12, 126 * mebibyte},
 };

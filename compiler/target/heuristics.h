@@ -67,10 +67,10 @@ struct Heuristics {
 
   // Split reductions. Costs are in the bytes that an SM would load meanwhile.
   int64_t mostParts = 32;
-  int64_t mostSplitRounds = 3;        ///< Of parts, one after another on each SM.
+  int64_t mostSplitRounds = 4;        ///< Of parts, one after another on each SM.
   int64_t itemStartBytes = 32 << 10;  ///< What it costs to start and to end a work item.
   int64_t joinStartBytes = 128 << 10; ///< Likewise, the launch that joins the parts.
-  int64_t joinedElements = 1024;      ///< Of one part, in a work item of that launch.
+  int64_t joinedElements = 512;       ///< Of one part, in a work item of that launch.
   int64_t partsInFlight = 8;          ///< That it loads at once.
 
   // The order of work.

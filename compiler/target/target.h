@@ -61,6 +61,7 @@ struct Target {
   llvm::StringRef name;
 
   int64_t sharedBytes = 232448; ///< For one CTA.
+  int64_t maxThreads = 1024;    ///< Likewise.
   int64_t registerFile = 65536;
   int64_t maxRegisters = 255; ///< For one thread.
   int64_t minRegisters = 24;  ///< That a role can shrink to.

@@ -147,6 +147,31 @@ TEST(Schedules, AProducerFeedsLoopsWithoutMmas) {
   }
 }
 
+TEST(Schedules, AProducerLeavesRoomForItself) {
+  Kernel kernel = compile(R"(
+    kernel sums(x: bf16[M, 4096], out y: f32[1, 4096]) {
+      parallel once in 1 {
+        var total = zeros<f32>(1, 4096)
+        for m in tiles(M, 8) { total += colsum(f32(x[m, :])) }
+        y[:, :] = total
+      }
+    })",
+                          {}, {{"load_ahead", "true"}});
+  Array x(RADDLE_BF16, {20, 4096}, Data::SmallIntegers), y(RADDLE_F32, {1, 4096}, Data::Poison);
+  Array expected = y;
+  run(kernel, {&x, &expected}, {}, interpreter());
+  run(kernel, {&x, &y});
+  EXPECT_TRUE(agrees(y, expected));
+}
+
+/// On Hopper these take two instructions across.
+TEST(Schedules, WideTilesAreExact) {
+  for (auto [rows, columns] : {std::pair("192", "224"), {"128", "320"}, {"320", "128"}}) {
+    Kernel kernel = libraryKernel("gemm", {{"BM", rows}, {"BN", columns}, {"BK", "64"}});
+    EXPECT_TRUE(Gemm(330, 328, 136, Data::SmallIntegers).check(kernel)) << rows << " x " << columns;
+  }
+}
+
 /// On Hopper the output is stored through a borrowed slot. On Blackwell the CTAs share their MMAs.
 TEST(Schedules, WideAttentionSharesItsLoads) {
   Settings tiles{{"BM", "128"}, {"BN", onBlackwell() ? "64" : "80"}};

@@ -64,6 +64,26 @@ TEST(Splits, JoinExtremesAndCountAFirstValueOnce) {
   }
 }
 
+TEST(Splits, JoinScalarsBesideTiles) {
+  Kernel kernel = compile(R"(
+    kernel weighed(x: f32[M, 512], w: f32[M], out y: f32[512]) {
+      parallel once in 1 {
+        var total, peak = zeros<f32>(512), -inf
+        for m in M {
+          total += x[m, :]
+          peak = max(peak, w[m] - 100)
+        }
+        y[:] = total * peak
+      }
+    })",
+                          {}, {{"split_every", "3"}});
+  Array x(RADDLE_F32, {40, 512}, Data::SmallIntegers), w(RADDLE_F32, {40}, Data::SmallIntegers);
+  Array y(RADDLE_F32, {512}, Data::Poison), expected = y;
+  run(kernel, {&x, &w, &expected}, {}, interpreter());
+  run(kernel, {&x, &w, &y});
+  EXPECT_TRUE(agrees(y, expected));
+}
+
 TEST(Splits, ShareTheLongerOfTwoNestedLoops) {
   constexpr std::string_view source = R"(
     kernel total<biased = false>(x: f32[B, N], out y: f32[1]) {

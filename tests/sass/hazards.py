@@ -7,12 +7,17 @@ them sooner, though the PTX is right. The simulator runs PTX, and so can't see t
     WARPGROUP.DEPBAR.LE gsb0, 0x1                       // one group may stay in flight
     LDS.128 R32, [UR4]                                  // a hazard
 
+It can also give the registers of an operand that was made before a loop to that of another WGMMA
+in the loop. The first then reads its own operand in one iteration, and the other's ever after.
+
 The search takes every path from each WGMMA, round loops and into calls, whatever its conditions.
 """
 
+import itertools
 import re
 import subprocess
 import tempfile
+from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -105,9 +110,35 @@ def in_flight_under(wgmma, most_groups):
     return {instruction for instruction, _ in seen}
 
 
+def readers_of(writer, register):
+    """Each WGMMA whose A has what this wrote to the register."""
+    pending, seen = list(writer.successors), set()
+    while pending:
+        instruction = pending.pop()
+        if instruction not in seen:
+            seen.add(instruction)
+            pending += [] if register in instruction.writes else instruction.successors
+    return {each for each in seen if register in each.operand_a}
+
+
+def stolen_operands_in(code):
+    """A WGMMA with two sources of A, one of which is the only source of another in its loop."""
+    firsts = {min(each.operand_a) for each in code if each.operand_a}
+    sources = defaultdict(set)
+    for writer in code:
+        for register in firsts & writer.writes:
+            for reader in readers_of(writer, register):
+                sources[reader].add(writer)
+    return sorted(
+        f"{thief} takes A of {victim}"
+        for (victim, several), (thief, own) in itertools.permutations(sources.items(), 2)
+        if own < several and len(own) == 1 and victim in readers_of(thief, min(thief.operand_a))
+    )
+
+
 def hazards_in(code):
     most_groups = max((each.groups_left or 0 for each in code), default=0)
-    return sorted(
+    return stolen_operands_in(code) + sorted(
         f"{writer} overwrites A of {wgmma}"
         for wgmma in code
         if (registers := wgmma.operand_a)

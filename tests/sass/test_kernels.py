@@ -1,4 +1,4 @@
-"""ptxas has reused no A register of a WGMMA in flight, in shipped and in generated kernels."""
+"""ptxas has reused no A register that a WGMMA needs, in shipped and in generated kernels."""
 
 import contextlib
 import itertools
@@ -55,6 +55,27 @@ def check(kernel):
 def test_a_shipped_kernel(recipe):
     options = {"schedule": recipe.schedule, "target": "sm_90a", **recipe.parameters}
     check(raddle.compile(recipe.path, recipe.kernel, sizes=recipe.sizes, **options))
+
+
+CHAIN = """
+kernel chain<computed = false, D = 32>(
+    q: bf16[M, D], k: bf16[N, D], v: bf16[N, 64], out o: f32[M, 64]) {
+  parallel m in tiles(M, 128) {
+    let queries = computed ? q[m, :] * q[m, :] : q[m, :]
+    var acc = zeros<f32>(128, 64)
+    for n in tiles(N, 64) { acc += dot(bf16(dot(queries, k[n, :].T)), v[n, :]) }
+    o[m, :] = acc
+  }
+}
+"""
+
+
+@pytest.mark.parametrize("computed", [False, True])
+@pytest.mark.parametrize("depth", [16, 32, 64])
+@pytest.mark.parametrize("overlap", [False, True])
+def test_an_operand_from_before_the_loop(computed, depth, overlap):
+    options = {"schedule": {"overlap": overlap}, "target": "sm_90a"}
+    assert check(raddle.compile(CHAIN, computed=computed, D=depth, **options))
 
 
 def test_generated_kernels():

@@ -150,18 +150,17 @@ void Lowering::lowerLoop(AnyLoop loop) {
   bool isNarrow = ranges.within(loop.getLowerBound(), 0, INT32_MAX) &&
                   ranges.within(loop.getStep(), 1, INT32_MAX) &&
                   ranges.greatest(loop.getUpperBound()) <= INT32_MAX;
+  auto work = dyn_cast<WorkLoopOp>(loop.getOperation());
+  bool isTicketed = work && work.getTicketed();
+  if (isTicketed) {
+    begin = tickets.current();
+    isNarrow = begin.value.getType().isInteger(32);
+  }
   if (isNarrow && ranges.least(loop.getUpperBound()) < 0)
     end = max(end, end.like(0));
   auto sized = [&](Int bound) { return isNarrow ? bound.i32() : bound.i64(); };
-  auto work = dyn_cast<WorkLoopOp>(loop.getOperation());
-  bool isTicketed = work && work.getTicketed();
-  auto asIndex = [&](Int ticket) {
-    return isNarrow ? min(ticket, ticket.like(INT32_MAX)).i32() : ticket;
-  };
-  if (isTicketed)
-    begin = asIndex(tickets.current());
   auto advance = [&](Int index) {
-    return isTicketed ? asIndex(tickets.advance(work.getDraws()))
+    return isTicketed ? tickets.advance(work.getDraws())
                       : emit.wrap(emit.make<LLVM::AddOp>(index, sized(step)));
   };
   auto body = [&](Int index, ValueRange state) {
@@ -183,6 +182,7 @@ void Lowering::lowerLoop(AnyLoop loop) {
   unflatten(loop->getResults(),
             emit.loop(sized(begin), sized(end), advance,
                       flatten(loop.getInits(), loop->getResults()), body, leave));
+  finishLoop(loop);
 }
 
 void Lowering::lowerIf(scf::IfOp branch) {

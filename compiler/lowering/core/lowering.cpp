@@ -2,6 +2,7 @@
 #include "compiler/analysis/host_expr.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/lowering/core/op_lowerings.h"
+#include "compiler/passes/context.h"
 
 #include "llvm/Support/FormatVariadic.h"
 
@@ -217,6 +218,8 @@ FailureOr<LoweredKernel> Lowering::run() {
                     emit.getDenseI32ArrayAttr(i32(threads)));
   if (contains<AsyncMma>(kernel))
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), emit.getI32IntegerAttr(1));
+  else if (Attribute planned = kernel->getAttr(residentCtasAttribute))
+    function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), planned);
   if (clusterSize > 1)
     function->setAttr(NVVM::NVVMDialect::getClusterDimAttrName(),
                       emit.getDenseI32ArrayAttr({i32(clusterSize), 1, 1}));

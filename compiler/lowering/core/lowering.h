@@ -96,6 +96,7 @@ protected:
   virtual bool lowerTargetOp(Operation *op) = 0;
   /// Waits for every MMA in flight, and passes the registers of one through the wait.
   virtual void finishMmas(MutableArrayRef<Value> accumulators) {}
+  virtual void finishLoop(sched::AnyLoop loop) {}
   /// Every thread runs `startCta` before its role, and `finishRole` after.
   virtual void startCta() { setUpBarriers(/*orders=*/false); }
   virtual void finishRole() {}

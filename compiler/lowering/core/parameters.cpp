@@ -66,8 +66,10 @@ Parameters::Parameters(Emitter &emitter, LLVM::LLVMFuncOp function, tile::Kernel
 }
 
 Int Parameters::counters() {
-  return emitter.wrap(find(runtime::WorkspaceParameter{}, emitter.getI64Type())) +
-         emitter.wrap(value(ownCounters, emitter.getI32Type()));
+  Int workspace = emitter.wrap(find(runtime::WorkspaceParameter{}, emitter.getI64Type()));
+  // A sum would take two of the producer's few registers.
+  return ownCounters == Expr() ? workspace
+                               : workspace + emitter.wrap(value(ownCounters, emitter.getI32Type()));
 }
 
 std::vector<runtime::ScratchTensor> Parameters::scratchTensors() const {

@@ -1,6 +1,8 @@
 // Hopper's warpgroup MMAs.
+#include "compiler/analysis/queries.h"
 #include "compiler/lowering/core/op_lowerings.h"
 #include "compiler/lowering/mma/tensor_cores.h"
+#include "compiler/model/resources.h"
 #include "compiler/passes/mma/mma_tiling.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -48,6 +50,20 @@ int64_t issuedSince(Value pending, Operation *point) {
          std::min(issuedSince(start, loop), issuedSince(yielded, loop.getBody()->getTerminator()));
 }
 
+/// ptxas wants one instruction to fit the registers that a thread starts with, whatever it takes
+/// from the producer later.
+int64_t widestInstruction(const MmaAtom &atom, int64_t columns, Lowering &lowering) {
+  constexpr int64_t besideResults = 30;
+  int64_t warpgroups = 0;
+  for (RoleOp role : lowering.kernel.getOps<RoleOp>())
+    warpgroups += role.getTotalWarpgroups();
+  int64_t width = atom.maxColumns;
+  while (std::min(width, columns) * atom.rows() / warpgroupSize + besideResults >
+         evenRegisters(lowering.target, warpgroups))
+    width /= 2;
+  return width;
+}
+
 /// Writes the instructions of one MMA as a single piece of inline PTX, so that nothing can come
 /// between its fence and its commit. The accumulators are its first operands.
 class GroupWriter {
@@ -55,6 +71,7 @@ public:
   GroupWriter(Lowering &lowering, MmaOp op)
       : lowering(lowering), op(op), element(tileOf(op.getLhs()).getElementType()),
         atom(*lowering.target.mmaAtom(element)), tiling(op, lowering.target),
+        width(widestInstruction(atom, tiling.groupColumns(), lowering)),
         accumulators(valuesByCoordinate(tiling.accumulator())) {
     SmallVector<Int> corner = lowering.threadCoordinate(tiling.accumulator(), warpgroupSize);
     rhsOperand = addInput(descriptorAddress(lowering, op.getRhs(), 1, corner[1]));
@@ -68,7 +85,7 @@ public:
     text = "{\n\t.reg .b32 low;\n\t.reg .b64 lhs, rhs;\n\twgmma.fence.sync.aligned;\n";
     for (int64_t depth = 0; depth < tileOf(op.getLhs()).getDimSize(1); depth += atom.depth)
       for (int64_t row = 0; row < tiling.groupRows(); row += atom.rows())
-        for (int64_t column = 0; column < tiling.groupColumns(); column += atom.maxColumns)
+        for (int64_t column = 0; column < tiling.groupColumns(); column += width)
           writeInstruction(row, column, depth);
     text += "\twgmma.commit_group.sync.aligned;\n\t}";
   }
@@ -114,7 +131,7 @@ private:
   }
 
   void writeInstruction(int64_t row, int64_t column, int64_t depth) {
-    int64_t columns = std::min(atom.maxColumns, tiling.groupColumns() - column);
+    int64_t columns = std::min(width, tiling.groupColumns() - column);
     SmallVector<int64_t> results;
     for (int64_t step = 0; step < columns; step += atom.columnStep())
       results.append(fragmentAt(accumulators, atom.accumulator, row, column + step));
@@ -138,6 +155,7 @@ private:
   Type element;
   const MmaAtom &atom;
   MmaTiling tiling;
+  int64_t width;
   std::map<Coordinate, int64_t> accumulators, lhsPositions;
   Registers lhsValues;
   int64_t lhsOperand = 0, rhsOperand = 0;
@@ -174,6 +192,25 @@ private:
     llvm::copy(
         emit.ptx(waitText(0), types, ValueRange(accumulators), Effects::Memory, types.size()),
         accumulators.begin());
+  }
+
+  /// ptxas 13.0 takes an operand that only MMAs read for dead once the next MMA starts, though the
+  /// next iteration needs it. So a store that never happens reads it after the loop.
+  void finishLoop(AnyLoop loop) override {
+    SmallVector<MmaOp> mmas = collect<MmaOp>(loop);
+    llvm::SetVector<Value> held;
+    for (MmaOp mma : mmas)
+      if (mmas.size() > 1 && isInRegisters(mma.getLhs()) &&
+          !loop->isAncestor(mma.getLhs().getParentBlock()->getParentOp()))
+        held.insert(mma.getLhs());
+    if (held.empty())
+      return;
+    Value bits = emit.i32(0);
+    for (Value operand : held)
+      for (Value word : emit.pack(get(operand)))
+        bits = emit.make<LLVM::XOrOp>(bits, word);
+    Value isNever = emit.wrap(emit.ptx("mov.u32 $0, %nctaid.y;", emit.getI32Type(), {})[0]) > 1;
+    emit.ptx("@$0 st.shared.u32 [$1], $1;", {}, {isNever, bits});
   }
 
   void lowerAwait(AwaitOp op) {

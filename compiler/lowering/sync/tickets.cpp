@@ -32,28 +32,40 @@ void Tickets::initializeBarriers() {
 void Tickets::start(TicketsOp op) {
   Emitter &emit = lowering->emit;
   source = op;
-  std::tie(low, high, taken) = std::tuple(emit.variable(), emit.variable(), emit.variable());
+  // A lean producer has no register for an upper half. Few tickets lie past the last item.
+  bool isNarrow = llvm::all_of(collect<WorkLoopOp>(lowering->kernel), [&](WorkLoopOp loop) {
+    return lowering->ranges.greatest(loop.getEnd()) <= INT32_MAX;
+  });
+  words = {emit.variable()};
+  if (!isNarrow)
+    words.push_back(emit.variable());
+  taken = emit.variable();
   Int rank = lowering->integer(op.getRank()).i32();
-  emit.write(low, emit.wrap(emit.select(lowering->scalar(op.getDrawn()), rank,
-                                        rank * lowering->integer(op.getRun()).i32())));
+  emit.write(words.front(), emit.wrap(emit.select(lowering->scalar(op.getDrawn()), rank,
+                                                  rank * lowering->integer(op.getRun()).i32())));
 }
 
 Int Tickets::current() {
   Emitter &emit = lowering->emit;
+  if (words.size() == 1)
+    return emit.read(words.front());
   return emit.wrap(emit.ptx("mov.b64 $0, {$1, $2};", emit.getI64Type(),
-                            {emit.read(low), emit.read(high)}, Effects::None)[0]);
+                            {emit.read(words[0]), emit.read(words[1])}, Effects::None)[0]);
 }
 
 Int Tickets::advance(bool draws) {
   Emitter &emit = lowering->emit;
   auto inTurn = [&] {
     // A run is one ticket or two.
-    Int run = lowering->integer(source.getRun()).i64(), next = current() + 1;
-    Int others = (lowering->integer(source.getTakers()).i64() - 1) * run;
-    SmallVector<Value> halves =
-        emit.unpack(emit.select((next & (run - 1)) == 0, next + others, next), emit.getI32Type());
-    emit.write(low, emit.wrap(halves[0]));
-    emit.write(high, emit.wrap(halves[1]));
+    Int last = current();
+    Int takers =
+        emit.wrap(emit.resize(lowering->integer(source.getTakers()), last.value.getType()));
+    Value takesPairs = lowering->integer(source.getRun()) > 1;
+    Value toNextRun = emit.select(takesPairs, takers * 2 - 1, takers);
+    Value ticket = last + emit.wrap(emit.select(emit.both(takesPairs, (last & 1) == 0),
+                                                last.like(1), toNextRun));
+    for (auto [variable, word] : llvm::zip(words, emit.unpack(ticket, emit.getI32Type())))
+      emit.write(variable, emit.wrap(word));
   };
   emit.when(lowering->scalar(source.getDrawn()), [&] { receive(draws); }, inTurn);
   return current();
@@ -84,14 +96,14 @@ void Tickets::receive(bool draws) {
   }
 
   waitOnBarrier(*lowering, slot + fullArray, phase, "tickets.full", false);
-  SmallVector<Value> halves = load(emit, Space::Shared, lowering->sharedAddress(slot + ticketArray),
-                                   emit.getI32Type(), 2, {});
+  SmallVector<Value> loaded = load(emit, Space::Shared, lowering->sharedAddress(slot + ticketArray),
+                                   emit.getI32Type(), std::ssize(words), {});
   bool isWarp = !lowering->role.isOneThread;
   // The shuffle shows ptxas that the lanes agree. It also tells that all of them have read the
   // slot.
-  for (auto [variable, half] : llvm::zip(std::array{low, high}, halves))
+  for (auto [variable, word] : llvm::zip(words, loaded))
     emit.write(variable,
-               emit.wrap(isWarp ? emit.shuffle(NVVM::ShflKind::idx, half, emit.i32(0)) : half));
+               emit.wrap(isWarp ? emit.shuffle(NVVM::ShflKind::idx, word, emit.i32(0)) : word));
   if (isWarp)
     syncWarp(emit);
   emit.when(isWarp ? lowering->role.lane == 0 : Value(), [&] { arrive(emptyArray); });

@@ -18,7 +18,7 @@ public:
   /// For one thread, before any role starts.
   void initializeBarriers();
   void start(sched::TicketsOp op);
-  /// The CTA's ticket, as far as this warp has come.
+  /// The CTA's ticket, as far as this warp has come. It has 32 bits, unsigned, if the items do.
   Int current();
   /// Moves on to the next ticket, and with `draws` gets it for all.
   Int advance(bool draws);
@@ -30,7 +30,9 @@ private:
   Lowering *lowering = nullptr;
   int64_t offset = 0;
   sched::TicketsOp source;
-  Value low, high, taken; ///< Variables: the ticket's halves, and how many came before it.
+  // Variables.
+  SmallVector<Value, 2> words; ///< The ticket's.
+  Value taken;                 ///< How many came before it.
 };
 
 } // namespace raddle::lowering

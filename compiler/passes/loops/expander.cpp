@@ -62,6 +62,35 @@ void sortKernel(Block &body) {
     place(place, op);
 }
 
+/// A replica's turn ends with its last wait. If that is for a tile that follows the loop, it goes
+/// ahead of the epilogue, so that the other replica's MMAs can queue behind this one's.
+scf::IfOp waitBeforeEpilogue(scf::IfOp guard, AnyLoop kernel) {
+  Operation *next = guard->getNextNode();
+  while (next && isPure(next))
+    next = next->getNextNode();
+  auto wait = dyn_cast_if_present<WaitOp>(next);
+  auto epilogue = llvm::make_range(std::next(kernel->getIterator()), kernel->getBlock()->end());
+  if (!wait || !isa<PingpongArriveOp>(wait->getNextNode()) ||
+      llvm::any_of(epilogue, llvm::IsaPred<WaitOp>))
+    return guard;
+  Operation *arrival = wait->getNextNode();
+  IRRewriter rewriter(guard);
+  SmallVector<Type> types(guard.getResultTypes());
+  types.push_back(wait.getType());
+  auto wider = scf::IfOp::create(rewriter, guard.getLoc(), types, guard.getCondition());
+  for (auto [side, old] : llvm::zip(wider->getRegions(), guard->getRegions()))
+    side.takeBody(old);
+  rewriter.replaceOp(guard, wider.getResults().drop_back());
+  wait.replaceAllUsesWith(wider.getResults().back());
+  wait->moveAfter(kernel);
+  wider.thenYield().getResultsMutable().append(wait.getResult());
+  wider.elseYield().getResultsMutable().append(
+      OpBuilder(wider.elseYield()).clone(*wait)->getResult(0));
+  OpBuilder(wider.elseYield()).clone(*arrival);
+  arrival->moveAfter(wait);
+  return wider;
+}
+
 /// Moves the releases and arrivals that follow `guard` ahead of its epilogue, unless the epilogue
 /// still needs what they give up.
 void signalBeforeEpilogue(scf::IfOp guard, AnyLoop kernel) {
@@ -181,7 +210,7 @@ void expand(AnyLoop loop, const Target &target) {
   for (scf::IfOp guard : guards)
     scheduleStraightCode(*guard.thenBlock(), target);
   if (guards.size() == 1)
-    signalBeforeEpilogue(guards.front(), kernel);
+    signalBeforeEpilogue(waitBeforeEpilogue(guards.front(), kernel), kernel);
 }
 
 LogicalResult expandLoops(tile::KernelOp kernel, const PassContext &context) {

@@ -250,7 +250,9 @@ private:
 };
 
 /// Says why a knob that no loop had a use for is off.
-LogicalResult reportUnused(tile::KernelOp kernel, const Knobs &knobs, const Findings &findings) {
+LogicalResult reportUnused(tile::KernelOp kernel, const PassContext &context,
+                           const Findings &findings) {
+  const Knobs &knobs = context.knobs;
   RoleOp role = consumerOf(kernel);
   // An issuer runs as far ahead as its channels allow, and use-tensor-memory staggers its rings.
   bool hasIssuer = hasWorkFor(kernel, RoleKind::Issuer);
@@ -258,8 +260,10 @@ LogicalResult reportUnused(tile::KernelOp kernel, const Knobs &knobs, const Find
       failed(reportMissed(knobs.overlap, kernel.getLoc(), "no loop holds an MMA")))
     return failure();
   if (!findings.loadsAhead && !contains<SmemLoadOp>(kernel) && knobs.loadAhead.isPinnedOn())
-    return reportMissed(knobs.loadAhead, kernel.getLoc(),
-                        "no loop has a load that could start early");
+    return reportMissed(
+        knobs.loadAhead, kernel.getLoc(),
+        "no loop has a load that could start early; without MMAs, that takes over " +
+            Twine(context.target.heuristics.mostValuesInFlight) + " values a thread");
   if (findings.pingpongs || hasIssuer || role.getReplicas() > 1 ||
       (!contains<MmaOp>(role) && !knobs.pingpong.pin))
     return success();
@@ -282,7 +286,7 @@ LogicalResult scheduleLoops(tile::KernelOp kernel, const PassContext &context) {
     if ((!ownOps<AsyncMma>(loop).empty() || !ownOps<ChannelUse>(loop).empty()) &&
         failed(LoopPlanner(loop, context, findings).plan()))
       return failure();
-  return reportUnused(kernel, context.knobs, findings);
+  return reportUnused(kernel, context, findings);
 }
 
 } // namespace raddle

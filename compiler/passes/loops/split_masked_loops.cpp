@@ -188,7 +188,12 @@ LogicalResult splitMaskedLoops(tile::KernelOp kernel, const PassContext &context
     if (!matchPattern(loop.getStep(), m_One()) || collect<AnyLoop>(loop).size() > 1)
       continue;
     Coverages coverages = findCoverages(loop);
-    if (coverages.empty())
+    // A few selections cost less than fetching the loop's code twice.
+    auto isSmall = [&](Value mask) {
+      return layoutOf(mask).valueCount() <= context.target.heuristics.mostValuesInFlight;
+    };
+    if (coverages.empty() ||
+        (!knob.pin && !contains<WaitOp>(loop) && llvm::all_of(coverages.keys(), isSmall)))
       continue;
     found = true;
     if (knob.isPinnedOff())

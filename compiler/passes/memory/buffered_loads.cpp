@@ -42,9 +42,6 @@ std::optional<Place> placeToBuffer(LoadOp load, const PassContext &context) {
       context.knobs.loadAhead.isPinnedOn() && !contains<AsyncMma>(load->getParentOfType<RoleOp>());
   if (auto loop = load->getParentOfType<scf::ForOp>())
     return isAsked || contains<AsyncMma>(loop) ? std::optional(Place::InLoop) : std::nullopt;
-  // With several replicas, one's loads already run under another's loop.
-  if (load->getParentOfType<RoleOp>().getReplicas() > 1)
-    return std::nullopt;
   std::optional<Place> place;
   // A branch may decide whether an item needs the load at all.
   Operation *beside = load;

@@ -98,8 +98,7 @@ public:
       std::swap(streamed, resident);
     const Knob &knob = context.knobs.stages;
     if (knob.isPinnedOn() && streamed.empty())
-      return reportMissed(knob, role.getLoc(),
-                          "no load goes to the tensor cores through a channel");
+      return reportMissed(knob, role.getLoc(), "no load goes through a channel");
     if (spare(knob.pin.value_or(1)) < 0)
       return refuse(knob.pin.value_or(1));
     planSharedOperands();

@@ -33,22 +33,35 @@ public:
 
   FailureOr<Choice> choose() {
     const Knob &consumers = context.knobs.consumers;
+    std::optional<int64_t> pin = consumers.pin;
+    if (pin > mostConsumers()) {
+      if (failed(reportMissed(consumers, work.getLoc(),
+                              (atomRows > 0 ? "a kernel with MMAs has registers for at most "
+                                            : "beside the producer that 'load_ahead' asks for, a "
+                                              "CTA has room for at most ") +
+                                  Twine(mostConsumers()))))
+        return failure();
+      pin.reset();
+    }
     if (atomRows == 0)
-      return consumers.pin ? Choice{*consumers.pin, 1, "pinned so"} : chooseStreaming();
-    if (consumers.pin > tuned.mostMmaConsumers)
-      return reportMissed(consumers, work.getLoc(),
-                          "a kernel with MMAs has registers for at most " +
-                              Twine(tuned.mostMmaConsumers));
-    if (tuned.mmaConsumers && !consumers.pin)
+      return pin ? Choice{*pin, 1, "pinned so"} : chooseStreaming();
+    if (tuned.mmaConsumers && !pin)
       return Choice{*tuned.mmaConsumers, 1, "they have the most registers between them"};
     if (suitsReplicas())
       return Choice{1, 2,
                     "each takes its own work items, so that one's main loop runs under the "
                     "other's epilogue"};
-    return consumers.pin ? Choice{*consumers.pin, 1, "pinned so"} : chooseCooperative();
+    return pin ? Choice{*pin, 1, "pinned so"} : chooseCooperative();
   }
 
 private:
+  int64_t mostConsumers() const {
+    if (atomRows > 0)
+      return tuned.mostMmaConsumers;
+    bool hasProducer =
+        context.knobs.loadAhead.isPinnedOn() && !context.knobs.specialize.isPinnedOff();
+    return context.target.maxThreads / warpgroupSize - hasProducer;
+  }
   int64_t need(int64_t warpgroups) {
     return peakRegisters(*work.getBody(), warpgroups * warpgroupSize);
   }
@@ -68,8 +81,7 @@ private:
 
   Choice chooseStreaming() {
     int64_t warpgroups = 1;
-    while (warpgroups < context.knobs.consumers.limit &&
-           need(warpgroups) > tuned.streamingRegisters)
+    while (2 * warpgroups <= mostConsumers() && need(warpgroups) > tuned.streamingRegisters)
       warpgroups *= 2;
     return {warpgroups, 1, "the fewest that keep each thread's share of the tiles small"};
   }

@@ -6,9 +6,12 @@
 //                                          %pending = sched.mma %a, %buffer, %acc
 //                                          %d = sched.await %pending
 #include "compiler/analysis/access.h"
+#include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
+#include "compiler/analysis/slice.h"
 #include "compiler/model/resources.h"
 #include "compiler/passes/layout/layout_rules.h"
+#include "compiler/passes/memory/buffered_loads.h"
 #include "compiler/passes/memory/picked_rows.h"
 #include "compiler/passes/mma/mma_tiling.h"
 #include "compiler/passes/passes.h"
@@ -60,6 +63,19 @@ bool feedsLeftOperand(Operation *dot) {
     }
   }
   return false;
+}
+
+bool isReduced(Operation *dot) {
+  Block &item = *dot->getParentOfType<tile::ParallelOp>().getBody();
+  return llvm::any_of(dependentsOf(dot->getResults(), item),
+                      [](Value each) { return each.getDefiningOp<tile::ReduceOp>(); });
+}
+
+bool isOnlyProductWhileHeld(Operation *dot, Value operand) {
+  Operation *outermost = operand.getParentBlock()->findAncestorOpInBlock(*dot);
+  return !containsOp(outermost, [&](Operation *op) {
+    return op != dot && isa<tile::DotOp, tile::DotScaledOp, MmaOp>(op);
+  });
 }
 
 /// Whether all products have so few rows that computing their transposes is worth the exchanges
@@ -147,6 +163,15 @@ public:
 private:
   bool isLoaded(Operand operand) const { return operand.storedAxis(context.tensors).has_value(); }
 
+  /// Whether TMA brings it to shared memory in the form that `ldmatrix` reads.
+  bool isPlainLoad(Operand operand, const MmaAtom &atom, const MmaTiling &tiling) const {
+    auto load = operand.tile.getDefiningOp<LoadOp>();
+    return load && operand.storedAxis(context.tensors) == 1 &&
+           tiling.paddedRows() == operand.extent(0) && operand.extent(1) % atom.depth == 0 &&
+           bytesOf(getElementTypeOrSelf(load)) == 2 && !dependsOnWrites(load) &&
+           bufferingObstacle(load, context).empty();
+  }
+
   /// Only a left operand can stay in registers, and so a loaded one gives way to a computed one.
   bool takesRightFromRegisters(Operation *dot, Operand lhs, Operand rhs,
                                const MmaAtom &atom) const {
@@ -183,25 +208,41 @@ private:
     bool isFree = isLoaded(lhs) && isLoaded(rhs) && !(atom.lhs && feedsLeftOperand(dot));
     if (knob.pin || isThin || !(isFree || fillsTmem))
       return knob.pin.value_or(isThin || takesRightFromRegisters(dot, lhs, rhs, atom));
-    auto area = [&](int64_t rows, int64_t columns) {
-      MmaTiling tiling(atom, rows, columns, warpgroups);
-      return tiling.paddedRows() * tiling.paddedColumns();
-    };
-    return context.target.heuristics.swapGain * area(rhs.extent(1), lhs.extent(0)) <=
-           area(lhs.extent(0), rhs.extent(1));
+    MmaTiling asWritten(atom, lhs.extent(0), rhs.extent(1), warpgroups),
+        swapped(atom, rhs.extent(1), lhs.extent(0), warpgroups);
+    auto area = [](const MmaTiling &each) { return each.paddedRows() * each.paddedColumns(); };
+    // Swapped, a row lies across warps, which only a reduction minds. Warpgroups that split the
+    // columns all read the whole left operand.
+    if (isFree && lhs.extent(0) > atom.rows() && !isReduced(dot))
+      return std::pair(area(swapped), swapped.splitsColumns()) <
+             std::pair(area(asWritten), asWritten.splitsColumns());
+    return context.target.heuristics.swapGain * area(swapped) <= area(asWritten);
   }
 
   /// A tile that was computed for this dot is multiplied where it is. One made before the loop
-  /// holds its registers throughout, so it goes to shared memory unless as many again are free.
-  bool staysInRegisters(Operand lhs, Operation *dot, const MmaAtom &atom,
-                        const MmaTiling &tiling) const {
-    if (!atom.lhs || tiling.splitsColumns() || lhs.isTransposed || isLoaded(lhs))
+  /// holds its registers throughout, so it goes to shared memory unless as many again are free. One
+  /// that was loaded there spares each iteration a read of shared memory, which limits narrow MMAs.
+  bool staysInRegisters(Operand lhs, Operation *dot, const MmaAtom &atom, const MmaTiling &tiling) {
+    if (!atom.lhs || tiling.splitsColumns() || lhs.isTransposed)
       return false;
     auto loop = dot->getParentOfType<scf::ForOp>();
-    int64_t bytes =
-        tiling.lhs(lhs.extent(1)).valueCount() * bytesOf(tileOf(lhs.tile).getElementType());
-    return !loop || !loop.isDefinedOutsideOfLoop(lhs.tile) ||
-           (context.target.mma.computedLhs == Storage::Registers && bytes <= 4 * freeRegisters);
+    int64_t registers =
+        tiling.lhs(lhs.extent(1)).valueCount() * bytesOf(tileOf(lhs.tile).getElementType()) / 4;
+    if (!loop || !loop.isDefinedOutsideOfLoop(lhs.tile))
+      return !isLoaded(lhs);
+    if (context.target.mma.computedLhs != Storage::Registers)
+      return false;
+    // ptxas may give its registers to another MMA of the loop. The lowering can prevent that only
+    // for values that it can't rematerialize or merge, as those of `ldmatrix`.
+    if (!isLoaded(lhs))
+      return registers <= freeRegisters && isOnlyProductWhileHeld(dot, lhs.tile);
+    // Overlap comes first. It keeps a product's narrowed copy beside the next product.
+    int64_t slack = context.target.heuristics.comfortableSlack +
+                    (feedsLeftOperand(dot) ? tiling.accumulator().valueCount() / 2 : 0);
+    if (!isPlainLoad(lhs, atom, tiling) || registers + slack > freeRegisters)
+      return false;
+    freeRegisters -= registers;
+    return true;
   }
 
   /// Puts an operand in shared memory. Its other axis than `depthAxis` is padded to `padded`, and

@@ -4,15 +4,21 @@
 //
 //     cols(j) <= rows(i) + shift     →     sched.mask [-1, 1] le (i.start + shift - j.start)
 //
+// One quotient by a constant is multiplied out, as for the rows of packed heads.
+//
+//     cols(j) <= rows / 4                →     sched.mask [-1, 4] le (-4 j.start)
+//
 // A condition that names the hidden elements is first turned round to name the visible ones.
 //
 //     where(a > b || c >= d, -inf, x)     →     where(a <= b && c < d, x, -inf)
 #include "compiler/analysis/linear_form.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/ranges.h"
+#include "compiler/analysis/slice.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 #include "mlir/IR/Matchers.h"
 
 using namespace mlir;
@@ -51,30 +57,70 @@ Value saturatedDifference(ScalarBuilder &scalars, Value high, Value low) {
                        largestProduct);
 }
 
+bool isWithinReach(const LinearForm &form, arith::CmpIOp origin) {
+  int64_t reach = 0;
+  for (auto [slope, extent] : llvm::zip(form.slopes, tile::shapeOf(origin.getType())))
+    reach += std::abs(slope) * extent;
+  return reach <= largestReach;
+}
+
+/// The mask for `slack >= 0`.
+Value maskFor(OpBuilder &builder, arith::CmpIOp origin, const LinearForm &slack) {
+  return sched::MaskOp::create(builder, origin.getLoc(), origin.getType(),
+                               llvm::map_to_vector(slack.slopes, std::negate()),
+                               slack.build(builder, origin.getLoc()));
+}
+
+/// `rest + x / d >= 0` is `d · rest + x >= 0`, and `rest - x / d >= 0` is `d · rest + d - 1 - x >=
+/// 0`.
+std::optional<LinearForm> multipliedOut(tile::DivOp quotient, Value low, Value high, int64_t gap) {
+  std::optional<int64_t> divisor = getConstantIntValue(quotient.getRhs());
+  std::optional<LinearForm> rest = LinearForm::of(high, quotient),
+                            below = LinearForm::of(low, quotient),
+                            dividend = LinearForm::of(quotient.getLhs());
+  if (divisor < 1 || divisor > largestReach || !dividend || !rest || !below ||
+      !rest->add(*below, -1))
+    return std::nullopt;
+  int64_t sign = rest->take(quotient);
+  rest->constant -= gap;
+  LinearForm slack{.constant = sign < 0 ? *divisor - 1 : 0};
+  slack.slopes.resize(rest->slopes.size());
+  bool isLinear = std::abs(sign) == 1 && slack.add(*rest, *divisor) && slack.add(*dividend, sign);
+  return isLinear ? std::optional(slack) : std::nullopt;
+}
+
+Value halfPlaneOfQuotient(OpBuilder &builder, arith::CmpIOp origin, Value low, Value high,
+                          int64_t gap) {
+  Slice sides(low);
+  sides.add(high);
+  ScalarBuilder scalars(builder, origin.getLoc());
+  // A second quotient would leave the sides without a linear form, so at most one succeeds.
+  for (Operation *op : sides.ops())
+    if (auto quotient = dyn_cast<tile::DivOp>(op); quotient && sched::tileOf(quotient))
+      if (std::optional<LinearForm> slack = multipliedOut(quotient, low, high, gap);
+          slack && isWithinReach(*slack, origin) && preventWrapping(*slack, scalars))
+        return maskFor(builder, origin, *slack);
+  return {};
+}
+
 /// The mask for `low + gap <= high`, or null.
 Value halfPlane(OpBuilder &builder, arith::CmpIOp origin, Value low, Value high, int64_t gap) {
   std::optional<LinearForm> above = LinearForm::of(high), below = LinearForm::of(low);
-  std::optional<LinearForm> slack = above;
-  if (!slack || !below || !slack->add(*below, -1))
-    return {};
-  int64_t reach = 0;
-  for (auto [slope, extent] : llvm::zip(slack->slopes, tile::shapeOf(origin.getType()))) {
-    slope = -slope;
-    reach += std::abs(slope) * extent;
-  }
-  if (reach > largestReach)
+  if (!above || !below)
+    return halfPlaneOfQuotient(builder, origin, low, high, gap);
+  LinearForm slack = *above;
+  if (!slack.add(*below, -1) || !isWithinReach(slack, origin))
     return {};
   ScalarBuilder scalars(builder, origin.getLoc());
-  if (!preventWrapping(*slack, scalars)) {
+  if (!preventWrapping(slack, scalars)) {
     Value first = above->build(builder, origin.getLoc());
     Value second = below->build(builder, origin.getLoc());
-    slack->terms.clear();
-    slack->terms[saturatedDifference(scalars, first, second)] = 1;
-    slack->constant = 0;
+    slack.terms.clear();
+    slack.terms[saturatedDifference(scalars, first, second)] = 1;
+    slack.constant = 0;
   }
-  slack->constant -= gap;
-  return sched::MaskOp::create(builder, origin.getLoc(), origin.getType(), slack->slopes,
-                               slack->build(builder, origin.getLoc()));
+  slack.constant -= gap;
+  return maskFor(builder, origin, slack);
 }
 
 /// Also takes apart a maximum or a minimum on either side, as in `abs(x) <= width`.

@@ -18,8 +18,13 @@ Value fastestPartCount(const SplitCosts &costs, int64_t ctas, const Heuristics &
   int64_t radix = tuned.mostParts + 1;
   auto timeAndCount = [&](Value rounds, Value count, int64_t perItem, int64_t once) {
     Value longest = scalars.add(scalars.div(scalars.sub(trips, 1), count), 1);
-    Value item = scalars.add(scalars.mul(longest, perTrip), perItem / unit);
-    Value time = scalars.add(scalars.mul(rounds, item), once / unit);
+    // A CTA takes long items and short ones in turn.
+    Value lacking =
+        scalars.mul(scalars.div(rounds, 2), scalars.sub(SplitCosts::even, costs.evenness));
+    Value loops = scalars.mul(scalars.mul(longest, perTrip),
+                              scalars.sub(scalars.mul(rounds, SplitCosts::even), lacking));
+    Value time = scalars.add(scalars.div(loops, SplitCosts::even),
+                             scalars.add(scalars.mul(rounds, perItem / unit), once / unit));
     return scalars.add(scalars.mul(time, radix), count);
   };
   Value best = timeAndCount(leastRounds, scalars.get(1), tuned.itemStartBytes, 0);

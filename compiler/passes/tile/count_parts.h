@@ -7,9 +7,12 @@
 namespace raddle {
 
 struct SplitCosts {
-  mlir::Value items, trips, bytesPerTrip;
-  int64_t keptBytes = 0;  ///< That a part stores, and the join loads.
-  int64_t leastTrips = 1; ///< Of a part.
+  static constexpr int64_t even = 16;
+
+  mlir::Value items, trips, bytesPerTrip; ///< The trips are the longest item's.
+  mlir::Value evenness;                   ///< The shortest item's share of them, up to `even`.
+  int64_t keptBytes = 0;                  ///< That a part stores, and the join loads.
+  int64_t leastTrips = 1;                 ///< Of a part.
 };
 
 /// Compares no split with those that fill `ctas` once, twice and so on.

@@ -18,9 +18,10 @@ llvm::SmallVector<int64_t> slotShapeOf(mlir::Type result);
 void storePart(mlir::ImplicitLocOpBuilder &builder, mlir::Value result, mlir::Value view,
                mlir::Value slot);
 
-/// Replaces `loop` with one that joins the `count` slots from `first` on, `batch` at a time.
-void joinParts(mlir::scf::ForOp loop, llvm::ArrayRef<PartialResult> partials, mlir::Value first,
-               mlir::Value count, int64_t batch);
+/// Replaces `loop` with one that joins `count` parts, `batchSize` at a time. Each view must hold
+/// just those.
+void joinParts(mlir::scf::ForOp loop, llvm::ArrayRef<PartialResult> partials, mlir::Value count,
+               int64_t batchSize);
 
 /// A tile or a scalar of `type` whose elements are all `number`.
 mlir::Value uniform(mlir::ImplicitLocOpBuilder &builder, mlir::Type type, double number);

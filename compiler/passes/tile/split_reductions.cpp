@@ -121,9 +121,10 @@ bool extremeIsAnIndex(scf::ForOp loop, ArrayRef<Fold> folds, tile::ParallelOp bl
 
 class Splitter {
 public:
-  Splitter(tile::ParallelOp block, const Knobs &knobs, const Target &target)
+  Splitter(tile::ParallelOp block, const Knobs &knobs, const PassContext &context)
       : kernel(cast<tile::KernelOp>(block->getParentOp())), block(block), knobs(knobs),
-        tuned(target.heuristics), card(cardFor(target.name)), builder(block.getLoc(), block),
+        tuned(context.target.heuristics), card(cardFor(context.target.name)),
+        hasSpilled(context.hasSpilled), builder(block.getLoc(), block),
         scalars(builder, block.getLoc()) {}
 
   /// Why the block can't be split; empty if it can.
@@ -208,6 +209,22 @@ private:
     return std::max<int64_t>(*knobs.split.pin * reached / card.multiprocessors, 1);
   }
 
+  /// By the trips of the first work item and of the last.
+  Value evennessOf(scf::ForOp each) {
+    constexpr int64_t whole = SplitCosts::even;
+    auto tripsAt = [&](bool isLast) -> Value {
+      IRMapping mapping;
+      for (auto [index, count] : llvm::zip(block.getIndices(), block.getCounts()))
+        mapping.map(index, isLast ? scalars.sub(count, 1) : scalars.get(0));
+      Value trips = recompute(each.getUpperBound(), block.getRegion(), builder, mapping);
+      return trips && toHostExpr(trips) ? scalars.clamp(trips, 1, tile::maxExtent) : nullptr;
+    };
+    Value first = tripsAt(false), last = tripsAt(true);
+    if (!first || !last || *toHostExpr(first) == *toHostExpr(last))
+      return scalars.get(whole);
+    return scalars.div(scalars.mul(scalars.min(first, last), whole), scalars.max(first, last));
+  }
+
   void countParts() {
     constexpr int64_t largest = int64_t{1} << 30, likelyTrips = 1 << 10;
     items = scalars.get(1);
@@ -219,11 +236,16 @@ private:
       parts = ceilDiv(trips, tripsPerPart);
       return;
     }
-    SplitCosts costs{items, trips, scalars.get(loadedBytes(loop)), /*keptBytes=*/0,
-                     /*leastTrips=*/2};
-    if (mostInnerTrips) // The longer loop is shared.
-      costs = {items, scalars.max(trips, mostInnerTrips),
-               scalars.mul(scalars.min(trips, mostInnerTrips), loadedBytes(inner))};
+    SplitCosts costs{
+        items,           trips,           scalars.get(loadedBytes(loop)), evennessOf(loop),
+        /*keptBytes=*/0, /*leastTrips=*/2};
+    if (mostInnerTrips) {
+      // The longer loop is shared, unless that choice takes registers that there aren't.
+      sharesInner = scalars.less(hasSpilled ? scalars.get(0) : trips, mostInnerTrips);
+      costs = {items, scalars.select(sharesInner, mostInnerTrips, trips),
+               scalars.mul(scalars.select(sharesInner, trips, mostInnerTrips), loadedBytes(inner)),
+               scalars.min(costs.evenness, evennessOf(inner))};
+    }
     for (Value result : loop.getResults())
       costs.keptBytes += result.use_empty() ? 0 : bytesOf(result.getType());
     parts = scalars.select(sched::HasWorkspaceOp::create(builder, builder.getI1Type()),
@@ -262,8 +284,7 @@ private:
   /// What a work item knows of its parts. The builder must stand before `own`, the item's loop.
   struct Parts {
     Value trips, count;
-    Value first; ///< Of their slots.
-    SmallVector<PartialResult> results;
+    SmallVector<PartialResult> results; ///< Their views hold just this item's slots.
   };
 
   Value countOf(Value trips) {
@@ -280,10 +301,12 @@ private:
     Value position = scalars.get(0);
     for (auto [index, count] : llvm::zip(item.getIndices(), item.getCounts()))
       position = scalars.add(scalars.mul(position, count), index);
-    found.first = scalars.mul(scalars.clamp(position, 0, tile::maxExtent), parts);
+    Value first = scalars.mul(scalars.clamp(position, 0, tile::maxExtent), parts);
     AxisGroups groups(item);
     for (auto [fold, tensor, result] : llvm::zip(foldsOfCopy(item), scratch, own.getResults()))
-      found.results.push_back({fold, tensor ? clipped(tensor, result, groups, item) : nullptr});
+      found.results.push_back({fold, tensor ? slotsOf(tensor, first, found.count,
+                                                      clippedEnds(tensor, result, groups, item))
+                                            : nullptr});
     return found;
   }
 
@@ -306,25 +329,31 @@ private:
   }
 
   /// What lies past the end of the result needn't be kept, unless that end may cut a vector.
-  Value clipped(Value tensor, Value result, const AxisGroups &groups, tile::ParallelOp item) {
+  SmallVector<Value> clippedEnds(Value tensor, Value result, const AxisGroups &groups,
+                                 tile::ParallelOp item) {
     SmallVector<Value> ends(declaredExtentsOf(tensor));
     std::vector<runtime::TensorClass> tensors = tensorClassesOf(kernel);
-    constexpr int64_t vectorLength = 4;
+    constexpr int64_t perVector = 4;
     size_t place = 0;
     for (int64_t axis : llvm::seq<int64_t>(tile::shapeOf(result.getType()).size())) {
       std::optional<AxisGroups::Group> group = groups.groupOf(result, axis);
       place += group.has_value();
       std::optional<AxisGroups::Clip> clip = group ? groups.clipOf(*group, item) : std::nullopt;
-      auto isWhole = [&](Value edge) { return isMultipleOf(edge, vectorLength, tensors); };
+      auto isWhole = [&](Value edge) { return isMultipleOf(edge, perVector, tensors); };
       if (clip && (place + 1 < ends.size() || (isWhole(clip->extent) && isWhole(clip->offset))))
         ends[place] = scalars.sub(clip->extent, clip->offset);
       else if (clip)
         needZerosPast(clip->extent, item);
     }
-    if (llvm::equal(ends, declaredExtentsOf(tensor)))
-      return tensor;
-    return tile::SubviewOp::create(builder, tensor, SmallVector<Value>(ends.size(), scalars.get(0)),
-                                   ends, llvm::to_vector(llvm::seq<int64_t>(ends.size())));
+    return ends;
+  }
+
+  Value slotsOf(Value tensor, Value first, Value count, SmallVector<Value> ends) {
+    SmallVector<Value> starts(ends.size(), scalars.get(0));
+    starts.front() = first;
+    ends.front() = scalars.add(first, count);
+    return tile::SubviewOp::create(builder, tensor, starts, ends,
+                                   llvm::to_vector(llvm::seq<int64_t>(ends.size())));
   }
 
   /// Puts the ops from `first` on under a branch.
@@ -351,13 +380,13 @@ private:
 
     // How many parts fit the registers is known only once the tiles are cut.
     auto build = [&](tile::ParallelOp copy, scf::ForOp replaced, const Parts &each, int64_t batch) {
-      joinParts(replaced, each.results, each.first, each.count, batch);
+      joinParts(replaced, each.results, each.count, batch);
       eraseDeadOps(copy);
-      sliceItems(copy, tuned.joinedElements);
+      sliceItems(copy, tuned.joinedElements * batch);
     };
     IRMapping mapping;
     auto trial = cast<tile::ParallelOp>(builder.clone(*join, mapping));
-    Parts inTrial{{}, mapping.lookupOrDefault(found.count), mapping.lookupOrDefault(found.first)};
+    Parts inTrial{{}, mapping.lookupOrDefault(found.count)};
     for (PartialResult result : found.results) {
       for (Value *value : {&result.view, &result.fold.rateFactor})
         *value = mapping.lookupOrDefault(*value);
@@ -420,10 +449,11 @@ private:
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPoint(each);
     Value trips = tripsOf(each.getUpperBound());
-    startAt(each, scalars.add(scalars.mul(part, scalars.div(trips, count)),
-                              scalars.min(part, scalars.mod(trips, count))));
-    each.setUpperBound(
-        scalars.div(scalars.add(trips, scalars.sub(scalars.sub(count, 1), part)), count));
+    Value start = scalars.add(scalars.mul(part, scalars.div(trips, count)),
+                              scalars.min(part, scalars.mod(trips, count)));
+    // The limit changes no value, but shows that one register holds it.
+    startAt(each, scalars.min(start, trips));
+    each.setUpperBound(ceilDiv(scalars.sub(trips, part), count));
   }
 
   void buildPart() {
@@ -447,20 +477,22 @@ private:
       Value start = scalars.mul(part, tripsPerPart);
       startAt(loop, start);
       loop.setUpperBound(scalars.min(scalars.sub(found.trips, start), tripsPerPart));
+    } else if (mostInnerTrips && hasSpilled) {
+      share(inner, part, parts);
     } else if (mostInnerTrips) {
-      Value isInner = scalars.less(mostTrips, mostInnerTrips);
-      share(loop, scalars.select(isInner, 0, part), scalars.select(isInner, 1, parts));
-      share(inner, scalars.select(isInner, part, 0), scalars.select(isInner, parts, 1));
+      for (auto [each, count] : {std::pair(loop, scalars.select(sharesInner, 1, parts)),
+                                 std::pair(inner, scalars.select(sharesInner, parts, 1))})
+        share(each, scalars.min(part, scalars.sub(count, 1)), count);
     } else {
       share(loop, part, parts);
     }
-    Value isWhole = scalars.equal(found.count, 1), slot = scalars.add(found.first, part);
+    Value isWhole = scalars.equal(found.count, 1);
 
     scf::IfOp branch = runOnlyIf(isWhole, loop->getNextNode(), /*withElse=*/true);
     builder.setInsertionPointToStart(branch.elseBlock());
     for (auto [result, partial] : llvm::zip(loop.getResults(), found.results))
       if (partial.view)
-        storePart(builder, result, partial.view, slot);
+        storePart(builder, result, partial.view, part);
   }
 
   tile::KernelOp kernel;
@@ -468,6 +500,7 @@ private:
   const Knobs &knobs;
   const Heuristics &tuned;
   const Card &card;
+  bool hasSpilled;
   ImplicitLocOpBuilder builder;
   ScalarBuilder scalars;
 
@@ -476,8 +509,8 @@ private:
   bool hasOwnCount = false; ///< Whether parts have one length, so that short items have few.
 
   // Known to the host.
-  Value mostTrips;      ///< Null if the sizes don't limit them.
-  Value mostInnerTrips; ///< Null unless the inner loop may be shared instead.
+  Value mostTrips;                   ///< Null if the sizes don't limit them.
+  Value mostInnerTrips, sharesInner; ///< Null unless the inner loop may be shared instead.
   Value items, parts, tripsPerPart;
   SmallVector<Value> scratch; ///< One for each of the loop's results; null if that isn't kept.
 };
@@ -492,7 +525,10 @@ LogicalResult splitReductions(tile::KernelOp kernel, const PassContext &context)
     Knob knob = knobs->splitEvery.pin ? knobs->splitEvery : knobs->split;
     if (!knobs->splitEvery.pin && !knob.isPinnedOn())
       continue;
-    Splitter splitter(block, *knobs, context.target);
+    if (knobs->splitEvery.pin && knobs->split.isPinnedOn() &&
+        failed(reportMissed(knobs->split, block.getLoc(), "'split_every' counts the parts")))
+      return failure();
+    Splitter splitter(block, *knobs, context);
     if (std::string obstacle = splitter.plan(); obstacle.empty())
       splitter.split();
     else if (failed(reportMissed(knob, block.getLoc(), obstacle)))

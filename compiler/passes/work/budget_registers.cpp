@@ -1,9 +1,11 @@
 // Moves registers from the producer, which needs few, to the consumers. Refuses tiles that no
-// split comes near holding.
+// split comes near holding. Where threads load for themselves, it says how many CTAs should share
+// an SM, or ptxas would save registers by waiting for one load before it starts the next.
 //
 //     role producer ...            role producer ... registers 40
 //     role consumer ...      →     role consumer ... registers 232
 #include "compiler/analysis/queries.h"
+#include "compiler/model/estimate.h"
 #include "compiler/model/resources.h"
 #include "compiler/passes/passes.h"
 
@@ -48,6 +50,11 @@ LogicalResult budgetRegisters(tile::KernelOp kernel, const PassContext &context)
   if (failed(checkFit(consumer, need, tileRegisters(target, count, producer != nullptr),
                       tuned.spillFactor)))
     return failure();
+  if (!contains<AsyncMma>(kernel) && !contains<ChannelOp>(kernel) && !context.hasSpilled) {
+    int64_t ctas = occupancyOf(likelyFootprint(kernel, target), target.sm).ctas;
+    kernel->setAttr(residentCtasAttribute, Builder(kernel).getI32IntegerAttr(
+                                               static_cast<int32_t>(std::max<int64_t>(ctas, 1))));
+  }
   int64_t warpgroups = count + (rescaler ? 2 : 1), even = evenRegisters(target, warpgroups);
   if (!producer || !tradesRegisters(target, warpgroups, need))
     return success();
@@ -69,11 +76,11 @@ LogicalResult budgetRegisters(tile::KernelOp kernel, const PassContext &context)
   // A producer with more to do than start TMA copies spills sooner than the consumers do.
   bool isBusy = issues || addressesRows || hasWorkFor(producer, RoleKind::Transposer);
   bool isLean = !isBusy && need + tuned.comfortableSlack > leftBy(kept);
-  bool keepsPace = isBusy && !context.otherSplit;
-  if (!movesElements && isLean != context.otherSplit)
+  bool keepsPace = isBusy && !context.hasSpilled;
+  if (!movesElements && isLean != context.hasSpilled)
     kept = target.minRegisters;
   // Beside consumers that have room, it is the transposer that has spilled.
-  if (context.otherSplit && !issues && !movesElements &&
+  if (context.hasSpilled && !issues && !movesElements &&
       hasWorkFor(producer, RoleKind::Transposer) &&
       need + tuned.scalarRegisters <= leftBy(tuned.walkingProducerRegisters))
     kept = tuned.walkingProducerRegisters;

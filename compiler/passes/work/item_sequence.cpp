@@ -110,8 +110,10 @@ SmallVector<Value> ItemSequence::decode(Value position) {
   if (order.band > 1) {
     Value fast = extents[axes[0]], slow = extents[axes[1]];
     Value plane = scalars.min(scalars.mul(fast, slow), tooManyItems - 1);
-    Value widest = scalars.select(scalars.less(tuned.fewRounds * multiprocessors, plane),
-                                  order.band, tuned.narrowBand);
+    // CTAs that multicast must lie side by side in one band.
+    Value widest =
+        scalars.select(scalars.less(tuned.fewRounds * multiprocessors, plane), order.band,
+                       std::max(tuned.narrowBand, order.multicast.empty() ? 1 : order.cluster));
     Value band = scalars.min(scalars.mul(slow, widest), tooManyItems - 1);
     Value inPlane = axes.size() > 2 ? scalars.mod(position, plane) : position;
     Value start = scalars.mul(scalars.div(inPlane, band), widest);

@@ -108,7 +108,8 @@ private:
     // Pairs would leave SMs idle where there is one for each item.
     Value run = scalars.get(order.trend != 0 ? 2 : 1);
     if (!isCountedOnDevice)
-      run = scalars.select(scalars.less(dealing.takers, outermost.items), run, 1);
+      run = scalars.select(
+          scalars.less(dealing.takers, scalars.min(outermost.items, tooManyItems - 1)), run, 1);
     TicketsOp::create(rewriter, work.getLoc(), drawn, queue, dealing.first, dealing.takers, run);
     return {scalars.get(0), dealing.takers};
   }

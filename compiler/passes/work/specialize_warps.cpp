@@ -258,8 +258,7 @@ LogicalResult specializeWarps(tile::KernelOp kernel, const PassContext &context)
            << ", MMAs are issued by a role of their own. Remove the pin";
   if (knob.isPinnedOff() || !contains<ChannelOp>(kernel)) {
     consumer.setReplicas(1);
-    return reportMissed(knob, consumer.getLoc(),
-                        "no load goes to the tensor cores through a channel");
+    return reportMissed(knob, consumer.getLoc(), "no load goes through a channel");
   }
   remark(consumer.getLoc(), "specialize.on", "a producer warpgroup loads ahead of the consumers");
   RoleSplitter(consumer).split();

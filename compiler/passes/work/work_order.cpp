@@ -214,7 +214,7 @@ private:
     if (size == 1 || !llvm::isPowerOf2_64(size))
       return reportMissed(knob, work.getLoc(), "a cluster's size is a power of two");
     if (context.knobs.specialize.isPinnedOff())
-      return reportMissed(knob, work.getLoc(), "multicast needs a producer");
+      return reportMissed(knob, work.getLoc(), "a cluster needs a producer");
     if (order.trend != 0)
       return reportMissed(knob, work.getLoc(),
                           "neighbouring items run different numbers of iterations");
