@@ -18,7 +18,7 @@ from typing import Any
 import torch
 
 import raddle
-from bench.calibration.workloads import WORKLOADS, Settings, Workload, plain
+from bench.calibration.workloads import PLAIN, WORKLOADS, Settings, Workload
 
 _ROTATED_BYTES, _MOST_SETS = 128 << 20, 32
 _TYPES = {"bf16": "bfloat16", "f32": "float32", "e4m3": "float8_e4m3fn", "i32": "int32"}
@@ -60,7 +60,7 @@ def _kernels(workload: Workload, pool: Executor, sms: int) -> dict[str, raddle.K
                 built[" ".join(_flags("D", workload.fixed | tiles) + _flags("S", knobs))] = kernel
         return kernels
 
-    fit = add([(dict(tiles), plain(tiles)) for tiles in workload.grid])
+    fit = add([(dict(tiles), PLAIN) for tiles in workload.grid])
     waiting = workload.settings(list(itertools.compress(workload.grid, fit)), sms)
     while len(built) < workload.most_settings and (batch := list(itertools.islice(waiting, 30))):
         add(batch)

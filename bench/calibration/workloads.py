@@ -47,7 +47,7 @@ class Workload:
     def grid(self) -> list[dict[str, int]]:
         values = itertools.product(*self.tiles.values())
         grid = [dict(zip(self.tiles, each, strict=True)) for each in values]
-        return [each for each in grid if not _is_swapped(each) or each["BN"] % 64 == 0]
+        return [each for each in grid if not _is_padded(each)]
 
     def settings(self, grid: list[dict[str, int]], sms: int) -> Iterator[tuple[Settings, Settings]]:
         """Each choice of tiles split, and then with knobs at random."""
@@ -55,7 +55,7 @@ class Workload:
         multiplies = self.kernel not in _STREAMING
         for turn in range(1 if len(grid) * 2 < self.most_settings else 2, 8):
             for tiles in rng.sample(grid, len(grid)):
-                knobs = plain(tiles)
+                knobs = dict(PLAIN)
                 if self.kernel not in _LOOPLESS and (turn == 1 or rng.random() < 0.5):
                     knobs["split"] = sms if multiplies else 4 * sms
                 if turn > 1 and multiplies:
@@ -66,20 +66,19 @@ class Workload:
                     if self.kernel not in _LOOPLESS and rng.random() < 0.6:
                         knobs |= {"load_ahead": True, "split": rng.choice((1, sms))}
                 packed: Settings = dict(tiles)
-                if self.packs and turn > 1 and tiles["BM"] <= 64:
+                if self.packs and turn > 1 and (tiles["BM"] <= 64 or rng.random() < 0.3):
                     pack = min(rng.choice((4, 8)), tiles["BM"] // 2)
                     knobs = {"split": knobs["split"], "pack": pack}
                     packed["BM"] = tiles["BM"] // pack
                 yield packed, knobs
 
 
-def _is_swapped(tiles: Mapping[str, int]) -> bool:
-    return "BK" in tiles and tiles["BM"] > 64 and tiles["BM"] % 64 != 0
+def _is_padded(tiles: Mapping[str, int]) -> bool:
+    return "BK" in tiles and tiles["BM"] > 64 and tiles["BM"] % 64 != 0 and tiles["BN"] % 64 != 0
 
 
-def plain(tiles: Mapping[str, int]) -> Settings:
-    """Pins that leave the compiler nothing to choose by the sizes."""
-    return {"split": 1, "pack": 1, **({"swap_operands": True} if _is_swapped(tiles) else {})}
+PLAIN: Settings = {"split": 1, "pack": 1}
+"""Pins that leave the compiler nothing to choose by the sizes."""
 
 
 _LOOPLESS = "activation", "add_norm"
@@ -126,11 +125,26 @@ def _deep_product(rng: Random) -> Sizes:
             return {"M": m, "N": n, "K": k}
 
 
+def _long_gradient(rng: Random) -> Sizes:
+    if rng.random() < 0.3:
+        return _large_product(rng)
+    m, n = _size(rng, 256, 2048, 64), _size(rng, 256, 2048, 64)
+    return {"M": m, "N": n, "K": _size(rng, 8192, 65536, 256)}
+
+
 def _large_product(rng: Random) -> Sizes:
     while True:
         m, n, k = _size(rng, 256, 65536), _size(rng, 512, 32768, 128), _size(rng, 512, 32768, 256)
         if 5e10 < m * n * k < 2.5e11:
             return {"M": m + -m % 64, "N": n, "K": k}
+
+
+def _shallow_product(rng: Random) -> Sizes:
+    return {
+        "M": _size(rng, 512, 32768),
+        "N": _size(rng, 256, 2048, 64),
+        "K": _size(rng, 128, 2048, 64),
+    }
 
 
 def _attention(rng: Random) -> Sizes:
@@ -165,7 +179,7 @@ def _matrix(columns: str) -> Callable[[Random], Sizes]:
     def draw(rng: Random) -> Sizes:
         width = _size(rng, 64, 32768, 64)
         # All the sets of a smaller one would stay in L2.
-        return {"M": _size(rng, 1_000_000, 100_000_000) // width, columns: width}
+        return {"M": _size(rng, 1_000_000, 300_000_000) // width, columns: width}
 
     return draw
 
@@ -198,8 +212,9 @@ def _latents(rng: Random) -> Sizes:
 _COARSE = 16, 32, 64, 96, 128, 160, 192, 256
 _GEMM = {"BM": _ROWS, "BN": _COARSE, "BK": (64, 128)}
 _THIN = {"BM": _COLUMNS[:4], "BN": (16, 32, 48, *_COARSE[2:]), "BK": (32, 64, 128, 256)}
-_TALL = {"BM": _COLUMNS[1:], "BN": _KEYS, "BK": (64, 128)}
-_LARGE = {"BM": _COLUMNS[5:], "BN": _COLUMNS[7:], "BK": (64,)}
+_WIDE = *_KEYS, 288, 320
+_TALL = {"BM": _WIDE, "BN": _WIDE, "BK": (64, 128)}
+_LARGE = {"BM": _WIDE[4:], "BN": _WIDE[6:], "BK": (64,)}
 _FP8 = {"BM": _ROWS, "BN": (32, 64, 128, 192, 256), "BK": (128, 256)}
 _FLASH = {"BM": _ROWS, "BN": (32, 64, 80, 96, 112, 128, 144, 176, 192, 256)}
 _TALL_FLASH = {**_FLASH, "BM": _ROWS[2:]}
@@ -213,10 +228,11 @@ _DOWN = {"BM": _POWERS[3:10], "BN": _POWERS[4:10]}
 WORKLOADS = (
     Workload("gemm", {}, _THIN, _thin_product, 30, most_settings=300),
     Workload("gemm", {"T": "bf16"}, _TALL, _tall_product, 60, most_settings=720),
-    Workload("gemm", {"BK": 64}, _LARGE, _large_product, 30, most_settings=120),
-    Workload("gradient", {"BK": 64}, _LARGE, _large_product, 12, most_settings=90),
+    Workload("gemm", {"BK": 64}, _LARGE, _large_product, 30, most_settings=160),
+    Workload("gradient", {"BK": 64}, _LARGE, _long_gradient, 36, most_settings=250),
     Workload("gradient", {}, _TALL, _deep_product, 24, most_settings=420),
     Workload("gemm_bias_gelu", {}, _GEMM, _product, 9),
+    Workload("residual_product", {}, _GEMM, _shallow_product, 18),
     Workload("gemm_fp8", {"fast": True}, _FP8, _product, 9, most_settings=80),
     Workload("gemm_fp8", {"fast": False}, _FP8, _product, 9, most_settings=80),
     Workload("attention", {"D": 128, "causal": False}, _FLASH, _attention, 24, packs=True),
@@ -234,7 +250,7 @@ WORKLOADS = (
             {"D": dim, "causal": dim == 128},
             {"BM": (32, 64, 80, 96, 128), "BN": (64, 128, 192)},
             _self_attention,
-            9,
+            18,
             most_settings=24,
         )
         for dim in (64, 128)

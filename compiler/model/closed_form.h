@@ -33,24 +33,33 @@ inline const Coefficients::OfBlock &kindOf(const Residency &block, const Coeffic
 }
 
 /// One run's cycles, loads aside: if it had the SM to itself, and what it takes of a shared one.
-inline std::pair<double, double> cyclesOf(const StretchCosts &costs, const Residency &block,
-                                          const Coefficients &fit) {
+inline std::pair<double, double> cyclesOfRun(const StretchCosts &costs, const Residency &block,
+                                             const Coefficients &fit) {
   const Coefficients::OfBlock &kind = kindOf(block, fit);
   double overhead = costs.signals * fit.signal + costs.accesses * kind.access;
   double issue = blend(kind.vector * costs.vector + overhead * block.warpgroups,
                        fit.special * costs.special, fit.specialBlend);
+  const Coefficients::OfLoop &loop = costs.overlaps ? fit.overlapped : fit.serial;
   double busy = blend(std::max(costs.tensor, fit.shared * costs.shared), issue,
-                      !costs.overlaps                            ? fit.serialBlend
-                      : costs.pingpongs || block.warpgroups == 1 ? fit.pingpongBlend
-                                                                 : fit.inStepBlend);
+                      block.warpgroups == 1 ? loop.loneBlend
+                      : costs.pingpongs     ? loop.pingpongBlend
+                                            : loop.inStepBlend);
   double waiting = kind.latency * costs.latency + overhead * kind.overhead;
-  double lone = kind.alone * costs.alone + waiting;
+  // The chain of one warpgroup's ops.
+  double chain = kind.alone * costs.alone + waiting;
   if (costs.tensor > 0) {
-    double own = costs.tensor / block.warpgroups, between = fit.besideMmas * costs.alone + waiting;
-    lone = costs.overlaps ? blend(own, between, fit.overlapBlend) : own + between + fit.mmaLatency;
+    // Ops are slower while any MMA is running.
+    bool hasCompany = costs.overlaps || block.warpgroups * block.ctasPerSm > 1;
+    double own = costs.tensor / block.warpgroups;
+    double between = (hasCompany ? fit.besideMmas : fit.afterMmas) * costs.alone + waiting;
+    chain = costs.overlaps ? blend(own, between, fit.overlapBlend) : own + between + fit.mmaLatency;
   }
-  lone += costs.awaitsLoad ? kind.loadLatency : 0;
-  return {std::max({lone, busy, costs.copying}), busy};
+  chain += costs.awaitsLoad ? kind.loadLatency : 0;
+  chain = std::max(chain, costs.loadsEarly ? fit.earlyLoad : 0);
+  double both = costs.tensor == 0      ? std::max(chain, busy)
+                : block.warpgroups > 1 ? blend(chain, busy, fit.chainBlend)
+                                       : chain;
+  return {std::max(both, costs.copying), busy};
 }
 
 /// The cycles of the mean work item.
@@ -59,15 +68,14 @@ struct ItemCycles {
   // If it had the SM to itself.
   Number multiplying{}, rest{};
   Number excess{}; ///< Of the longest item.
-  // What it takes of a shared SM, of its tensor cores and of its shared memory.
-  Number busy{}, tensor{}, shared{};
-  Number cold{}; ///< What the first item of a launch takes on top.
+  Number busy{};   ///< What it takes of a shared SM.
+  Number cold{};   ///< What the first item of a launch takes on top.
 
   void add(const Stretch<Number> &stretch, const Residency &block, const Coefficients &fit) {
     using std::max, std::min;
     const StretchCosts &costs = stretch.costs;
     const Coefficients::OfBlock &kind = kindOf(block, fit);
-    auto [lone, occupied] = cyclesOf(costs, block, fit);
+    auto [lone, occupied] = cyclesOfRun(costs, block, fit);
     Number loading =
         max(stretch.loaded / fit.portRate, stretch.pieces * fit.piece + costs.boxes * fit.box) +
         stretch.straddling * fit.straddling + stretch.rows * kind.row;
@@ -88,8 +96,6 @@ struct ItemCycles {
         stretch.runs * run + isEntered * (fit.masking * costs.masking);
     excess += (stretch.mostRuns - stretch.runs) * run;
     busy += stretch.runs * max(Number(occupied), loading + storing);
-    tensor += stretch.runs * costs.tensor;
-    shared += stretch.runs * costs.shared;
     cold += isEntered *
             (stretch.loaded * (costs.stages > 0 ? fit.firstTile : 0) + kind.fetch * costs.alone);
   }
@@ -128,11 +134,18 @@ Number cyclesOfSms(const Sketch<Number> &sketch, const ItemCycles<Number> &item,
 /// That the GPCs' ports to L2 are busy. Each asks once for a line that several of its SMs want at
 /// about the same time, unless their pieces straddle lines.
 template <typename Number>
-Number cyclesOfCache(const Sketch<Number> &sketch, const Card &card, const Coefficients &fit) {
+Number cyclesOfCache(const Sketch<Number> &sketch, const Number &working, const Card &card,
+                     const Coefficients &fit) {
+  using std::max;
   constexpr double leastStraddling = 8; // One piece in so many, if any does.
-  // CTAs drift apart from one item to the next, unless multicast keeps them in step.
-  Number inStep = 1.0 - saturate(sketch.rounds - 1.0) * fit.drift, cycles{};
+  // Unless multicast keeps them in step, CTAs drift apart in time, and from one item to the next.
+  // Tickets give neighbouring items to those that are ready together.
+  Number drift = fit.drift + sketch.draws * (fit.drawnDrift - fit.drift), cycles{};
+  Number inStep =
+      1.0 / (1.0 + max(sketch.rounds - 1.0, Number(0)) * drift + working / fit.driftCycles);
   for (const Stream<Number> &stream : sketch.streams) {
+    if (stream.writes)
+      continue;
     Number merged = (stream.near * (sketch.cluster > 1 ? fit.mergedInCluster : fit.mergedInPair) +
                      stream.far * (sketch.cluster > 2 ? fit.mergedClusters : fit.mergedByChance)) *
                     inStep * (1.0 - saturate(stream.straddles * leastStraddling));
@@ -140,8 +153,7 @@ Number cyclesOfCache(const Sketch<Number> &sketch, const Card &card, const Coeff
     Number bytes = stream.bytes +
                    stream.pieces * (stream.straddles * fit.straddlingBytes + fit.pieceBytes) +
                    stream.rows * (stream.byTma ? 0 : fit.threadRowBytes);
-    if (!stream.writes)
-      cycles += bytes / sharers / fit.cacheRate + stream.filled / fit.fillRate;
+    cycles += bytes / sharers * (fit.cache / card.cacheRate) + stream.filled / fit.fillRate;
   }
   return cycles * sketch.items / static_cast<double>(card.multiprocessors);
 }
@@ -150,11 +162,10 @@ Number cyclesOfCache(const Sketch<Number> &sketch, const Card &card, const Coeff
 template <typename Number>
 Number cyclesOfMemory(const Sketch<Number> &sketch, const Card &card, const Coefficients &fit) {
   using std::min;
-  constexpr double alwaysKept = 0.3;
   Number inFlight =
       min(sketch.items, Number(static_cast<double>(card.multiprocessors) * sketch.ctasPerSm));
   Number pressure = inFlight * sketch.reloaded / (fit.keptCache * card.cacheBytes);
-  Number bytes = sketch.items * sketch.reloaded * saturate(pressure - alwaysKept);
+  Number bytes = sketch.items * sketch.reloaded * saturate(pressure - fit.alwaysKept);
   // Short rows open many of its pages.
   for (const Stream<Number> &stream : sketch.streams)
     bytes += stream.fromMemory * (1.0 + stream.rows * fit.memoryRowBytes / (stream.bytes + 1.0));
@@ -163,7 +174,7 @@ Number cyclesOfMemory(const Sketch<Number> &sketch, const Card &card, const Coef
 
 /// At the card's top clock.
 template <typename Number>
-Number cyclesOf(const Sketch<Number> &sketch, const Card &card, const Coefficients &fit) {
+Number cyclesOfLaunch(const Sketch<Number> &sketch, const Card &card, const Coefficients &fit) {
   using std::max, std::min;
   const Coefficients::OfBlock &kind = kindOf(sketch, fit);
   ItemCycles<Number> item;
@@ -171,8 +182,9 @@ Number cyclesOf(const Sketch<Number> &sketch, const Card &card, const Coefficien
     item.add(stretch, sketch, fit);
 
   auto sms = static_cast<double>(card.multiprocessorsFor(static_cast<int64_t>(sketch.cluster)));
-  Number working = cyclesOfSms(sketch, item, sms, fit), cache = cyclesOfCache(sketch, card, fit);
-  Number moving = blend(cyclesOfMemory(sketch, card, fit), cache, fit.cacheBlend);
+  Number working = cyclesOfSms(sketch, item, sms, fit);
+  Number moving = blend(cyclesOfMemory(sketch, card, fit),
+                        cyclesOfCache(sketch, working, card, fit), fit.cacheBlend);
   // Where only some of the next launch's CTAs fit beside this one's, the SMs get unequal shares.
   if (sketch.isPersistent)
     moving =
@@ -185,15 +197,18 @@ Number cyclesOf(const Sketch<Number> &sketch, const Card &card, const Coefficien
   Number cycles = blend(working - last, moving * earlier, fit.steadyBlend) +
                   blend(last - exposed, moving * (1.0 - earlier), kind.lastBlend) + exposed;
 
+  if (sketch.cluster > 2)
+    cycles += moving * earlier * fit.largeClusters;
+
   Number perSm = sketch.items / static_cast<double>(card.multiprocessors);
   for (const Stream<Number> &stream : sketch.streams)
     if (stream.isPart && stream.writes)
       cycles += perSm * stream.bytes / fit.partRate;
-  cycles += perSm * (item.tensor * fit.tensorPower + item.shared * fit.sharedPower) +
-            cache * fit.cachePower;
 
-  // Where an SM has room for one CTA more, it sets that up while the launch before is running.
-  Number isLate = 1.0 - saturate(sketch.ctasPerSm - sketch.itemsPerSm);
+  // Where the card has room for as many CTAs again, it sets those up during the launch before.
+  Number fillsOverHalf = saturate(sketch.items * 2.0 - static_cast<double>(card.multiprocessors));
+  Number isLate = (1.0 - saturate(sketch.ctasPerSm - sketch.itemsPerSm)) *
+                  (1.0 - (1.0 - fillsOverHalf) * fit.idleSms);
   if (sketch.hasChannels)
     cycles +=
         isLate * fit.lateStart + (fit.firstLoad + (sketch.cluster > 1 ? fit.clusterStart : 0));
@@ -205,13 +220,10 @@ template <typename Number>
 Number cyclesOf(const std::vector<Sketch<Number>> &launches, const Card &card,
                 const Coefficients &fit = {}) {
   using std::max, std::min;
-  constexpr double mostlyTaken = 0.8;
-  Number cycles{}, toStart = fit.launch;
+  Number cycles{};
   for (const Sketch<Number> &sketch : launches) {
     Number runs = min(sketch.items, Number(1));
-    cycles += runs * (cyclesOf(sketch, card, fit) + toStart);
-    double next = sketch.registerShare > mostlyTaken ? fit.blockedLaunch : fit.laterLaunch;
-    toStart += runs * (next - toStart);
+    cycles += runs * (cyclesOfLaunch(sketch, card, fit) + fit.launch);
   }
   return cycles;
 }

@@ -18,100 +18,110 @@ struct Coefficients {
     double unevenStart; ///< The items that the fullest SM has beyond its share.
     double portBlend, residentBlend, lastBlend;
   };
-  OfBlock multiplying{.itemStart = 39.5,
-                      .loadLatency = 493,
-                      .access = 4.61,
-                      .row = 1.13,
-                      .storeRate = 5.9,
-                      .vector = 0.553,
-                      .alone = 0.536,
-                      .latency = 0.281,
-                      .overhead = 2.91,
-                      .fetch = 1.06,
-                      .unevenStart = 0.247,
-                      .portBlend = 0.0658,
-                      .residentBlend = 0.182,
-                      .lastBlend = 0.213};
-  OfBlock streaming{.itemStart = 49.9,
-                    .loadLatency = 720,
-                    .access = 2.88,
-                    .row = 2.04,
-                    .storeRate = 18.4,
-                    .vector = 0.291,
-                    .alone = 0.505,
-                    .latency = 1.06,
-                    .overhead = 0.281,
-                    .fetch = 0.224,
-                    .unevenStart = 0.0707,
-                    .portBlend = 0.0311,
-                    .residentBlend = 0.0183,
-                    .lastBlend = 0.153};
-  OfBlock unfed{.itemStart = 526,
-                .loadLatency = 445,
-                .access = 22.9,
-                .row = 0.368,
-                .storeRate = 253,
-                .vector = 0.628,
-                .alone = 2.06,
-                .latency = 1.05,
-                .overhead = 0.454,
-                .fetch = 1.05,
-                .unevenStart = 0.00702,
-                .portBlend = 1.89,
-                .residentBlend = 0.0503,
-                .lastBlend = 0.655};
+  OfBlock multiplying{.itemStart = 7.76,
+                      .loadLatency = 1960,
+                      .access = 6.36,
+                      .row = 0.974,
+                      .storeRate = 6.54,
+                      .vector = 0.529,
+                      .alone = 0.569,
+                      .latency = 0.196,
+                      .overhead = 2.56,
+                      .fetch = 0.933,
+                      .unevenStart = 0.0303,
+                      .portBlend = 0.183,
+                      .residentBlend = 0.125,
+                      .lastBlend = 0.259};
+  OfBlock streaming{.itemStart = 1140,
+                    .loadLatency = 708,
+                    .access = 1.9,
+                    .row = 8.36,
+                    .storeRate = 37.5,
+                    .vector = 0.245,
+                    .alone = 0.672,
+                    .latency = 0.761,
+                    .overhead = 0.0635,
+                    .fetch = 0.0635,
+                    .unevenStart = 0.0224,
+                    .portBlend = 0.0149,
+                    .residentBlend = 0.00226,
+                    .lastBlend = 0.0323};
+  OfBlock unfed{.itemStart = 145,
+                .loadLatency = 560,
+                .access = 24.1,
+                .row = 0.824,
+                .storeRate = 31.2,
+                .vector = 0.354,
+                .alone = 0.224,
+                .latency = 1.24,
+                .overhead = 0.195,
+                .fetch = 0.268,
+                .unevenStart = 0.00301,
+                .portBlend = 1.14,
+                .residentBlend = 0.205,
+                .lastBlend = 0.607};
+
+  /// How arithmetic blends with MMAs: for one warpgroup, for several that alternate, and otherwise.
+  struct OfLoop {
+    double loneBlend, pingpongBlend, inStepBlend;
+  };
+  OfLoop overlapped{.loneBlend = 4.35, .pingpongBlend = 1.54, .inStepBlend = 1.65};
+  OfLoop serial{.loneBlend = 0.672, .pingpongBlend = 2.71, .inStepBlend = 2.9};
 
   // Cycles.
-  double launch = 1520;
-  double laterLaunch = 1180;   ///< Of one that needs the results of the one before it.
-  double blockedLaunch = 2690; ///< Likewise, where that one holds nearly all the registers.
-  double firstLoad = 1200;     ///< Until a channel's first tile starts to arrive.
-  double lateStart = 736;      ///< What that adds, for a CTA that had to wait for room.
-  double clusterStart = 223;
-  double warpgroupStart = 131;
-  double signal = 5.17;     ///< Of a warpgroup's op on a barrier, or of its issuing an MMA.
-  double mmaLatency = 55.5; ///< In an iteration that doesn't overlap the next.
-  double refill = 1370;     ///< Of a channel's slot.
-  double box = 18.6, piece = 1.05, straddling = 2.11, storedPiece = 0.22; ///< Of TMA.
-  double firstTile = 0.013; ///< For each of its bytes.
+  double launch = 2420;
+  double firstLoad = 494; ///< Until a channel's first tile starts to arrive.
+  double lateStart = 727; ///< What that adds, for a CTA that had to wait for room.
+  double clusterStart = 578;
+  double warpgroupStart = 118;
+  double signal = 9.42;   ///< Of a warpgroup's op on a barrier, or of its issuing an MMA.
+  double mmaLatency = 38; ///< In an iteration that doesn't overlap the next.
+  double refill = 1110;   ///< Of a channel's slot.
+  double earlyLoad = 712; ///< The least for an iteration that starts the next one's load.
+  double box = 3.09, piece = 1.24, straddling = 3.09, storedPiece = 0.616; ///< Of TMA.
+  double firstTile = 0.0109; ///< For each of its bytes.
 
   // Bytes a cycle, for each SM.
-  double portRate = 80.5;
-  double cacheRate = 81.4;
-  double tmaStoreRate = 11.8;
-  double partRate = 14.3; ///< At which L2 takes the parts of a split reduction.
-  double fillRate = 17.6; ///< Of the zeros that TMA gives outside a tensor.
+  double portRate = 101;
+  double tmaStoreRate = 13.1;
+  double partRate = 19.7; ///< At which L2 takes the parts of a split reduction.
+  double fillRate = 26.2; ///< Of the zeros that TMA gives outside a tensor.
 
   // Bytes that a request costs beyond its own.
-  double pieceBytes = 124, straddlingBytes = 39.5, threadRowBytes = 161, memoryRowBytes = 5.38;
+  double pieceBytes = 123, straddlingBytes = 7.43, threadRowBytes = 20.9, memoryRowBytes = 4.87;
 
   // The share of the other CTAs that want a line whose requests a GPC merges with one's own.
-  double mergedInPair = 0.87, mergedInCluster = 0.789;
-  double mergedByChance = 0.428, mergedClusters = 1.16;
-  double drift = 0.461; ///< The share of that which is lost after the first round.
+  double mergedInPair = 0.664, mergedInCluster = 0.557;
+  double mergedByChance = 0.361, mergedClusters = 0.539;
+  double drift = 0.0658;         ///< How fast that share falls with the rounds.
+  double drawnDrift = 0.0543;    ///< Likewise, with tickets.
+  double driftCycles = 2.12e+06; ///< After which it has halved in a single round.
 
   // Factors on the costs of ops.
-  double memory = 0.933;
-  double shared = 1.09;
-  double special = 0.451;
-  double besideMmas = 1.53; ///< For one warpgroup's ops, between its MMAs.
-  double masking = 5.05;
+  double cache = 0.786;
+  double memory = 0.958;
+  double shared = 1.13;
+  double special = 0.311;
+  double besideMmas = 1.36; ///< For one warpgroup's ops between its MMAs, while others run.
+  double afterMmas = 0.778; ///< Likewise, while none does.
+  double masking = 7.06;
 
   // What a channel's slot is taken for: shares of an iteration, and of its own loading.
-  double heldByOne = 0.775, heldBySeveral = 0.179, filling = 1.19;
-  double heldAlone = 0.181; ///< On top, where it is its ring's only one.
+  double heldByOne = 1.2, heldBySeveral = 0.421, filling = 1.17;
+  double heldAlone = 0.0865; ///< On top, where it is its ring's only one.
 
-  // The clock falls with power, which costs this share of the cycles that each unit works.
-  double tensorPower = 0.0653, sharedPower = 0.023, cachePower = 0.0678;
+  double chainBlend = 0.136;
+  double overlapBlend = 0.337;
+  double specialBlend = 0.159, replicaBlend = 0.792, cacheBlend = 0.299, steadyBlend = 0.207;
 
-  double pingpongBlend = 1.89, inStepBlend = 2.3, serialBlend = 2.77, overlapBlend = 0.317;
-  double specialBlend = 0.0881, replicaBlend = 0.534, cacheBlend = 0.297, steadyBlend = 0.172;
-
-  double partlyEarly = 0.312;      ///< What unequal shares add to the time of memory and L2.
-  double unevenClusters = 0.0924;  ///< Like `unevenStart`, for those of more than two CTAs.
-  double exposedEpilogue = 0.0647; ///< The share of the last one that no load runs beside.
-  double longTail = 0.322;         ///< The share of the longest item's excess that ends the launch.
-  double keptCache = 0.398;        ///< The share of L2 that holds rows until they are read again.
+  double partlyEarly = 0.104;      ///< What unequal shares add to the time of memory and L2.
+  double unevenClusters = 0.0229;  ///< Like `unevenStart`, for those of more than two CTAs.
+  double largeClusters = 0.0603;   ///< What those add to L2's time, over several rounds.
+  double exposedEpilogue = 0.0476; ///< The share of the last one that no load runs beside.
+  double longTail = 0.764;         ///< The share of the longest item's excess that ends the launch.
+  double keptCache = 0.344;        ///< The share of L2 that holds rows until they are read again.
+  double alwaysKept = 0.241;       ///< The share of that which they fill without loss.
+  double idleSms = 0.528;          ///< The share of `lateStart` that starting on those saves.
 };
 
 } // namespace raddle

@@ -21,8 +21,8 @@ struct StretchCosts {
   double signals = 0;  ///< Ops on barriers, and MMAs.
   double accesses = 0; ///< A thread's loads and stores of global memory.
   double boxes = 0;    ///< That TMA loads.
-  bool awaitsLoad = false, isInLoop = false, overlaps = false, pingpongs = false,
-       storesByTma = false;
+  bool awaitsLoad = false, loadsEarly = false; ///< Into registers; early is by one iteration.
+  bool isInLoop = false, overlaps = false, pingpongs = false, storesByTma = false;
 };
 
 template <typename Number>
@@ -56,7 +56,6 @@ struct Stream {
 struct Residency {
   double warpgroups = 1, replicas = 1, ctasPerSm = 1, cluster = 1;
   bool isPersistent = false, hasChannels = false, multiplies = false;
-  double registerShare = 0; ///< Of an SM's, that one CTA takes.
   double crowding = 0; ///< The registers that the tiles need, over those that there are for them.
 };
 

@@ -41,9 +41,7 @@ int64_t heldRegisters(tile::KernelOp kernel, const Footprint &footprint, const T
   // Threads that fetch their own operands keep many addresses, and ptxas starts their loads early.
   if (contains<MmaOp>(consumer))
     return std::min(footprint.registers * 4 / 3, even);
-  return std::min(peakRegistersFused(*consumer.getBody(), consumer.getReplicaThreads()) +
-                      target.heuristics.scalarRegisters,
-                  footprint.registers);
+  return footprint.registers;
 }
 
 } // namespace
@@ -203,10 +201,11 @@ void Sketcher::addCosts(Operation *op, StretchCosts &costs) const {
   costs.alone += std::min(issuing, cost.duration);
   costs.latency += std::max(cost.duration - issuing, 0.0);
   // A loop with a channel starts its small loads early.
-  if (isa<LoadOp, GatherOp>(op) && tileOf(op->getResult(0)))
-    costs.awaitsLoad |=
-        !costs.isInLoop || op->getBlock()->getOps<CopyOp>().empty() ||
-        layoutOf(op->getResult(0)).valueCount() > target.heuristics.mostValuesInFlight;
+  if (isa<LoadOp, GatherOp>(op) && tileOf(op->getResult(0))) {
+    bool isEarly = costs.isInLoop && !op->getBlock()->getOps<CopyOp>().empty() &&
+                   layoutOf(op->getResult(0)).valueCount() <= target.heuristics.mostValuesInFlight;
+    (isEarly ? costs.loadsEarly : costs.awaitsLoad) = true;
+  }
 }
 
 /// On average, where tiles cover the axis.
@@ -257,7 +256,7 @@ void Sketcher::addBytes(GlobalAccess op, size_t stretch) {
   if (op.getTma()) {
     int64_t width = copy ? copy.getBufferType().getLayout().swizzleBytes
                          : static_cast<int64_t>(cast<StagedStoreOp>(op).getPieceBytes());
-    pieces = bytes / static_cast<double>(width);
+    pieces = rows * ceil(rowBytes / static_cast<double>(width));
     straddles = kernel.isScratch(window.getArgument()) ? 0 : straddlingShare(window, width);
     filled = copy ? copiedBytesOf(copy) - bytes : 0;
   }
@@ -329,8 +328,6 @@ Sketch<Symbol> Sketcher::finish(const LoopSchedules &schedules) {
   sketch.crowding = crowdingOf(kernel, target);
   Footprint footprint = likelyFootprint(kernel, target);
   footprint.registers = heldRegisters(kernel, footprint, target);
-  sketch.registerShare = static_cast<double>(footprint.threads * footprint.registers) /
-                         static_cast<double>(target.registerFile);
   sketch.ctasPerSm =
       static_cast<double>(std::max<int64_t>(occupancyOf(footprint, target.sm).ctas, 1));
   auto sms = static_cast<double>(card.multiprocessorsFor(gridOf(kernel).getClusterSize()));

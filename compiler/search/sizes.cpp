@@ -39,13 +39,16 @@ int64_t roundStepOf(int64_t size) {
 }
 
 /// Models mostly have such round sizes, and otherwise multiples of 8. Any size is likely where the
-/// range is wide.
+/// range is wide, but most of a card's time goes to large powers of two.
 int64_t drawSize(SizeRange range, double share, std::mt19937 &random) {
   constexpr int64_t multiple = 8;
+  auto roll = random() % 4;
+  if (range.most / 16 > range.least && roll == 0)
+    return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(range.most))) >> random() % 4;
   double least = static_cast<double>(std::max<int64_t>(range.least, 1));
   auto size =
       static_cast<int64_t>(least * std::pow((static_cast<double>(range.most) + 1) / least, share));
-  bool isCoarse = random() % 4 < (2 * range.most < 3 * range.least ? 3 : 1);
+  bool isCoarse = 2 * range.most < 3 * range.least ? roll > 0 : roll == 1;
   size = llvm::alignTo(size, isCoarse                     ? roundStepOf(size)
                              : size > multiple * multiple ? multiple
                                                           : 1);
@@ -60,16 +63,22 @@ bool hasDimension(const runtime::Argument &tensor, size_t dimension) {
   return llvm::any_of(tensor.shape, [&](auto &extent) { return isDimension(extent, dimension); });
 }
 
-/// The first, unless that runs along the rows of a transposed matrix. A weight's gradient has its
-/// tokens along the other axis.
+/// The first, unless its matrix and another both have a different dimension as their slow axis.
+/// Those are the tokens of a weight's gradient.
 size_t leadingDimensionOf(const runtime::Signature &signature,
                           llvm::ArrayRef<runtime::TensorClass> tensors) {
+  std::optional<runtime::Expr> slow;
   for (auto [argument, tensor] : llvm::zip(signature.arguments, tensors)) {
-    if (!hasDimension(argument, 0))
+    std::optional<runtime::Expr> own;
+    if (argument.shape.size() == 2 && tensor.unitAxis >= 0)
+      own = argument.shape[1 - tensor.unitAxis];
+    if (slow && own == slow)
+      return slow->integer;
+    if (slow || !hasDimension(argument, 0))
       continue;
-    bool isTransposed = argument.shape.size() == 2 && tensor.unitAxis == 0 &&
-                        argument.shape[1].op == runtime::Expr::Op::Dimension;
-    return isTransposed ? argument.shape[1].integer : 0;
+    if (!own || own->op != runtime::Expr::Op::Dimension || own->integer == 0)
+      break;
+    slow = own;
   }
   return 0;
 }
@@ -85,7 +94,7 @@ std::pair<SizeRange, size_t> leadingClassOf(int64_t size, bool isBatch) {
   if (size <= many)
     return {{few + 1, many}, inAll - forFew};
   auto below = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(size - 1)));
-  return {{below + 1, 2 * below}, 4};
+  return {{below + 1, 2 * below}, 6};
 }
 
 /// Such as 43 × 256. A length that grows by one meets few of these.

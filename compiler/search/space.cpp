@@ -15,8 +15,6 @@ namespace {
 using runtime::Expr;
 using enum Axis::Kind;
 
-constexpr int64_t mmaRows = 64;
-
 /// What the search needs to know of a parallel block.
 struct Traits {
   SmallVector<std::array<int64_t, 3>> products; ///< The rows, columns and depth of each.
@@ -124,8 +122,8 @@ Axis ladder(Axis::Kind kind, ArrayRef<int64_t> values, ArrayRef<int64_t> seeds) 
 /// Rows go by the height of an MMA, unless its operands can be swapped. Depths go by the spans of
 /// the swizzles.
 Axis ladderOf(Axis::Kind kind, const Traits &block, bool maySwap) {
-  constexpr std::array<int64_t, 16> widths{16,  32,  48,  64,  80,  96,  112, 128,
-                                           144, 160, 176, 192, 208, 224, 240, 256};
+  constexpr std::array<int64_t, 18> widths{16,  32,  48,  64,  80,  96,  112, 128, 144,
+                                           160, 176, 192, 208, 224, 240, 256, 288, 320};
   if (kind == Rows && maySwap)
     return ladder(kind, widths, {16, 64, 128, 256});
   if (kind == Rows)
@@ -141,9 +139,19 @@ Axis ladderOf(Axis::Kind kind, const Traits &block, bool maySwap) {
   return ladder(kind, {1, 2, 4, 8, 16, 32, 64, 128, 256}, {1, 8, 64});
 }
 
-Axis listed(const frontend::Parameter &parameter) {
+bool listsSizes(const frontend::Parameter &parameter) {
+  return llvm::all_of(parameter.candidates, [](StringRef text) {
+    int32_t size = 0;
+    return llvm::to_integer(text, size, 10) && size > 0;
+  });
+}
+
+Axis listed(const frontend::Parameter &parameter, Axis::Kind kind) {
   constexpr size_t mostSeeds = 4;
-  Axis axis{Listed, parameter.name, parameter.candidates, {}};
+  Axis axis{kind, parameter.name, parameter.candidates, {}, /*isListed=*/true};
+  // Neighbours along the axis must be so in size.
+  if (kind != Other)
+    std::ranges::sort(axis.values, {}, [](const std::string &value) { return std::stoll(value); });
   size_t count = std::min(mostSeeds, axis.values.size());
   for (size_t seed : llvm::seq(count))
     axis.seeds.push_back((2 * seed + 1) * axis.values.size() / (2 * count));
@@ -188,9 +196,9 @@ private:
       if (scope == Scope::Auto || parameter.candidates.empty() ||
           compilation.recipe().configuration.parameters.contains(parameter.name))
         return {};
-      return {{0, listed(parameter)}};
+      return {{0, listed(parameter, Other)}};
     }
-    std::vector<Traits> others = parameter.candidates.empty() ? probe(parameter) : blocks;
+    std::vector<Traits> others = probe(parameter);
     std::vector<std::pair<size_t, Axis>> axes;
     for (size_t block : parameter.autoBlocks) {
       if (block >= std::min(blocks.size(), others.size()))
@@ -198,12 +206,12 @@ private:
       // Swapped, a row lies across warps.
       bool maySwap = !blocks[block].chainsProducts && !blocks[block].reducesProducts &&
                      !isPinned("swap_operands", block);
+      Axis::Kind kind = kindOf(blocks[block], others[block]);
       Axis axis = parameter.candidates.empty()
-                      ? ladderOf(kindOf(blocks[block], others[block]), blocks[block], maySwap)
-                      : listed(parameter);
+                      ? ladderOf(kind, blocks[block], maySwap)
+                      : listed(parameter, kind <= Depth && listsSizes(parameter) ? kind : Other);
       if (std::optional<size_t> range = tiledRangeOf(blocks[block], others[block]))
         tiledRanges[block].emplace(axis.kind, *range);
-      axis.swap = knobName("swap_operands", block);
       // A bad pin gets its message from the pass.
       if (!llvm::to_integer(pinOf("pack", block).value_or(""), axis.pinnedPack, 10) ||
           axis.pinnedPack < 1)
@@ -220,10 +228,15 @@ private:
 
   /// The blocks with another value for the parameter.
   std::vector<Traits> probe(const frontend::Parameter &parameter) {
-    int64_t value = std::stoll(parameter.standIn);
-    for (int64_t other : {2 * value, value / 2}) {
+    std::vector<std::string> others = parameter.candidates;
+    if (others.empty()) {
+      int64_t value = std::stoll(parameter.standIn);
+      others = {std::to_string(2 * value), std::to_string(value / 2)};
+    }
+    std::erase(others, parameter.standIn);
+    for (const std::string &other : others) {
       Configuration changed = standIns;
-      changed.parameters[parameter.name] = std::to_string(other);
+      changed.parameters[parameter.name] = other;
       try {
         return blocksOf(*compilation.trialWith(changed));
       } catch (const runtime::Error &) {
@@ -303,143 +316,6 @@ Space::Space(Compilation &compilation, const Card &card, Scope scope) {
   SpaceBuilder builder(compilation, card, scope);
   parts = builder.build();
   standIns = builder.standIns;
-}
-
-std::optional<size_t> Part::positionOf(Axis::Kind kind) const {
-  auto axis = std::ranges::find(axes, kind, &Axis::kind);
-  return axis == axes.end() ? std::nullopt : std::optional<size_t>(axis - axes.begin());
-}
-
-int64_t Part::numberAt(const Point &point, Axis::Kind kind) const {
-  std::optional<size_t> axis = positionOf(kind);
-  return !axis || axes[*axis].values[point[*axis]].empty()
-             ? 1
-             : std::stoll(axes[*axis].values[point[*axis]]);
-}
-
-std::optional<Configuration> Part::configurationAt(const Point &point) const {
-  Configuration configuration;
-  int64_t pack = 1, columns = 2 * mmaRows;
-  for (auto [axis, position] : llvm::zip(axes, point)) {
-    if (axis.isKnob() && position == 0)
-      continue;
-    (axis.isKnob() ? configuration.schedule : configuration.parameters)[axis.name] =
-        axis.values[position];
-    if (axis.kind == Pack || axis.kind == Columns)
-      (axis.kind == Pack ? pack : columns) = std::stoll(axis.values[position]);
-  }
-  auto rows = std::ranges::find(axes, Rows, &Axis::kind);
-  if (rows == axes.end())
-    return configuration;
-  std::string &value = configuration.parameters[rows->name];
-  int64_t count = std::stoll(value);
-  if (count > mmaRows && count % mmaRows != 0) {
-    if (columns % mmaRows != 0)
-      return std::nullopt;
-    configuration.schedule[rows->swap] = "true";
-  }
-  // A position along the depth stands for the bytes of a step, so that small tiles get deeper.
-  constexpr std::array<int64_t, 2> smallSides{176, 64};
-  if (auto depth = std::ranges::find(axes, Depth, &Axis::kind); depth != axes.end()) {
-    size_t position = point[depth - axes.begin()] + llvm::count_if(smallSides, [&](int64_t most) {
-                        return count + columns <= most;
-                      });
-    if (position >= depth->values.size())
-      return std::nullopt;
-    configuration.parameters[depth->name] = depth->values[position];
-  }
-  // A position along the rows stands for those of the packed tile.
-  if (count < 2 * pack || count % pack != 0)
-    return std::nullopt;
-  value = std::to_string(std::max<int64_t>(count / pack / rows->pinnedPack, 2));
-  return configuration;
-}
-
-Configuration Part::shareOf(Configuration whole) const {
-  auto isForeign = [&](const auto &setting) {
-    return llvm::none_of(axes, [&](const Axis &axis) {
-      return setting.first == axis.name || setting.first == axis.swap;
-    });
-  };
-  std::erase_if(whole.parameters, isForeign);
-  std::erase_if(whole.schedule, isForeign);
-  return whole;
-}
-
-std::vector<Point> Part::grid(bool ofSeeds, size_t most) const {
-  auto countOf = [&](const Axis &axis) {
-    return ofSeeds || axis.isKnob() ? axis.seeds.size() : axis.values.size();
-  };
-  size_t all = 1;
-  for (const Axis &axis : axes)
-    all = std::min<size_t>(all * countOf(axis), UINT32_MAX);
-  // A stride with a factor of the count would keep an axis at one value.
-  size_t stride = llvm::divideCeil(all, most);
-  while (std::gcd(stride, all) != 1)
-    ++stride;
-  std::vector<Point> points;
-  for (size_t number = 0; number < all; number += stride) {
-    Point &point = points.emplace_back();
-    for (size_t rest = number; const Axis &axis : axes) {
-      size_t digit = std::exchange(rest, rest / countOf(axis)) % countOf(axis);
-      point.push_back(ofSeeds ? axis.seeds[digit] : digit);
-    }
-  }
-  return points;
-}
-
-std::vector<Point> Part::openings() const {
-  Point middle;
-  for (const Axis &axis : axes)
-    middle.push_back(axis.seeds[(axis.seeds.size() - (plane && axis.kind == Columns ? 0 : 1)) / 2]);
-  auto withLast = [&](Point point, ArrayRef<Axis::Kind> kinds) {
-    for (Axis::Kind kind : kinds)
-      if (std::optional<size_t> axis = positionOf(kind))
-        point[*axis] = axes[*axis].values.size() - 1;
-    return point;
-  };
-  if (chainsProducts)
-    return {withLast(middle, {Rows, Consumers})};
-  if (!plane)
-    return {};
-  return {withLast(middle, Split), withLast(middle, Cluster), withLast(middle, {Split, Cluster})};
-}
-
-std::vector<Point> Part::neighboursOf(const Point &point) const {
-  std::vector<Point> neighbours;
-  auto add = [&](Point from, size_t axis, size_t position) {
-    if (position < axes[axis].values.size() && std::exchange(from[axis], position) != position)
-      neighbours.push_back(std::move(from));
-  };
-  // What changes the count of work items comes first, since the best tiles follow from it.
-  auto order = llvm::to_vector(llvm::seq(axes.size()));
-  std::ranges::stable_sort(order, {}, [&](size_t axis) {
-    return axes[axis].kind >= Cluster ? 2 : axes[axis].isKnob() ? 0 : 1;
-  });
-  for (size_t axis : order) {
-    if (axes[axis].isKnob()) {
-      for (size_t position : llvm::seq(axes[axis].values.size()))
-        add(point, axis, position);
-      continue;
-    }
-    for (size_t step : {size_t{1}, SIZE_MAX}) {
-      Point next = point;
-      do
-        next[axis] += step;
-      while (next[axis] < axes[axis].values.size() && !configurationAt(next));
-      size_t position = next[axis];
-      add(point, axis, position);
-      // Tiles that feed no product can trade their length for rows.
-      for (size_t other : order)
-        if (axes[axis].kind == Inner && axes[other].kind == Outer &&
-            position < axes[axis].values.size()) {
-          Point moved = point;
-          moved[axis] = position;
-          add(moved, other, point[other] + point[axis] - position);
-        }
-    }
-  }
-  return neighbours;
 }
 
 } // namespace raddle::jit

@@ -53,6 +53,36 @@ TEST(Choices, SplitOnlyWhereTheCardWouldIdle) {
   EXPECT_EQ(kernel.workspaceSize(productOf(8192, 8192, 1024)), 0U);
 }
 
+TEST(Choices, SplitUnevenItemsThatWouldLeaveItIdle) {
+  auto workspaceFor = [](const char *causal) {
+    Kernel kernel =
+        compileLazily(R"(
+kernel rows<causal = false>(a: bf16[M, K], b: bf16[128, K], out c: bf16[M, 128]) {
+  parallel m in tiles(M, 128) {
+    var acc = zeros<f32>(128, 128)
+    for k in tiles(causal ? min(K, m.end) : K, 64) { acc += dot(a[m, k], b[:, k].T) }
+    c[m, :] = bf16(acc)
+  }
+})",
+                      {.parameters = {{"causal", causal}}, .schedule = {{"split", "132"}}});
+    return kernel.workspaceSize(productOf(16'384, 128, 16'384));
+  };
+  constexpr size_t onePart = size_t{128} * 128 * 128 * sizeof(float);
+  EXPECT_LT(workspaceFor("false"), onePart);
+  EXPECT_GE(workspaceFor("true"), 2 * onePart);
+}
+
+TEST(Choices, ASweepOfColumnMajorRowsIsOneClassToo) {
+  Kernel kernel = compileLazily(productSource);
+  for (int64_t rows = 128; rows <= 8192; rows += 64) {
+    Arguments arguments = productOf(rows, 2048, 1024);
+    arguments.front() =
+        Tensor{std::bit_cast<void *>(uintptr_t{1} << 40), RADDLE_BF16, {rows, 1024}, {1, rows}};
+    kernel.workspaceSize(arguments);
+  }
+  EXPECT_LE(countVariants(kernel), 12U);
+}
+
 TEST(Choices, FitTheTilesOfAWeightsGradientToTheCard) {
   Kernel kernel = compileLazily(productSource);
   for (auto [m, n] : {std::pair<int64_t, int64_t>{3072, 768}, {3072, 2048}, {5120, 2560}}) {
