@@ -114,6 +114,9 @@ Number readScalar(const Signature &signature, const Argument &declared, const ra
   if (declared.type == ElementType::I32 && !std::in_range<int32_t>(value.integer))
     refuse(signature, "argument '{}' is {}, which doesn't fit in i32; declare it as i64",
            declared.name, value.integer);
+  if (declared.type == ElementType::U32 && !std::in_range<uint32_t>(value.integer))
+    refuse(signature, "argument '{}' is {}, but a u32 is from 0 to {}", declared.name,
+           value.integer, std::numeric_limits<uint32_t>::max());
   return value.integer;
 }
 

@@ -22,7 +22,8 @@ static_assert(RADDLE_BOOL == int(ElementType::Bool) && RADDLE_I32 == int(Element
               RADDLE_BF16 == int(ElementType::BF16) && RADDLE_I8 == int(ElementType::I8) &&
               RADDLE_U8 == int(ElementType::U8) && RADDLE_E4M3 == int(ElementType::E4M3) &&
               RADDLE_E5M2 == int(ElementType::E5M2) && RADDLE_E2M1 == int(ElementType::E2M1) &&
-              RADDLE_E8M0 == int(ElementType::E8M0));
+              RADDLE_E8M0 == int(ElementType::E8M0) && RADDLE_U32 == int(ElementType::U32) &&
+              RADDLE_I4 == int(ElementType::I4) && RADDLE_U4 == int(ElementType::U4));
 static_assert(RADDLE_IN == int(Access::In) && RADDLE_OUT == int(Access::Out) &&
               RADDLE_INOUT == int(Access::InOut));
 static_assert(RADDLE_REQUIRED == int(Presence::Required) &&

@@ -17,9 +17,13 @@ CUtensorMapDataType mapType(ElementType type) {
   case ElementType::E5M2:
   case ElementType::E2M1:
   case ElementType::E8M0:
+  case ElementType::I4:
+  case ElementType::U4:
     return CU_TENSOR_MAP_DATA_TYPE_UINT8;
   case ElementType::I32:
     return CU_TENSOR_MAP_DATA_TYPE_INT32;
+  case ElementType::U32:
+    return CU_TENSOR_MAP_DATA_TYPE_UINT32;
   case ElementType::I64:
     return CU_TENSOR_MAP_DATA_TYPE_INT64;
   case ElementType::F16:

@@ -22,11 +22,16 @@ constexpr auto spellings = std::to_array<Spelling>({
     {Op::Equal, "==", 3},
     {Op::Less, "<", 3},
     {Op::LessEqual, "<=", 3},
-    {Op::Add, "+", 4},
-    {Op::Sub, "-", 4},
-    {Op::Mul, "*", 5},
-    {Op::Div, "/", 5},
-    {Op::Mod, "%", 5},
+    {Op::BitOr, "|", 4},
+    {Op::BitXor, "^", 5},
+    {Op::BitAnd, "&", 6},
+    {Op::ShiftLeft, "<<", 7},
+    {Op::ShiftRight, ">>", 7},
+    {Op::Add, "+", 8},
+    {Op::Sub, "-", 8},
+    {Op::Mul, "*", 9},
+    {Op::Div, "/", 9},
+    {Op::Mod, "%", 9},
     {Op::Min, "min"},
     {Op::Max, "max"},
     {Op::Not, "!"},
@@ -36,8 +41,8 @@ constexpr auto spellings = std::to_array<Spelling>({
     {Op::DivisorMultiplier, "divisor_multiplier"},
     {Op::DivisorShift, "divisor_shift"},
 });
-static_assert(spellings.size() == int(Op::DivisorShift) - int(Op::Add) + 1,
-              "one for each operator");
+static_assert(spellings.size() == int(Op::ShiftRight) - int(Op::Add) + 1 - 2,
+              "one for each operator; HasWorkspace and Term are leaves");
 
 /// Not inlined, which keeps its locals out of each level of `print`.
 [[gnu::noinline]] std::string printLeaf(const Expr &expr, const Signature &signature) {
@@ -128,9 +133,9 @@ std::string describeParameter(const Parameter &parameter, const Signature &signa
 } // namespace
 
 const char *nameOf(ElementType type) {
-  static constexpr std::array names{"bool", "i32", "i64",  "f32",  "tf32", "f16", "bf16",
-                                    "i8",   "u8",  "e4m3", "e5m2", "e2m1", "e8m0"};
-  static_assert(names.size() == size_t(ElementType::E8M0) + 1);
+  static constexpr std::array names{"bool", "i32",  "i64",  "f32",  "tf32", "f16", "bf16", "i8",
+                                    "u8",   "e4m3", "e5m2", "e2m1", "e8m0", "u32", "i4",   "u4"};
+  static_assert(names.size() == size_t(ElementType::U4) + 1);
   return size_t(type) < names.size() ? names[size_t(type)] : nullptr;
 }
 

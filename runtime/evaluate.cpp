@@ -35,6 +35,9 @@ uint64_t modulo(int64_t left, int64_t right) {
 }
 float modulo(float left, float right) { return left - std::floor(left / right) * right; }
 
+uint64_t shiftLeft(uint64_t value, uint64_t count) { return count < 64 ? value << count : 0; }
+int64_t shiftRight(int64_t value, uint64_t count) { return value >> std::min<uint64_t>(count, 63); }
+
 int64_t saturate(float value) {
   if (std::isnan(value))
     return 0;
@@ -116,6 +119,7 @@ template <typename Operand>
       sawZeroDivisor = true;
     return toWord(function(left.bits, right.bits));
   };
+  auto onBits = [&](auto function) { return toWord(function(operand(0).bits, operand(1).bits)); };
   switch (op) {
   case Op::Integer:
   case Op::Real:
@@ -170,6 +174,16 @@ template <typename Operand>
     return {fastDivisorPart(op, operand(0).bits)};
   case Op::Term:
     return terms[immediate];
+  case Op::BitAnd:
+    return onBits(std::bit_and());
+  case Op::BitOr:
+    return onBits(std::bit_or());
+  case Op::BitXor:
+    return onBits(std::bit_xor());
+  case Op::ShiftLeft:
+    return onBits(shiftLeft);
+  case Op::ShiftRight:
+    return onBits(shiftRight);
   }
   __builtin_unreachable();
 }

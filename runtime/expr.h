@@ -47,6 +47,12 @@ struct Expr {
     DivisorShift,      ///< s.
     HasWorkspace,      ///< A leaf: whether the caller gave a workspace.
     Term, ///< A leaf: the term at position `integer` of the variant, or of the formula.
+    // On the bits of integers. A shift by a count outside 0 to 63 moves all of them out.
+    BitAnd,
+    BitOr,
+    BitXor,
+    ShiftLeft,
+    ShiftRight, ///< Keeps the sign.
   };
 
   Op op = Op::Integer;

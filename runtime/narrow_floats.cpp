@@ -65,21 +65,28 @@ float decodeNarrow(ElementType type, uint8_t code) {
                            format.leastExponent + steps - format.fractionBits);
 }
 
+uint8_t loadHalfByte(const std::byte *data, int64_t index) {
+  return static_cast<uint8_t>(data[index >> 1] >> shiftWithinByte(index)) & 0xF;
+}
+
+void storeHalfByte(std::byte *data, int64_t index, uint8_t code) {
+  int shift = shiftWithinByte(index);
+  data[index >> 1] =
+      (data[index >> 1] & std::byte{0xF0} >> shift) | static_cast<std::byte>(code & 0xF) << shift;
+}
+
 float loadNarrow(ElementType type, const std::byte *data, int64_t index) {
-  std::byte code =
-      isPacked(type) ? data[index >> 1] >> shiftWithinByte(index) & std::byte{0xF} : data[index];
-  return decodeNarrow(type, static_cast<uint8_t>(code));
+  return decodeNarrow(type, isPacked(type) ? loadHalfByte(data, index)
+                                           : static_cast<uint8_t>(data[index]));
 }
 
 void storeNarrow(ElementType type, std::byte *data, int64_t index, double value) {
   bool keepsInfinity = type == ElementType::E5M2 && std::isinf(value);
-  auto code = static_cast<std::byte>(encodeNarrow(type, value) + keepsInfinity);
-  if (!isPacked(type)) {
-    data[index] = code;
-    return;
-  }
-  int shift = shiftWithinByte(index);
-  data[index >> 1] = (data[index >> 1] & std::byte{0xF0} >> shift) | code << shift;
+  auto code = static_cast<uint8_t>(encodeNarrow(type, value) + keepsInfinity);
+  if (isPacked(type))
+    storeHalfByte(data, index, code);
+  else
+    data[index] = static_cast<std::byte>(code);
 }
 
 } // namespace raddle::runtime

@@ -11,7 +11,12 @@ namespace raddle::runtime {
 uint8_t encodeNarrow(ElementType type, double value);
 float decodeNarrow(ElementType type, uint8_t code);
 
-/// The element `index` places from `data`, which may be before it. Those of e2m1 are half bytes.
+/// The half byte `index` places from `data`, which may be before it.
+uint8_t loadHalfByte(const std::byte *data, int64_t index);
+/// Stores the low four bits of `code` there.
+void storeHalfByte(std::byte *data, int64_t index, uint8_t code);
+
+/// Likewise, an element of a narrow float type.
 float loadNarrow(ElementType type, const std::byte *data, int64_t index);
 /// Rounds as `encodeNarrow` does, except that e5m2 keeps an infinity, which is one of its values.
 void storeNarrow(ElementType type, std::byte *data, int64_t index, double value);

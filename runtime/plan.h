@@ -48,7 +48,7 @@ struct ValueParameter {
 };
 
 /// A tiled TMA map over a whole tensor argument, filled with zeros outside; 128 bytes, by value.
-/// That of an e2m1 tensor is a map of bytes, so a coordinate along its unit axis counts pairs.
+/// That of a packed tensor is a map of bytes, so a coordinate along its unit axis counts pairs.
 struct TensorMapParameter {
   int32_t argument = 0;      ///< The variant's scratch tensors count on from the signature's.
   std::vector<int32_t> axes; ///< Every axis of the tensor, in the map's order: the unit axis first.

@@ -22,7 +22,10 @@ enum class ElementType : uint8_t {
   E4M3,
   E5M2,
   E2M1,
-  E8M0
+  E8M0,
+  U32,
+  I4,
+  U4
 };
 
 enum class Access : uint8_t { In, Out, InOut };

@@ -21,6 +21,8 @@ constexpr int64_t mapStrideLimit = int64_t{1} << 40;
 constexpr int64_t bitWidth(ElementType type) {
   switch (type) {
   case ElementType::E2M1:
+  case ElementType::I4:
+  case ElementType::U4:
     return 4;
   case ElementType::Bool:
   case ElementType::I8:
@@ -33,6 +35,7 @@ constexpr int64_t bitWidth(ElementType type) {
   case ElementType::BF16:
     return 16;
   case ElementType::I32:
+  case ElementType::U32:
   case ElementType::F32:
   case ElementType::TF32:
     return 32;
@@ -48,8 +51,13 @@ constexpr int64_t byteWidth(ElementType type) { return (bitWidth(type) + 7) / 8;
 /// Whether two elements share a byte.
 constexpr bool isPacked(ElementType type) { return bitWidth(type) == 4; }
 
+constexpr bool isUnsigned(ElementType type) {
+  return type == ElementType::U4 || type == ElementType::U8 || type == ElementType::U32;
+}
+
 constexpr bool isFloat(ElementType type) {
-  return type >= ElementType::F32 && type != ElementType::I8 && type != ElementType::U8;
+  return type >= ElementType::F32 && type != ElementType::I8 && type != ElementType::I4 &&
+         !isUnsigned(type);
 }
 
 constexpr bool isNarrowFloat(ElementType type) { return isFloat(type) && bitWidth(type) <= 8; }
@@ -57,7 +65,7 @@ constexpr bool isNarrowFloat(ElementType type) { return isFloat(type) && bitWidt
 /// Whether the type, which is no float, has this value.
 constexpr bool holds(ElementType type, __int128 value) {
   __int128 count = __int128{1} << (type == ElementType::Bool ? 1 : bitWidth(type));
-  __int128 least = type == ElementType::Bool || type == ElementType::U8 ? 0 : -count / 2;
+  __int128 least = type == ElementType::Bool || isUnsigned(type) ? 0 : -count / 2;
   return least <= value && value < least + count;
 }
 

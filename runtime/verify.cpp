@@ -10,11 +10,11 @@ namespace {
 using Op = Expr::Op;
 
 size_t arity(Op op) {
-  if (op <= Op::ResidentCtas || op >= Op::HasWorkspace)
+  if (op <= Op::ResidentCtas || op == Op::HasWorkspace || op == Op::Term)
     return 0;
   if (op == Op::Select)
     return 3;
-  return op < Op::Not ? 2 : 1;
+  return op < Op::Not || op >= Op::BitAnd ? 2 : 1;
 }
 
 bool takes(Op op, std::array<bool, 3> isReal) {
@@ -49,7 +49,7 @@ struct Verifier {
 
   /// Returns whether the value is a float.
   bool checkExpr(const Expr &expr) const {
-    expect(expr.op <= Op::Term && expr.operands.size() == arity(expr.op), "expression");
+    expect(expr.op <= Op::ShiftRight && expr.operands.size() == arity(expr.op), "expression");
     if (expr.op == Op::Term) {
       expect(indexes(expr.integer, terms), "reference to a term");
       return terms[expr.integer];
@@ -71,6 +71,7 @@ struct Verifier {
 
   void check(const Argument &declared) const {
     expect(byteWidth(declared.type) != 0 && declared.access <= Access::InOut &&
+               (declared.isTensor || !isPacked(declared.type)) &&
                declared.presence <= (declared.isTensor ? Presence::Absent : Presence::Required) &&
                declared.shape.size() <= (declared.isTensor ? maxRank : 0) &&
                declared.shape.size() == declared.shapeText.size(),

@@ -25,6 +25,10 @@ T load(const std::byte *address) {
 double loadElement(ElementType type, const std::byte *data, size_t index) {
   if (isNarrowFloat(type))
     return loadNarrow(type, data, static_cast<int64_t>(index));
+  if (isPacked(type)) {
+    int code = runtime::loadHalfByte(data, static_cast<int64_t>(index));
+    return holds(type, code) ? code : code - 16;
+  }
   const std::byte *address = data + index * byteWidth(type);
   switch (type) {
   case ElementType::Bool:
@@ -35,6 +39,8 @@ double loadElement(ElementType type, const std::byte *data, size_t index) {
     return load<uint8_t>(address);
   case ElementType::I32:
     return load<int32_t>(address);
+  case ElementType::U32:
+    return load<uint32_t>(address);
   case ElementType::I64:
     return static_cast<double>(load<int64_t>(address));
   case ElementType::F16:
@@ -63,6 +69,8 @@ void storeFloat(ElementType type, std::byte *data, size_t index, double value) {
 }
 
 void storeInteger(ElementType type, std::byte *data, size_t index, int64_t value) {
+  if (isPacked(type))
+    return runtime::storeHalfByte(data, static_cast<int64_t>(index), static_cast<uint8_t>(value));
   std::memcpy(data + index * byteWidth(type), &value, byteWidth(type));
 }
 
@@ -77,8 +85,11 @@ Difference compare(ElementType type, std::span<const std::byte> actual,
     double got = loadElement(type, actual.data(), i);
     double wanted = loadElement(type, expected.data(), i);
     if (!isFloat(type) || !std::isfinite(got) || !std::isfinite(wanted)) {
-      if (std::memcmp(&actual[i * width], &expected[i * width], width) != 0 &&
-          !(std::isnan(got) && std::isnan(wanted)))
+      // Bytes are compared where possible, since a double can't tell all values of i64 apart.
+      bool differs = isPacked(type)
+                         ? got != wanted
+                         : std::memcmp(&actual[i * width], &expected[i * width], width) != 0;
+      if (differs && !(std::isnan(got) && std::isnan(wanted)))
         return {INFINITY, INFINITY, i};
       continue;
     }

@@ -58,7 +58,11 @@ typedef enum raddle_type {
   /** Two to a byte, low half first, along an axis of stride 1 and even extent. The other strides
       are even too. Shapes and strides count elements. */
   RADDLE_E2M1 = 11,
-  RADDLE_E8M0 = 12
+  RADDLE_E8M0 = 12,
+  RADDLE_U32 = 13,
+  /* Packed as RADDLE_E2M1 is. */
+  RADDLE_I4 = 14,
+  RADDLE_U4 = 15
 } raddle_type;
 
 /** The type's name in the tile language, or null if there is no such type. */

@@ -12,7 +12,7 @@ struct KnownType {
   raddle_type type;
 };
 
-constexpr std::array<KnownType, 12> knownTypes = {{
+constexpr std::array<KnownType, 15> knownTypes = {{
     {kDLBfloat, 16, RADDLE_BF16},
     {kDLFloat, 16, RADDLE_F16},
     {kDLFloat, 32, RADDLE_F32},
@@ -20,11 +20,14 @@ constexpr std::array<KnownType, 12> knownTypes = {{
     {kDLInt, 32, RADDLE_I32},
     {kDLInt, 64, RADDLE_I64},
     {kDLUInt, 8, RADDLE_U8},
+    {kDLUInt, 32, RADDLE_U32},
     {kDLBool, 8, RADDLE_BOOL},
     {kDLFloat8_e4m3fn, 8, RADDLE_E4M3},
     {kDLFloat8_e5m2, 8, RADDLE_E5M2},
     {kDLFloat8_e8m0fnu, 8, RADDLE_E8M0},
     {kDLFloat4_e2m1fn, 4, RADDLE_E2M1},
+    {kDLInt, 4, RADDLE_I4},
+    {kDLUInt, 4, RADDLE_U4},
 }};
 
 [[noreturn]] void refuse(const std::string &reason) { throw nb::type_error(reason.c_str()); }
@@ -119,7 +122,7 @@ raddle_type Loan::type() const {
   std::optional<raddle_type> lane = laneType(stored);
   if (!lane)
     refuseElements(describe(stored));
-  bool isSubByte = *lane == RADDLE_E2M1;
+  bool isSubByte = stored.bits == 4;
   if (isSubByte && (flags & DLPACK_FLAG_BITMASK_IS_SUBBYTE_TYPE_PADDED))
     refuse("it has a byte for each element; pack them in pairs, as uint8");
   if (stored.lanes != 1 && !(isSubByte && stored.lanes == 2))

@@ -29,7 +29,7 @@ public:
   std::vector<int64_t> shape() const;
   std::vector<int64_t> strides() const;
 
-  /// Raises TypeError if Raddle has no such type. Only e2m1 may have two lanes.
+  /// Raises TypeError if Raddle has no such type. Only one of 4 bits may have two lanes.
   raddle_type type() const;
 
 private:

@@ -24,39 +24,56 @@ raddle_type typeNamed(const std::string &name) {
   refuseElements(name);
 }
 
-/// A tensor of bytes as the e2m1 elements in them, which pair up along its last axis of stride 1.
-Tensor unpacked(Tensor pairs) {
+/// A tensor of bytes as the 4-bit elements in them, which pair up along its last axis of stride 1.
+Tensor unpacked(Tensor pairs, raddle_type type) {
+  auto needs = [&](const std::string &what) {
+    return nb::type_error(
+        (raddle_type_name(type) + (" packs two elements to a byte, so it needs " + what)).c_str());
+  };
   std::vector<int64_t> &shape = pairs.shape, &strides = pairs.strides;
   if (shape.empty())
-    throw nb::type_error("e2m1 packs two elements to a byte, so it needs an axis");
+    throw needs("an axis");
   auto unit = std::find(strides.rbegin(), strides.rend(), 1);
   bool isEmpty = std::count(shape.begin(), shape.end(), 0) > 0;
   if (unit == strides.rend() && !isEmpty && shape.back() != 1)
-    throw nb::type_error("e2m1 packs two elements to a byte, so it needs an axis of stride 1");
+    throw needs("an axis of stride 1");
   size_t axis = (unit == strides.rend() ? strides.size() : strides.rend() - unit) - 1;
   for (int64_t &stride : strides)
     stride *= 2;
   strides[axis] = 1;
   shape[axis] *= 2;
-  pairs.type = RADDLE_E2M1;
+  pairs.type = type;
   return pairs;
 }
 
-/// `wantsPairs` takes u8 for packed e2m1, for which many libraries have no type.
+/// Most libraries have no packed types, so plain bytes stand for pairs. `packed` names the
+/// argument's type if that has 4 bits, and is empty otherwise.
+Tensor takeBytesAsPairs(Tensor tensor, const std::string &packed) {
+  if (packed.empty())
+    return tensor;
+  raddle_type wanted = typeNamed(packed);
+  bool holdsPairs = tensor.type == RADDLE_U8 || (tensor.type == RADDLE_I8 && wanted != RADDLE_E2M1);
+  return holdsPairs ? unpacked(std::move(tensor), wanted) : tensor;
+}
+
 Tensor fromAddress(uintptr_t address, const std::string &type, std::vector<int64_t> shape,
-                   std::vector<int64_t> strides, bool wantsPairs) {
+                   std::vector<int64_t> strides, const std::string &packed) {
   if (shape.size() != strides.size())
     throw nb::value_error("a tensor needs one stride for each axis");
   Tensor tensor{address, typeNamed(type), std::move(shape), std::move(strides), {}};
-  bool holdsPairs = tensor.type == RADDLE_E2M1 || (wantsPairs && tensor.type == RADDLE_U8);
-  return holdsPairs ? unpacked(std::move(tensor)) : tensor;
+  if (tensor.type == RADDLE_I4 || tensor.type == RADDLE_U4) // Both torch and ml_dtypes pad them.
+    throw nb::type_error("it has a byte for each element; pack them in pairs, as uint8");
+  if (tensor.type == RADDLE_E2M1)
+    return unpacked(std::move(tensor), RADDLE_E2M1);
+  return takeBytesAsPairs(std::move(tensor), packed);
 }
 
-Tensor fromDlpack(nb::handle capsule, int32_t ordinal, bool written, bool wantsPairs) {
+Tensor fromDlpack(nb::handle capsule, int32_t ordinal, bool written, const std::string &packed) {
   Loan loan(capsule, ordinal, written);
   Tensor tensor{loan.address(), loan.type(), loan.shape(), loan.strides(), loan};
-  bool holdsPairs = loan->dtype.lanes == 2 || (wantsPairs && tensor.type == RADDLE_U8);
-  return holdsPairs ? unpacked(std::move(tensor)) : tensor;
+  if (loan->dtype.lanes == 2)
+    return unpacked(std::move(tensor), loan.type());
+  return takeBytesAsPairs(std::move(tensor), packed);
 }
 
 /// The address and the size of a tensor of any type, whose owner the caller keeps.

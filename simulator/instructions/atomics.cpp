@@ -13,7 +13,9 @@ struct Atomic {
   Address address;
   RegisterId result, operand, replacement;
 
-  uint64_t addFloats(uint64_t a, uint64_t b) const {
+  uint64_t addFloats(uint64_t a, uint64_t b, Space space) const {
+    if (type.format == f32 && space == Space::Global) // Only there are subnormals flushed.
+      return f32.encode(f32.flush(f32.flush(f32.decode(a)) + f32.flush(f32.decode(b))));
     uint64_t sum = 0;
     for (int32_t shift = 0; shift < type.count * type.bits; shift += type.bits)
       sum |= type.format.encode(type.format.decode(a >> shift) + type.format.decode(b >> shift))
@@ -21,10 +23,10 @@ struct Atomic {
     return sum;
   }
 
-  uint64_t apply(uint64_t old, uint64_t b, uint64_t c) const {
+  uint64_t apply(uint64_t old, uint64_t b, uint64_t c, Space space) const {
     switch (operation) {
     case Operation::Add:
-      return type.isFloat() ? addFloats(old, b) : old + b;
+      return type.isFloat() ? addFloats(old, b, space) : old + b;
     case Operation::Min:
       return type.less(b, old) ? b : old;
     case Operation::Max:
@@ -58,7 +60,7 @@ struct Atomic {
     std::atomic_ref<Word> word(*reinterpret_cast<Word *>(bytes));
     Word old = word.load(), updated = 0;
     do
-      updated = apply(old, b, c);
+      updated = apply(old, b, c, Space::Global);
     while (!word.compare_exchange_weak(old, updated));
     global.noteUpdate(b, updated != old);
     return old;
@@ -97,7 +99,7 @@ struct Atomic {
       if (Origin junk = memory.junkIn(at, bytes, warp.site().statement))
         warp.failUninitialized("an atomic update", junk);
       std::memcpy(&old[lane], memory.at(World::Real, at), bytes);
-      uint64_t updated = apply(old[lane], b[lane], c[lane]);
+      uint64_t updated = apply(old[lane], b[lane], c[lane], place.space);
       memory.store(at, &updated, &updated, bytes);
     });
     if (global.finish() == Flow::Blocked)
@@ -143,6 +145,9 @@ Action decodeAtomic(Decoder &decoder) {
   Type type = decoder.type();
   if (type.bytes() < 2)
     return {};
+  if (static_cast<Atomic::Operation>(operation) == Atomic::Operation::Add && type.isSigned() &&
+      type.bits == 64)
+    decoder.refuse("doesn't exist; add as .u64");
   if (count > 1) {
     decoder.requireOperands(2);
     Space space = takeSpace(decoder);

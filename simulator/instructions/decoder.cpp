@@ -215,6 +215,11 @@ void Decoder::requireArchitecture(ptx::Architecture architecture) const {
            ", but the target is " + module.target);
 }
 
+void Decoder::requireTarget(const std::string &target) const {
+  if (module.target != target)
+    refuse("needs " + target + ", but the target is " + module.target);
+}
+
 void Decoder::refuse(const std::string &reason) const {
   ptx::reject(statement.ptxLine, "'" + statement.opcode + "' " + reason);
 }

@@ -86,6 +86,7 @@ public:
 
   /// Refuses the instruction unless the module's target is of that architecture.
   void requireArchitecture(ptx::Architecture architecture) const;
+  void requireTarget(const std::string &target) const;
 
   [[noreturn]] void refuse(const std::string &reason) const;
   [[noreturn]] void refuseUnknown() const;

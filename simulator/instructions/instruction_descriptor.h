@@ -9,7 +9,7 @@ namespace raddle::simulator {
 /// What the opcode says of an MMA.
 struct MmaForm {
   /// In the order of the modifiers.
-  enum class Kind : int8_t { F16, TF32, F8F6F4, MxF8F6F4, MxF4, MxF4NvF4 };
+  enum class Kind : int8_t { F16, TF32, F8F6F4, I8, MxF8F6F4, MxF4, MxF4NvF4 };
 
   Kind kind = Kind::F16;
   int32_t groupSize = 1;
@@ -31,7 +31,8 @@ struct InstructionDescriptor {
   int32_t columns; ///< Likewise.
   Input a, b;
   float sign;
-  FloatFormat result = f32;
+  bool saturates;
+  FloatFormat result = f32; ///< That of integers is always s32.
   FloatFormat scale;
 };
 

@@ -1,5 +1,7 @@
 #include "simulator/instructions/matrix_operand.h"
 
+#include <functional>
+
 namespace raddle::simulator {
 namespace {
 
@@ -29,6 +31,10 @@ uint32_t addressField(uint64_t bits, int32_t position) { return (bits >> positio
 } // namespace
 
 void Encoding::widen(const void *bytes, int32_t count, float *values, size_t stride) const {
+  if (kind == Kind::Signed)
+    return widenEach<int8_t>(bytes, count, values, stride, std::identity());
+  if (kind == Kind::Unsigned)
+    return widenEach<uint8_t>(bytes, count, values, stride, std::identity());
   if (format == bf16)
     return widenEach<uint16_t>(bytes, count, values, stride,
                                [](uint32_t bits) { return std::bit_cast<float>(bits << 16); });

@@ -18,10 +18,18 @@ using Panel = PanelOf<float>;
 
 /// How the elements of an operand are stored.
 struct Encoding {
-  FloatFormat format;
+  enum class Kind : int8_t { Float, Unsigned, Signed };
+
+  static Encoding ofIntegers(bool isSigned) {
+    return {{}, 8, isSigned ? Kind::Signed : Kind::Unsigned};
+  }
+
+  FloatFormat format; ///< Of floats only.
   /// The room that each takes. Narrower ones are packed at the start of their chunk.
   int32_t slotBits = format.bits();
+  Kind kind = Kind::Float;
 
+  int32_t bits() const { return kind == Kind::Float ? format.bits() : slotBits; }
   int32_t depth() const { return depthBytes * 8 / slotBits; }
 
   /// Widens the `count` elements from `bytes` on, to every `stride`th float from `values` on.

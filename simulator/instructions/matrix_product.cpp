@@ -78,6 +78,16 @@ void addProducts(const Factors &factors, int32_t firstK, int32_t depth, float sc
   sumProducts(factors, firstK, depth, scale, sums);
 }
 
+void addIntegerProducts(const Factors &factors, bool saturates, std::span<uint32_t> sums) {
+  // 32 products of bytes sum to less than 2^21, so f32 adds them exactly.
+  std::array<float, maxColumns> products{};
+  sumProducts(factors, 0, depthBytes, 1, std::span(products).first(sums.size()));
+  for (size_t i = 0; i < sums.size(); ++i) {
+    int64_t sum = static_cast<int32_t>(sums[i]) + static_cast<int64_t>(products[i]);
+    sums[i] = saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
+  }
+}
+
 ShortAccumulator::ShortAccumulator(const Panel &a, FloatFormat formatOfA, int32_t rows,
                                    const Panel &b, FloatFormat formatOfB, int32_t columns)
     : a(a), b(b) {

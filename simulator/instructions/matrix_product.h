@@ -20,6 +20,12 @@ struct Factors {
 void addProducts(const Factors &factors, int32_t firstK, int32_t depth, float scale,
                  std::span<float> sums);
 
+/// Adds the products of 32 8-bit integers to sums of s32, which wrap unless they saturate.
+void addIntegerProducts(const Factors &factors, bool saturates, std::span<uint32_t> sums);
+
+/// Whether an MMA of integers, in one CTA, may have that N.
+constexpr bool integersAllow(int32_t columns) { return columns % (columns <= 32 ? 8 : 16) == 0; }
+
 /// Hopper's FP8 MMA, which keeps 13 bits after the point.
 ///
 /// The 32 products and the accumulator are aligned to the largest of their exponents, cut toward

@@ -4,6 +4,7 @@
 #include "simulator/instructions/matrix_product.h"
 #include "simulator/instructions/tcgen05.h"
 
+#include <algorithm>
 #include <cmath>
 
 namespace raddle::simulator {
@@ -102,7 +103,7 @@ private:
   void gatherTmemA(World world, Panel &panel) {
     uint32_t column = touchOperand(*mma.tmemA, depthBytes / sizeof(uint32_t));
     const Encoding &encoding = shape.a.encoding;
-    int32_t bits = encoding.format.bits();
+    int32_t bits = encoding.bits();
     // Here a padded element has a byte to itself, and one of 4 bits lies in its middle.
     bool padded = bits < encoding.slotBits;
     int32_t perPiece = padded ? 1 : chunkBytes * 8 / bits;
@@ -122,19 +123,19 @@ private:
     return std::abs(shape.scale.decode(*read(world, cell.byte() + byte, 1)));
   }
 
+  Factors factorsOf(const Panel &a, const Panel &b, uint32_t lane) const {
+    return {a, b, mma.tmemA ? int32_t(lane) : rowOf(lane), folded ? int32_t(lane) / 64 * width : 0};
+  }
+
   /// Calls `finish(lane, add)` for each lane, where `add(sums)` adds the lane's products.
   template <typename Finish>
   void multiply(World world, const Panel &a, const Panel &b, Finish finish) {
-    auto factorsOf = [&](uint32_t lane) {
-      return Factors{a, b, mma.tmemA ? int32_t(lane) : rowOf(lane),
-                     folded ? int32_t(lane) / 64 * width : 0};
-    };
     int32_t depth = shape.a.encoding.depth();
     int32_t scales = mma.form.scales;
     if (!scales)
       return forEachTmemLane([&](uint32_t lane) {
         finish(lane, [&](std::span<float> sums) {
-          addProducts(factorsOf(lane), 0, depth, shape.sign, sums);
+          addProducts(factorsOf(a, b, lane), 0, depth, shape.sign, sums);
         });
       });
 
@@ -148,7 +149,7 @@ private:
       finish(lane, [&](std::span<float> sums) {
         for (int32_t s = 0; s < scales; ++s) {
           std::array<float, maxColumns> unscaled{};
-          addProducts(factorsOf(lane), s * depth / scales, depth / scales, shape.sign,
+          addProducts(factorsOf(a, b, lane), s * depth / scales, depth / scales, shape.sign,
                       std::span(unscaled).first(width));
           double ofA = scaleOf(world, columnOfA, lane, rowOf(lane), shape.a.scaleByte + s);
           for (int32_t n = 0; n < width; ++n)
@@ -169,8 +170,18 @@ private:
     for (Cta &holder : ctaGroupOf(warp, groupSize))
       gather(holder, world, mma.b, shape.b, perCta, b, holder.rank % groupSize * perCta);
 
+    uint32_t bytes = width * sizeof(uint32_t);
+    if (mma.form.kind == MmaForm::Kind::I8)
+      return forEachTmemLane([&](uint32_t lane) {
+        std::span sums = std::span(tile[lane]).first(width);
+        if (accumulates)
+          std::memcpy(sums.data(), read(world, TmemAddress{lane, d.column}.byte(), bytes), bytes);
+        else
+          std::ranges::fill(sums, 0);
+        addIntegerProducts(factorsOf(a, b, lane), shape.saturates, sums);
+      });
+
     multiply(world, a, b, [&](uint32_t lane, auto add) {
-      uint32_t bytes = width * sizeof(uint32_t);
       Cells &cells = tile[lane];
       std::array<float, maxColumns> sums{};
       if (accumulates) {
@@ -218,12 +229,14 @@ int32_t takeScales(Decoder &decoder, MmaForm::Kind kind) {
 } // namespace
 
 Action decodeTcgen05Mma(Decoder &decoder) {
-  int32_t position = decoder.requireOneOf({"kind::f16", "kind::tf32", "kind::f8f6f4",
+  int32_t position = decoder.requireOneOf({"kind::f16", "kind::tf32", "kind::f8f6f4", "kind::i8",
                                            "kind::mxf8f6f4", "kind::mxf4", "kind::mxf4nvf4"});
   // These are hints: the card may still read A again.
   decoder.takeOneOf({"collector::a::fill", "collector::a::use", "collector::a::lastuse",
                      "collector::a::discard"});
   auto kind = static_cast<MmaForm::Kind>(position);
+  if (kind == MmaForm::Kind::I8)
+    decoder.requireTarget("sm_100a");
   Mma mma{.form = {kind, takeGroupSize(decoder), takeScales(decoder, kind),
                    decoder.operand(1).kind == ptx::Operand::Kind::Address},
           .d = {decoder, 0},

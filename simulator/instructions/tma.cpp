@@ -35,7 +35,7 @@ bool addPiece(std::byte *target, const uint8_t *addends, runtime::ElementType ty
   using enum runtime::ElementType;
   if (type == F16 || type == BF16)
     addWords<uint16_t>(target, addends, type == F16 ? f16 : bf16);
-  else if (type == F32 || type == I32)
+  else if (type == F32 || type == I32 || type == U32)
     addWords<uint32_t>(target, addends, type == F32 ? std::optional(f32) : std::nullopt);
   else
     return false;
@@ -121,7 +121,8 @@ struct Copy {
       if (!adds)
         std::memcpy(target, memory.at(World::Real, shared), pieceBytes);
       else if (!addPiece(target, memory.at(World::Real, shared), map.type))
-        reporter.fail(Fault::InvalidOperation, "a copy adds only f16, bf16, f32 and i32", site);
+        reporter.fail(Fault::InvalidOperation, "a copy adds only f16, bf16, f32, i32 and u32",
+                      site);
     });
     cta.cluster.polls.noteProgress();
     if (adds) // A reduction is strong, so others may be polling it.

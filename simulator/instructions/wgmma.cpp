@@ -10,12 +10,17 @@ namespace {
 
 constexpr int32_t warpRows = 16;
 
+/// The sums of an MMA of integers lie here as their bits.
 using Accumulator = std::array<std::array<float, maxColumns>, warpRows>;
 
 struct Input {
   Type type;
   std::vector<RegisterId> ids; ///< A descriptor, or four registers of a fragment.
   bool mnMajor = false;
+
+  Encoding encoding() const {
+    return type.isFloat() ? Encoding{type.format} : Encoding::ofIntegers(type.isSigned());
+  }
 
   /// Reads `count` rows or columns from `first` on.
   Origin gather(Warp &warp, World world, int32_t first, int32_t count, Panel &panel) const {
@@ -26,7 +31,7 @@ struct Input {
                        warp.site(),
                        {agentOf(warp.id, Activity::Mma), warp.registers.openGroup()},
                        warp.timeline.clock()};
-    SharedOperand{descriptor, {type.format}, mnMajor}.gather(reader, first, count, panel);
+    SharedOperand{descriptor, encoding(), mnMajor}.gather(reader, first, count, panel);
     return reader.origin;
   }
 
@@ -37,9 +42,9 @@ struct Input {
       const Value &value = warp.registers.lendOperand(ids[r]);
       origin = origin | value.origin;
       for (int32_t lane = 0; lane < warpSize; ++lane)
-        Encoding{type.format}.widen(
-            &value.in(world)[lane], perRegister,
-            &panel[(r / 2 * 4 + lane % 4) * perRegister][r % 2 * 8 + lane / 4], panel[0].size());
+        encoding().widen(&value.in(world)[lane], perRegister,
+                         &panel[(r / 2 * 4 + lane % 4) * perRegister][r % 2 * 8 + lane / 4],
+                         panel[0].size());
     }
     return origin;
   }
@@ -51,6 +56,7 @@ struct Mma {
   Input a, b;
   RegisterId accumulate = ptx::noRegister;
   float sign = 1;
+  bool saturates = false;
 
   /// Where accumulator register i of a lane lies.
   static float &element(Accumulator &tile, size_t i, int32_t lane) {
@@ -59,6 +65,15 @@ struct Mma {
 
   void multiply(const Panel &left, const Panel &right, Accumulator &tile) const {
     auto sumsOf = [&](int32_t row) { return std::span(tile[row]).first(columns); };
+    if (!a.type.isFloat()) {
+      std::array<uint32_t, maxColumns> sums;
+      for (int32_t row = 0; row < warpRows; ++row) {
+        std::memcpy(sums.data(), tile[row].data(), sumsOf(row).size_bytes());
+        addIntegerProducts({left, right, row}, saturates, std::span(sums).first(columns));
+        std::memcpy(tile[row].data(), sums.data(), sumsOf(row).size_bytes());
+      }
+      return;
+    }
     if (a.type.isNarrow()) {
       ShortAccumulator core(left, a.type.format, warpRows, right, b.type.format, columns);
       for (int32_t row = 0; row < warpRows; ++row)
@@ -114,16 +129,18 @@ struct Mma {
 
 Action decodeMma(Decoder &decoder) {
   std::string_view shape = decoder.takeNext();
-  decoder.require({"f32"});
+  bool ofIntegers = decoder.requireOneOf({"f32", "s32"}) == 1;
   Mma mma{.accumulator = decoder.destinations(0),
           .a = {decoder.type(), decoder.sources(1)},
           .b = {decoder.type(), {decoder.source(2)}},
           .accumulate = decoder.source(3),
-          .sign = static_cast<float>(decoder.constant(4) * decoder.constant(5))};
+          .saturates = ofIntegers && decoder.take("satfinite")};
   FloatFormat format = mma.a.type.format;
-  bool paired = mma.a.type.isNarrow() ? mma.b.type.isNarrow()
-                                      : (format == f16 || format == bf16 || format == tf32) &&
-                                            format == mma.b.type.format;
+  auto isByte = [](const Type &type) { return !type.isFloat() && type.bits == 8; };
+  bool paired = ofIntegers              ? isByte(mma.a.type) && isByte(mma.b.type)
+                : mma.a.type.isNarrow() ? mma.b.type.isNarrow()
+                                        : (format == f16 || format == bf16 || format == tf32) &&
+                                              format == mma.b.type.format;
   if (!paired || mma.a.type.count != 1 || mma.b.type.count != 1)
     return {};
   mma.columns = mma.accumulator.size() * 2;
@@ -134,6 +151,14 @@ Action decodeMma(Decoder &decoder) {
         "needs a shape of 64 x N x 32 bytes, N up to 256 in steps of 8, and N/2 results");
   if (mma.a.ids.size() != 1 && mma.a.ids.size() != 4)
     decoder.refuse("needs a descriptor or four registers as A");
+  if (ofIntegers) {
+    if (!integersAllow(mma.columns))
+      decoder.refuse("needs an N of 8, 24 or a multiple of 16");
+    decoder.requireOperands(4);
+    return mma;
+  }
+
+  mma.sign = static_cast<float>(decoder.constant(4) * decoder.constant(5));
   if (std::abs(mma.sign) != 1)
     decoder.refuse("scales A and B by 1 or -1 only");
 

@@ -33,6 +33,18 @@ TEST(Elements, RoundToNearestEven) {
   EXPECT_EQ(round(ElementType::E8M0, 4.1), 8);
 }
 
+TEST(Elements, IntegersKeepTheirValuesAndTheirNeighbours) {
+  std::array<std::byte, 4> bytes{};
+  storeInteger(ElementType::U32, bytes.data(), 0, UINT32_MAX);
+  EXPECT_EQ(loadElement(ElementType::U32, bytes.data(), 0), UINT32_MAX);
+  storeInteger(ElementType::I4, bytes.data(), 2, 7);
+  storeInteger(ElementType::I4, bytes.data(), 3, -8);
+  EXPECT_EQ(loadElement(ElementType::U32, bytes.data(), 0), 0xFFFF87FF);
+  EXPECT_EQ(loadElement(ElementType::I4, bytes.data(), 2), 7);
+  EXPECT_EQ(loadElement(ElementType::I4, bytes.data(), 3), -8);
+  EXPECT_EQ(loadElement(ElementType::U4, bytes.data(), 3), 8);
+}
+
 TEST(Compare, WantsTheSameNaNsAndInfinities) {
   EXPECT_TRUE(compareFloats({NAN, -INFINITY, 0}, {-NAN, -INFINITY, -0.0F}).within(0));
   EXPECT_FALSE(compareFloats({1, NAN}, {1, 2}).within(1));
@@ -45,6 +57,11 @@ TEST(Compare, SeesBothHalvesOfAPackedByte) {
   Difference difference = compare(ElementType::E2M1, actual, expected);
   EXPECT_EQ(difference.worstElement, 3U);
   EXPECT_EQ(difference.largest, (6.0 - 4) / 4);
+  for (ElementType type : {ElementType::I4, ElementType::U4}) {
+    EXPECT_TRUE(compare(type, actual, actual).within(0));
+    EXPECT_FALSE(compare(type, actual, expected).within(1));
+    EXPECT_EQ(compare(type, actual, expected).worstElement, 3U);
+  }
 }
 
 TEST(Compare, SeesAFaultAmongSmallValues) {

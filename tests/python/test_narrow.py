@@ -65,6 +65,41 @@ def test_e2m1_must_be_packed() -> None:
         widen(CODES[:, ::2], "e2m1", (16, 16))
 
 
+@pytest.mark.parametrize("storage", [np.uint8, np.int8])
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
+def test_bytes_stand_for_pairs_of_integers(dtype: type, storage: type) -> None:
+    codes: np.ndarray = CODES.view(storage)
+    values = PAIRS.view(dtype).astype(np.float32)
+    np.testing.assert_array_equal(widen(codes, dtype, (16, 32)), values)
+    np.testing.assert_array_equal(widen(Lent(codes[::2].T), dtype, (32, 8)), values[::2].T)
+    packed = np.zeros_like(codes)
+    raddle.compile(CONVERT, lazy=True, From="f32", To=dtype)(values, packed, on="interp")
+    np.testing.assert_array_equal(packed, codes)
+    with pytest.raises(raddle.ArgumentError, match="pack them in pairs"):
+        widen(PAIRS.view(dtype), dtype, (16, 32))
+    with pytest.raises(raddle.ArgumentError, match=r"[iu]4 packs .* an axis of stride 1"):
+        widen(codes[:, ::2], dtype, (16, 16))
+
+
+FLIP = """
+kernel flip(x: u32[N], mask: u32, out y: u32[N]) {
+  parallel n in tiles(N, 64) { y[n] = x[n] ^ mask }
+}
+"""
+
+
+@pytest.mark.parametrize("on", ["interp", "sim"])
+def test_u32_has_no_sign(on: str) -> None:
+    x = CODES.view(np.uint32).ravel()
+    y = np.empty_like(x)
+    kernel = raddle.compile(FLIP, lazy=True)
+    kernel(Lent(x), 2**32 - 1, y, on=on)
+    np.testing.assert_array_equal(y, ~x)
+    for mask in (-1, 2**32):
+        with pytest.raises(raddle.ArgumentError, match="a u32 is from 0 to 4294967295"):
+            kernel(x, mask, y, on=on)
+
+
 @pytest.mark.parametrize("lend", [False, True], ids=["torch", "dlpack"])
 def test_the_types_of_torch(lend: bool) -> None:
     torch = pytest.importorskip("torch")

@@ -66,6 +66,45 @@ TEST_F(Checks, PackedElementsFillWholeBytes) {
   EXPECT_TRUE(refuses(packed({4, 6}, {12, 2}), "needs an axis of stride 1"));
 }
 
+TEST_F(Checks, FourBitIntegersArePackedTensors) {
+  for (raddle_type type : {RADDLE_I4, RADDLE_U4}) {
+    runtime::Artifact artifact = sampleArtifact();
+    artifact.signature.arguments[0].type = static_cast<runtime::ElementType>(type);
+    kernel = load(artifact);
+    kernel.launch(gpu, {Tensor{x.data, type, x.shape}, y, 1, 1});
+    EXPECT_TRUE(refuses({Tensor{x.data, type, {4, 5}}, matrix(4096, {4, 5}), 1, 1},
+                        type == RADDLE_I4 ? "but i4 packs" : "but u4 packs"));
+    artifact.signature.arguments[3].type = static_cast<runtime::ElementType>(type);
+    EXPECT_TRUE(fails(RADDLE_BAD_ARTIFACT, "malformed argument", [&] { load(artifact); }));
+  }
+}
+
+TEST_F(Checks, AU32HasNoSign) {
+  runtime::Artifact artifact = sampleArtifact();
+  artifact.signature.arguments[3].type = runtime::ElementType::U32;
+  artifact.signature.requirements.clear();
+  kernel = load(artifact);
+  kernel.launch(gpu, {x, y, 1, UINT32_MAX});
+  EXPECT_TRUE(refuses({x, y, 1, -1}, "'group' is -1, but a u32 is from 0 to 4294967295"));
+  EXPECT_TRUE(refuses({x, y, 1, int64_t{1} << 32}, "is 4294967296, but a u32"));
+}
+
+TEST_F(Checks, OperatorsOnBitsTakeTwoIntegers) {
+  auto requiring = [](const Expr &condition) {
+    runtime::Artifact artifact = sampleArtifact();
+    artifact.signature.requirements = {{condition, "bits", "scale.tile:2:12"}};
+    return load(artifact);
+  };
+  Expr factor = Expr::leaf(Op::Scalar, 2), group = Expr::leaf(Op::Scalar, 3);
+  for (Op op : {Op::BitAnd, Op::BitOr, Op::BitXor, Op::ShiftLeft, Op::ShiftRight}) {
+    kernel = requiring(apply(op, group, number(1)));
+    kernel.launch(gpu, {x, y, 1, 3});
+    for (const Expr &flawed : {apply(op, factor, factor), apply(op, factor, group),
+                               apply(op, group, factor), Expr::apply(op, {group})})
+      EXPECT_TRUE(fails(RADDLE_BAD_ARTIFACT, "malformed", [&] { requiring(flawed); }));
+  }
+}
+
 TEST_F(Checks, Requirements) {
   EXPECT_TRUE(refuses({x, y, -0.5, 1},
                       "'requires factor > 0' (scale.tile:2:12) doesn't hold with factor = -0.5"));

@@ -1,5 +1,6 @@
 // The runtime's arithmetic, held against plain definitions.
 
+#include "runtime/describe.h"
 #include "runtime/launch.h"
 #include "runtime/overlap.h"
 #include "tests/runtime/sample.h"
@@ -78,6 +79,41 @@ TEST(Evaluate, DivisionByZeroCountsOnlyWhereItMatters) {
   EXPECT_TRUE(evaluator.dividedByZero());
 }
 
+TEST(Evaluate, BitsAreThoseOfTwosComplement) {
+  EXPECT_EQ(value(apply(Op::BitAnd, number(-4), number(6))), 4);
+  EXPECT_EQ(value(apply(Op::BitOr, number(-4), number(6))), -2);
+  EXPECT_EQ(value(apply(Op::BitXor, number(-4), number(6))), -6);
+}
+
+TEST(Evaluate, AShiftDoublesOrHalvesOncePerStep) {
+  for (int64_t start : std::initializer_list<int64_t>{0, 1, -1, 77, -77, INT64_MAX, INT64_MIN}) {
+    int64_t doubled = start, halved = start;
+    for (int64_t count = 0; count < 70; ++count) {
+      EXPECT_EQ(value(apply(Op::ShiftLeft, number(start), number(count))), doubled);
+      EXPECT_EQ(value(apply(Op::ShiftRight, number(start), number(count))), halved);
+      doubled = value(apply(Op::Mul, number(doubled), number(2)));
+      halved = value(apply(Op::Div, number(halved), number(2)));
+    }
+    for (int64_t count : {int64_t{-1}, int64_t{1} << 32, INT64_MIN}) {
+      EXPECT_EQ(value(apply(Op::ShiftLeft, number(start), number(count))), 0);
+      EXPECT_EQ(value(apply(Op::ShiftRight, number(start), number(count))), start < 0 ? -1 : 0);
+    }
+  }
+}
+
+TEST(Describe, OperatorsBindAsInPython) {
+  Expr tighterFirst = number(0), looserFirst = number(0);
+  std::array loosening{Op::Add, Op::ShiftLeft, Op::BitAnd, Op::BitXor, Op::BitOr, Op::Equal};
+  for (size_t i = 0; i < loosening.size(); ++i) {
+    tighterFirst = apply(loosening[i], tighterFirst, number(1));
+    looserFirst = apply(loosening.rbegin()[i], looserFirst, number(1));
+  }
+  EXPECT_EQ(describe(tighterFirst, {}), "0 + 1 << 1 & 1 ^ 1 | 1 == 1");
+  EXPECT_EQ(describe(looserFirst, {}), "(((((0 == 1) | 1) ^ 1) & 1) << 1) + 1");
+  Expr shift = apply(Op::ShiftRight, number(8), number(1));
+  EXPECT_EQ(describe(apply(Op::ShiftLeft, shift, shift), {}), "8 >> 1 << (8 >> 1)");
+}
+
 TEST(Evaluate, FloatsSaturateAndPassNaNOn) {
   auto real = [](double x) { return Expr{.op = Op::Real, .real = x}; };
   EXPECT_EQ(value(Expr::apply(Op::ToInteger, {real(1e30)})), INT64_MAX);
@@ -124,7 +160,9 @@ Expr randomExpr(std::mt19937 &random, bool isReal, int depth) {
     return Expr::apply(among({Op::Equal, Op::Less, Op::LessEqual}),
                        {operand(onReals), operand(onReals)});
   case 4:
-    return Expr::apply(among({Op::And, Op::Or}), {operand(false), operand(false)});
+    return Expr::apply(
+        among({Op::And, Op::Or, Op::BitAnd, Op::BitOr, Op::BitXor, Op::ShiftLeft, Op::ShiftRight}),
+        {operand(false), operand(false)});
   default:
     return Expr::apply(among({Op::Not, Op::DivisorMultiplier, Op::DivisorShift}), {operand(false)});
   }

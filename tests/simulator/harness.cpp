@@ -70,6 +70,25 @@ Matrix Minifloat::pack(const Matrix &values) const {
   return packed;
 }
 
+Matrix randomBytes(int64_t rows, uint32_t seed) {
+  Matrix matrix(rows, 32, runtime::ElementType::U8);
+  std::mt19937 random(seed);
+  for (std::byte &byte : matrix.bytes)
+    byte = static_cast<std::byte>(random());
+  return matrix;
+}
+
+int32_t dotOfBytes(const Matrix &a, bool aIsSigned, const Matrix &b, bool bIsSigned, int64_t i,
+                   int64_t j) {
+  auto valueOf = [](std::byte byte, bool isSigned) {
+    return isSigned ? int32_t{static_cast<int8_t>(byte)} : static_cast<int32_t>(byte);
+  };
+  int32_t sum = 0;
+  for (int64_t k = 0; k < 32; ++k)
+    sum += valueOf(a.bytes[i * 32 + k], aIsSigned) * valueOf(b.bytes[j * 32 + k], bIsSigned);
+  return sum;
+}
+
 Matrix transposed(const Matrix &matrix) {
   Matrix result(matrix.columns, matrix.rows, matrix.type);
   for (int64_t i = 0; i < matrix.rows; ++i)

@@ -50,6 +50,12 @@ struct Minifloat {
 };
 constexpr Minifloat e4m3{"e4m3", 4, 3}, e5m2{"e5m2", 5, 2}, e2m1{"e2m1", 2, 1};
 
+/// Random bytes, in rows of 32, as the operand of an MMA of integers.
+Matrix randomBytes(int64_t rows, uint32_t seed);
+/// Row i of such an `a` times row j of such a `b`.
+int32_t dotOfBytes(const Matrix &a, bool aIsSigned, const Matrix &b, bool bIsSigned, int64_t i,
+                   int64_t j);
+
 Matrix transposed(const Matrix &matrix);
 
 /// Row i of `a` times column j of `b`.

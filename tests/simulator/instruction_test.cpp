@@ -46,6 +46,7 @@ TEST_F(Instructions, IntegerArithmetic) {
                  {"mul.hi.s32 %r0, -2, 3", 0xFFFFFFFF},
                  {"mul.hi.u32 %r0, -2, 3", 2},
                  {"mul.hi.u64 %d0, -1, -1", 0xFFFFFFFFFFFFFFFE},
+                 {"mul.wide.u32 %d0, -1, -1", 0xFFFFFFFE00000001},
                  {"mul.wide.u16 %r0, -1, -1", 0xFFFE0001},
                  {"mad.wide.s32 %d0, -3, 4, 0x100000000", 0xFFFFFFF4},
                  {"div.s32 %r0, -7, 2", 0xFFFFFFFD},
@@ -64,6 +65,13 @@ TEST_F(Instructions, IntegerArithmetic) {
 TEST_F(Instructions, Bits) {
   expectResults({{"shl.b32 %r0, 1, 32", 0},
                  {"shr.s32 %r0, 0x80000000, 100", 0xFFFFFFFF},
+                 {"shr.u32 %r0, -1, 32", 0},
+                 {"shl.b32 %r0, 1, -1", 0},
+                 {"shl.b64 %d0, 1, 63", 0x8000000000000000},
+                 {"shl.b64 %d0, 1, 64", 0},
+                 {"shr.u64 %d0, -1, 64", 0},
+                 {"shr.s64 %d0, 0x8000000000000000, -1", 0xFFFFFFFFFFFFFFFF},
+                 {"shr.s64 %d0, 0x4000000000000000, 64", 0},
                  {"shr.u32 %r0, -1, 4", 0x0FFFFFFF},
                  {"shf.l.wrap.b32 %r0, 0xAB000000, 0x12345678, 40", 0x345678AB},
                  {"shf.r.clamp.b32 %r0, 1, 2, 40", 2},
@@ -79,6 +87,7 @@ TEST_F(Instructions, Bits) {
                  {"bfi.b32 %r0, 0xFF5, 0xAAAA, 4, 4", 0xAA5A},
                  {"prmt.b32 %r0, 0x33221100, 0x77665584, 0xC531", 0xFF553311},
                  {"lop3.b32 %r0, 0xF0, 0xCC, 0xAA, 0x6A", 0x6A},
+                 {"lop3.b32 %r0, 0x12345678, 0x000F000F, 0x43004300, 0xEA", 0x43044308},
                  {"popc.b32 %r0, -2", 31},
                  {"clz.b64 %r0, 1", 63},
                  {"brev.b32 %r0, 6", 0x60000000},
@@ -127,6 +136,18 @@ TEST_F(Instructions, FloatArithmetic) {
                  {"fma.rn.relu.bf16x2 %r0, 0xBF804000, 0x40004000, 0", 0x00004080}});
 }
 
+TEST_F(Instructions, PairsOfHalvesKeepSubnormals) {
+  // 0x7E80 is 2^126, and the least bf16 is 2^-133. 0x7800 is 2^15, and the least f16 is 2^-24.
+  expectResults({{"mul.rn.bf16x2 %r0, 0x807F0001, 0x7E807E80", 0xBF7E3C00},
+                 {"fma.rn.bf16x2 %r0, 0x00400001, 0x7E807E80, 0x3F803F80", 0x3FC03F81},
+                 {"add.rn.bf16x2 %r0, 0x007F0001, 0x00010002", 0x00800003},
+                 {"sub.rn.bf16x2 %r0, 0x00800001, 0x00010002", 0x007F8001},
+                 {"mul.rn.f16x2 %r0, 0x83FF0001, 0x78007800", 0xBFFE1800},
+                 {"fma.rn.f16x2 %r0, 0x02000001, 0x78007800, 0x3C003C00", 0x40003C02},
+                 {"add.rn.f16x2 %r0, 0x03FF0001, 0x00010002", 0x04000003},
+                 {"sub.rn.f16x2 %r0, 0x04000001, 0x00010002", 0x03FF8001}});
+}
+
 TEST_F(Instructions, Conversions) {
   expectResults({{"cvt.s64.s32 %d0, -2", 0xFFFFFFFFFFFFFFFE},
                  {"cvt.s32.s8 %r0, 0x180", 0xFFFFFF80},
@@ -141,6 +162,13 @@ TEST_F(Instructions, Conversions) {
                  {"cvt.rzi.s32.f32 %r0, 0f7FC00000", 0},
                  {"cvt.rzi.u32.f32 %r0, 0fBF800000", 0},
                  {"cvt.rmi.f32.f32 %r0, 0fBF000000", 0xBF800000},
+                 {"cvt.rpi.f32.f32 %r0, 0fBF000000", 0x80000000},
+                 {"cvt.rpi.f32.f32 %r0, 0f00000001", 0x3F800000},
+                 {"cvt.rni.f32.f32 %r0, 0f40200000", 0x40000000},
+                 {"cvt.rni.f32.f32 %r0, 0f40600000", 0x40800000},
+                 {"cvt.rn.f32.u32 %r0, -1", 0x4F800000},
+                 {"cvt.rn.f32.u32 %r0, 0x80000080", 0x4F000000},
+                 {"cvt.rn.f32.u32 %r0, 0x80000081", 0x4F000001},
                  {"cvt.rn.bf16.f32 %h0, 0f3F808000", 0x3F80},
                  {"cvt.rn.bf16.f32 %h0, 0f3F818000", 0x3F82},
                  {"cvt.rn.bf16x2.f32 %r0, 0f3F800000, 0f40000000", 0x3F804000},
@@ -307,6 +335,46 @@ TEST_F(Instructions, AtomicsCountEveryThreadOfEveryCta) {
   EXPECT_EQ(out[0], 3500U);
   EXPECT_EQ(out[1], 3499U);
   EXPECT_EQ(std::bit_cast<float>(out[2]), 3500);
+}
+
+TEST_F(Instructions, AtomicsFollowTheirTypes) {
+  struct Update {
+    std::string form;
+    uint64_t old, operand, expected;
+  };
+  constexpr uint64_t top = uint64_t(1) << 63;
+  step.threads = 1;
+  for (const auto &[form, old, operand, expected] : std::initializer_list<Update>{
+           {"add.s32", 0x7FFFFFFF, 1, 0x80000000},
+           {"add.u32", 0xFFFFFFFF, 2, 1},
+           {"add.u64", 0xFFFFFFFF, 2, 0x100000001},
+           {"max.s32", 0xFFFFFFFF, 1, 1},
+           {"max.u32", 1, 0xFFFFFFFF, 0xFFFFFFFF},
+           {"min.s32", 1, 0xFFFFFFFF, 0xFFFFFFFF},
+           {"min.u32", 0xFFFFFFFF, 1, 1},
+           {"max.s64", top, 1, 1},
+           {"max.u64", 1, top, top},
+           {"min.s64", 1, top, top},
+           {"min.u64", top, 1, 1},
+           {"add.f32", 0x3F800000, 0x40000000, 0x40400000},
+           {"add.f32", 0x00800000, 1, 0x00800000},             // Subnormal operands are flushed,
+           {"add.f32", 0x80800001, 0x00800000, 0x80000000}}) { // and so are results.
+    bool wide = form.ends_with("64");
+    std::string value = wide ? "%d1" : "%r1", bits = wide ? "b64 " : "b32 ";
+    std::string code = "mov." + bits + value + ", " + std::to_string(operand) + ";" +
+                       "red.global." + form + " [%out], " + value + ";" + "atom.global." + form +
+                       " " + value + ", [%out+8], " + value + ";" + "st.global." + bits +
+                       "[%out+16], " + value + ";";
+    std::array<uint64_t, 3> words{old, old, 0};
+    std::memcpy(out.data(), words.data(), sizeof words);
+    ASSERT_EQ(run(code), "") << code;
+    std::memcpy(words.data(), out.data(), sizeof words);
+    EXPECT_EQ(words, (std::array{expected, expected, old})) << code;
+  }
+  EXPECT_TRUE(mentions(run("red.global.add.s64 [%out], 1;"), {"add as .u64"}));
+  expectResults({{"st.shared.b32 [%s], 1; red.shared.add.f32 [%s], 0f00000002;"
+                  "ld.shared.b32 %r0, [%s]",
+                  3}});
 }
 
 TEST_F(Instructions, APrefetchMayNameAnyAddress) {

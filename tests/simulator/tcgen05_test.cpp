@@ -1,6 +1,7 @@
 // TMEM and tcgen05: the checks with all of them on, and the forms that Triton lacks.
 #include "tests/simulator/harness.h"
 
+#include <algorithm>
 #include <cstring>
 #include <fmt/core.h>
 
@@ -26,6 +27,7 @@ constexpr uint32_t firstResult = 2 * imageBytes / 4;
 
 constexpr uint32_t shape(uint32_t m, uint32_t n) { return m / 16 << 24 | n / 8 << 17; }
 constexpr uint32_t f32Result = 1 << 4, bf16Operands = 1 << 7 | 1 << 10;
+constexpr uint32_t s32Result = 2 << 4, signedA = 1 << 7, signedB = 1 << 10, saturating = 1 << 3;
 
 /// Each CTA has 128 columns from %r1 on; %r2 is a warp's own lanes of them. Shared memory starts
 /// with the CTA's part of `out`. %p1 is warp 0, and %p2 the first thread of CTA 0.
@@ -187,6 +189,57 @@ TEST_F(Tcgen05, SixBitOperandsFillTwelveBytesOfAChunk) {
   pack(transposed(b), {"e3m2", 3, 2}, startOfB);
   expectCells(mma(shape(128, 32) | f32Result | 3 << 7 | 4 << 10, "0", "f8f6f4") + complete(), 32,
               [&](int, int lane, int n) { return bits(dot(a, b, lane, n)); });
+}
+
+TEST_F(Tcgen05, MultipliesEveryPairOfEightBitIntegers) {
+  Matrix a = randomBytes(128, 1), b = randomBytes(32, 2);
+  arrange(a, 0);
+  arrange(b, startOfB);
+  for (uint32_t signs : {0U, signedA, signedB, signedA | signedB}) {
+    uint32_t description = shape(128, 32) | s32Result | signs;
+    expectCells(copy("128x256b", 64) + mma(description, "0", "i8") +
+                    fromTmem(mma(description, "1", "i8")) + complete(),
+                32, [&](int, int lane, int n) {
+                  return 2 * dotOfBytes(a, signs & signedA, b, signs & signedB, lane, n);
+                });
+  }
+}
+
+TEST_F(Tcgen05, APairsIntegerSumsWrapOrSaturate) {
+  usePairs();
+  Matrix a = randomBytes(256, 1), b = randomBytes(32, 2);
+  arrange(a, 0);
+  arrange(b, startOfB);
+  for (uint32_t mode : {0U, saturating})
+    for (int64_t start : {INT32_MAX - 1000, INT32_MIN + 1000}) {
+      std::string code = fmt::format("mov.b32 %r9, {};", start);
+      for (int32_t column = 0; column < 32; ++column)
+        code += fmt::format("tcgen05.st.sync.aligned.32x32b.x1.b32 [%r2+{}], {{%r9}};", column);
+      code += waitForStores + handOver +
+              mma(shape(256, 32) | s32Result | signedA | signedB | mode, "1", "i8");
+      expectCells(code + complete(), 32, [&](int cta, int lane, int n) {
+        int64_t sum = start + dotOfBytes(a, true, b, true, cta * 128 + lane, n);
+        return mode ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum;
+      });
+    }
+}
+
+TEST_F(Tcgen05, IntegersHaveTheirOwnRules) {
+  uint32_t legal = shape(128, 24) | s32Result;
+  EXPECT_EQ(runAllocated(mma(legal, "0", "i8") + complete()), "");
+  for (auto [description, complaint] : std::initializer_list<std::pair<uint32_t, const char *>>{
+           {shape(128, 40) | s32Result, "has an N"},
+           {shape(128, 32) | f32Result, "a result type"},
+           {legal | 2 << 7, "an operand type"},
+           {legal | 3 << 13, "negates integers"}})
+    EXPECT_TRUE(mentions(runAllocated(mma(description, "0", "i8")), {complaint}));
+  EXPECT_TRUE(
+      mentions(runAllocated(mma(shape(128, 32) | f32Result | saturating)), {"saturates floats"}));
+  usePairs();
+  EXPECT_TRUE(mentions(runAllocated(mma(shape(256, 48) | s32Result, "0", "i8")), {"has an N"}));
+  target = "sm_103a";
+  EXPECT_TRUE(
+      mentions(runAllocated(mma(legal, "0", "i8")), {"needs sm_100a, but the target is sm_103a"}));
 }
 
 TEST_F(Tcgen05, PowersOfTwoCanScaleBlocksOfSixteen) {

@@ -1,6 +1,7 @@
 // Warpgroup MMAs: operand layouts, and the rules for registers in flight.
 #include "tests/simulator/harness.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <fmt/core.h>
@@ -118,6 +119,39 @@ protected:
                        layout.descriptor(1024 + 8192), scaleD);
   }
 
+  static std::string integerMma(const std::string &types, int32_t columns, Layout layout = {},
+                                bool fragment = false) {
+    return fmt::format("wgmma.mma_async.sync.aligned.m64n{}k32{} {}, {}, {}, 1;", columns, types,
+                       registers(20, columns / 2),
+                       fragment ? registers(10, 4) : std::to_string(layout.descriptor(1024)),
+                       layout.descriptor(1024 + 8192));
+  }
+
+  /// One MMA of integers, with 48 columns whose sums begin at `start`.
+  void expectIntegerSums(bool aIsSigned, bool bIsSigned, bool saturates, int32_t start,
+                         Layout layout, bool fragment) {
+    Matrix a = randomBytes(64, 1), b = randomBytes(n, 2);
+    arrange(a, b, layout);
+    std::string types = fmt::format("{}.s32.{}8.{}8", saturates ? ".satfinite" : "",
+                                    aIsSigned ? 's' : 'u', bIsSigned ? 's' : 'u');
+    std::string code;
+    for (int32_t i = 0; i < 24; ++i)
+      code += fmt::format("mov.b32 %r{}, {};", 20 + i, start);
+    code += fill + integerMma(types, 48, layout, fragment) + commit + wait;
+    for (int32_t i = 0; i < 24; ++i)
+      code += fmt::format("st.global.b32 [%mine+{}], %r{};", i * 512, 20 + i);
+    ASSERT_EQ(run(code), "");
+    for (int32_t i = 0; i < 24; ++i)
+      for (int32_t t = 0; t < 128; ++t) {
+        int64_t sum = int64_t{start} + dotOfBytes(a, aIsSigned, b, bIsSigned,
+                                                  t / 32 * 16 + t % 32 / 4 + i % 4 / 2 * 8,
+                                                  i / 4 * 8 + t % 4 * 2 + i % 2);
+        ASSERT_EQ(out[i * 128 + t],
+                  uint32_t(saturates ? std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX) : sum))
+            << types;
+      }
+  }
+
   /// One FP8 MMA, in which every element adds those products to that accumulator.
   void expectShortSum(float accumulator, const std::vector<std::pair<float, float>> &factors,
                       float expected) {
@@ -162,6 +196,29 @@ TEST_F(Wgmma, MultipliesEveryPairOfEightBitFloats) {
         }
   EXPECT_TRUE(mentions(run(replaced(narrowMma(e4m3, e4m3, {}, true, 0), ";", ", 1;")),
                        {"doesn't take 7 operands"}));
+}
+
+TEST_F(Wgmma, MultipliesEveryPairOfEightBitIntegersExactly) {
+  for (bool aIsSigned : {false, true})
+    for (bool bIsSigned : {false, true})
+      for (uint32_t swizzle : {0, 32, 64, 128})
+        for (bool fragment : {false, true})
+          expectIntegerSums(aIsSigned, bIsSigned, false, (1 << 30) + 1, {false, swizzle}, fragment);
+}
+
+TEST_F(Wgmma, IntegerSumsWrapOrSaturate) {
+  for (bool saturates : {false, true})
+    for (int32_t start : {INT32_MAX - 1000, INT32_MIN + 1000})
+      expectIntegerSums(true, true, saturates, start, {}, false);
+}
+
+TEST_F(Wgmma, IntegersHaveFewerShapesAndNoImmediates) {
+  EXPECT_EQ(run(fill + integerMma(".s32.s8.u8.satfinite", 24) + commit + wait), "");
+  EXPECT_TRUE(mentions(run(integerMma(".s32.s8.s8", 40)), {"8, 24 or a multiple of 16"}));
+  EXPECT_TRUE(mentions(run(replaced(integerMma(".s32.s8.s8", 8), ";", ", 1, 1;")),
+                       {"doesn't take 6 operands"}));
+  for (const char *types : {".f32.s8.s8", ".s32.s8.e4m3", ".s32.e4m3.e4m3"})
+    EXPECT_TRUE(mentions(run(integerMma(types, 8)), {"unknown instruction"}));
 }
 
 TEST_F(Wgmma, AnEightBitMmaKeepsThirteenBitsAfterThePoint) {

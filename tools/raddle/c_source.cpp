@@ -122,6 +122,7 @@ Passing passingOf(const Argument &argument) {
     return {"float", "REAL", "real"};
   const char *type = argument.type == ElementType::Bool  ? "bool"
                      : argument.type == ElementType::I64 ? "int64_t"
+                     : argument.type == ElementType::U32 ? "uint32_t"
                                                          : "int32_t";
   return {type, "INTEGER", "integer"};
 }

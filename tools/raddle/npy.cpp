@@ -54,7 +54,7 @@ public:
     std::optional<ElementType> format = narrowFormat(type);
     if (isFloat(type))
       refuseLikelyBits(type);
-    else if (kind == 'f' || format)
+    else if (kind == 'f' || (format && isFloat(*format)))
       refuse(fmt::format("it holds floats, but the argument is {}; save it as integers",
                          nameOf(type)));
     Array array = Array::zeros(type, shape);
@@ -66,7 +66,9 @@ public:
                         : kind == 'f' ? toReal(bits)
                                       : static_cast<double>(toInteger(bits)));
       else
-        jit::storeInteger(type, array.bytes.data(), i, narrow(toInteger(bits), type));
+        jit::storeInteger(type, array.bytes.data(), i,
+                          format ? static_cast<int64_t>(decode(*format, bits))
+                                 : narrow(toInteger(bits), type));
     }
     return array;
   }
@@ -125,8 +127,8 @@ private:
     return std::bit_cast<Bits>(bytes);
   }
 
-  /// The format of the file's floats, if they have at most 16 bits. ml_dtypes saves e5m2 as 'f1',
-  /// bf16 as 'V2', and all its other types as 'V1', so that only the argument's type tells which.
+  /// The file's type, if it is a float of at most 16 bits or an integer of 4. ml_dtypes saves e5m2
+  /// as 'f1', bf16 as 'V2', and all others as 'V1', so that only the argument's type tells which.
   std::optional<ElementType> narrowFormat(ElementType wanted) const {
     if (kind == 'f' && width <= 2)
       return width == 1 ? ElementType::E5M2 : ElementType::F16;
@@ -134,7 +136,7 @@ private:
       return std::nullopt;
     if (width == 2)
       return ElementType::BF16;
-    if (isNarrowFloat(wanted) && wanted != ElementType::E5M2)
+    if (isPacked(wanted) || (isNarrowFloat(wanted) && wanted != ElementType::E5M2))
       return wanted;
     refuse(fmt::format("it holds 1-byte elements of a type that it doesn't name, and that can't "
                        "be the argument's {}; save a.astype(numpy.{})",
@@ -166,8 +168,8 @@ private:
 
   double decode(ElementType format, Bits bits) const {
     if (bits >> bitWidth(format) != 0)
-      refuse(fmt::format("it holds the byte {:#x}, which is no {}; save a.astype(numpy.float32)",
-                         bits, nameOf(format)));
+      refuse(fmt::format("it holds the byte {:#x}, which is no {}; save a.astype(numpy.{})", bits,
+                         nameOf(format), isFloat(format) ? "float32" : "int32"));
     return jit::loadElement(format, reinterpret_cast<std::byte *>(&bits), 0);
   }
 
@@ -233,11 +235,12 @@ Array readNpy(const std::string &path, ElementType type) {
 std::string toNpy(const Array &array) {
   constexpr size_t alignment = 64;
   constexpr size_t prefixSize = magic.size() + 4;
+  int64_t width = byteWidth(array.type);
   std::string description = isFloat(array.type)               ? "<f4"
                             : array.type == ElementType::Bool ? "|b1"
-                            : array.type == ElementType::U8
-                                ? "|u1"
-                                : fmt::format("<i{}", byteWidth(array.type));
+                            : !isUnsigned(array.type)         ? fmt::format("<i{}", width)
+                            : width == 1                      ? "|u1"
+                                                              : "<u4";
   std::string header =
       fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}", description,
                   fmt::join(array.shape, ", "), array.shape.size() == 1 ? "," : "");
@@ -247,6 +250,11 @@ std::string toNpy(const Array &array) {
   std::string file = magic.str() + std::string{1, 0, static_cast<char>(header.size() & 0xff),
                                                static_cast<char>(header.size() >> 8)};
   file += header;
+  if (!isFloat(array.type) && isPacked(array.type)) {
+    for (size_t i = 0; i < array.size(); ++i)
+      file += static_cast<char>(static_cast<int8_t>(array.at(i)));
+    return file;
+  }
   if (!isFloat(array.type))
     return file.append(reinterpret_cast<const char *>(array.bytes.data()), array.bytes.size());
   file.reserve(file.size() + array.size() * sizeof(float));

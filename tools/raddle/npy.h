@@ -21,13 +21,13 @@ struct Array {
   double at(size_t index) const { return jit::loadElement(type, bytes.data(), index); }
 };
 
-/// Reads booleans, integers or floats of any width, byte order and memory order, and the floats
+/// Reads booleans, integers or floats of any width, byte order and memory order, and the types
 /// of ml_dtypes. Floats are rounded to `type`; an integer type takes only integers that fit.
 Array readNpy(const std::string &path, runtime::ElementType type);
 /// The same, from the bytes of the file at `path`.
 Array parseNpy(std::string_view bytes, const std::string &path, runtime::ElementType type);
 
-/// The bytes of a file. Every float type is saved as float32.
+/// The bytes of a file. Every float type is saved as float32, and a 4-bit integer as a byte.
 std::string toNpy(const Array &array);
 
 } // namespace raddle::cli

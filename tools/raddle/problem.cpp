@@ -116,7 +116,7 @@ void Problem::requireSizes(const Kernel &kernel) {
   llvm::SmallVector<llvm::StringRef> needed;
   for (auto [i, info] : llvm::enumerate(infos))
     for (const char *extent : llvm::ArrayRef(info.shape, leftOut[i] ? 0 : info.rank))
-      llvm::SplitString(extent, needed, " ()[],+-*/%?:<>=!&|");
+      llvm::SplitString(extent, needed, " ()[],+-*/%?:<>=!&|^~");
   for (auto [name, size] : llvm::zip(kernel.dimensions(), dimensions)) {
     if (llvm::is_contained(needed, name))
       (size < 0 ? missing : found)
@@ -154,7 +154,7 @@ Problem::Problem(const Kernel &kernel, bool inventIntegers) : Problem(kernel) {
       continue;
     }
     bool isRead = info.access != RADDLE_OUT;
-    if (isRead && !inventIntegers && (info.type == RADDLE_I32 || info.type == RADDLE_I64))
+    if (isRead && !inventIntegers && !isFloat(typeOf(info)) && bitWidth(typeOf(info)) >= 32)
       throw UsageError(fmt::format("'{0}' holds integers, which may steer the kernel's work; add "
                                    "--in {0}=FILE.npy",
                                    info.name));

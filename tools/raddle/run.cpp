@@ -120,9 +120,10 @@ void checkResult(const char *name, const Array &actual, const Array &expected, d
     index[axis] = rest % actual.shape[axis];
     rest /= actual.shape[axis];
   }
+  int digits = isFloat(actual.type) ? 9 : 16; // Enough to tell neighbours apart.
   throw std::runtime_error(fmt::format(
-      "{0} differs from the interpreter: {1}; {0}{2} is {3:.9g}, not {4:.9g}", name, errors, index,
-      actual.at(difference.worstElement), expected.at(difference.worstElement)));
+      "{0} differs from the interpreter: {1}; {0}{2} is {3:.{5}g}, not {4:.{5}g}", name, errors,
+      index, actual.at(difference.worstElement), expected.at(difference.worstElement), digits));
 }
 
 } // namespace

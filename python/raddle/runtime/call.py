@@ -170,7 +170,8 @@ class Call:
             if argument.shape is None:
                 return _scalar(value)
             self._check_device(argument.name, value)
-            written, packed = argument.access != "in", argument.type == "e2m1"
+            written = argument.access != "in"
+            packed = argument.type if argument.type in tensors.PACKED else ""
             return tensors.describe(value, self.ordinal, self.stream, written, packed)
         except TypeError as error:
             raise ArgumentError(f"argument '{argument.name}': {error}") from None

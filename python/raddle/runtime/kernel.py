@@ -228,7 +228,7 @@ class Kernel:
 
         def declare(index: int, argument: Argument) -> str:
             if argument.shape is None:
-                kind = {"bool": "bool", "i32": "SymInt", "i64": "SymInt"}.get(
+                kind = {"bool": "bool", "i32": "SymInt", "u32": "SymInt", "i64": "SymInt"}.get(
                     argument.type, "float"
                 )
             else:

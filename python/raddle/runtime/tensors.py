@@ -14,14 +14,20 @@ Array = Any
 HOST = -1
 """The ordinal that stands for host memory."""
 
+PACKED = ("e2m1", "i4", "u4")
+"""The types whose elements lie two to a byte."""
+
 _DLPACK_HOST = (1, 3)  # pageable, pinned
 _DLPACK_CUDA = (2, 13)  # device, managed
 _DLPACK_DEFAULT_STREAM = 1
 
 _TYPE_NAMES = {
+    "int4": "i4",
+    "uint4": "u4",
     "int8": "i8",
     "uint8": "u8",
     "int32": "i32",
+    "uint32": "u32",
     "int64": "i64",
     "float32": "f32",
     "float16": "f16",
@@ -53,9 +59,9 @@ def type_name(dtype: object) -> str:
 
 @functools.cache
 def library_type(name: str, of_torch: bool) -> Any:
-    """The torch or numpy type for one of the language's. That for e2m1 holds pairs."""
-    if name == "e2m1":
-        spelled = "float4_e2m1fn_x2" if of_torch else "uint8"
+    """The torch or numpy type for one of the language's. That for 4 bits holds pairs."""
+    if name in PACKED:
+        spelled = "float4_e2m1fn_x2" if of_torch and name == "e2m1" else "uint8"
     else:
         spelled = next(theirs for theirs, ours in _TYPE_NAMES.items() if ours == name)
     library = sys.modules["torch" if of_torch else "numpy"]
@@ -85,10 +91,10 @@ def is_masked(array: object) -> bool:
     return masked is not None and isinstance(array, masked.MaskedArray)
 
 
-def describe(array: Array, ordinal: int, stream: int, written: bool, packed: bool) -> Tensor:
+def describe(array: Array, ordinal: int, stream: int, written: bool, packed: str) -> Tensor:
     """`ordinal` is what `locate` gave. On a GPU, `stream` is the one that will use the array.
 
-    With `packed`, the bytes of a u8 array are taken as pairs of e2m1.
+    Unless `packed` is empty, an array of bytes is taken as pairs of the type that it names.
     """
     # These bypass DLPack, which is slow in torch and lacks bf16 in numpy and CuPy.
     if is_torch(array):

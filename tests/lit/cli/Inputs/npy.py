@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 CODES = {"f2": "e", "f4": "f", "f8": "d", "c8": "d"}
-CODES |= {"i1": "b", "i2": "h", "i4": "i", "i8": "q", "u1": "B", "u2": "H", "u8": "Q"}
+CODES |= {"i1": "b", "i2": "h", "i4": "i", "i8": "q", "u1": "B", "u2": "H", "u4": "I", "u8": "Q"}
 BITS = {"f1": "B", "V1": "B", "V2": "H"}  # As ml_dtypes saves its types.
 CODES |= BITS
 
