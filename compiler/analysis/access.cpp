@@ -92,12 +92,26 @@ int rowAxisOf(WindowOp window, const SharedLayout &buffer) {
 int64_t runLength(RankedTensorType tile, const SharedLayout &buffer) {
   int along = buffer.contiguousAxis - (tile.getRank() == 1);
   return std::gcd(std::gcd(layoutOf(tile).runLength(along), tile.getDimSize(along)),
-                  buffer.runLength());
+                  buffer.runLength() * (tile::isPacked(tile.getElementType()) ? 2 : 1));
 }
 
 bool movesAsMatrices(RankedTensorType tile, const SharedLayout &buffer) {
   return bytesOf(tile.getElementType()) == 2 && warpRowsOf(layoutOf(tile)) &&
          layoutOf(tile).shape() == tile.getShape() && buffer.contiguousAxis == 1;
+}
+
+bool movesAsWords(RankedTensorType tile, const SharedLayout &buffer) {
+  constexpr int64_t lanesInRow = 4, matrices = 4;
+  const RegisterLayout &layout = layoutOf(tile);
+  int64_t run = 32 / tile.getElementTypeBitWidth();
+  Digits threads = layout.threadDigits(), values = layout.valueDigits();
+  if (!tile::isNarrow(tile.getElementType()) || layout.rank() != 2 || values.size() < 2 ||
+      buffer.contiguousAxis != 1 || buffer.order.size() > 1 || layout.shape() != tile.getShape())
+    return false;
+  bool isRegular = values[1].extent % matrices == 0 ||
+                   (values[1].extent == 2 && values.size() > 2 && values[2].extent % 2 == 0);
+  return threads[0] == Digit{lanesInRow, 1, run} && threads[1] == Digit{8, 0, 1} &&
+         values[0] == Digit{run, 1, 1} && isRegular;
 }
 
 bool endsWithTensor(WindowOp window, int axis) {
@@ -237,7 +251,7 @@ SharedLayout pieceOf(StagedStoreOp store) {
 
 int64_t elementsPerByte(WindowOp window) {
   Type element = cast<tile::ViewType>(window.getTensor().getType()).getElementType();
-  return isa<Float4E2M1FNType>(element) ? 2 : 1;
+  return tile::isPacked(element) ? 2 : 1;
 }
 
 } // namespace raddle

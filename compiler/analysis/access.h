@@ -30,6 +30,9 @@ int64_t runLength(mlir::RankedTensorType tile, const sched::SharedLayout &buffer
 /// Whether a tile is whole matrix fragments, which move to and from a buffer four at a time.
 bool movesAsMatrices(mlir::RankedTensorType tile, const sched::SharedLayout &buffer);
 
+/// Likewise for narrow elements, of which each lane holds a word of every such matrix.
+bool movesAsWords(mlir::RankedTensorType tile, const sched::SharedLayout &buffer);
+
 /// Whether the tile ends where its tensor does along `axis`, so that its padding is outside.
 bool endsWithTensor(sched::WindowOp window, int axis);
 

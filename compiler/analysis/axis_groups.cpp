@@ -78,7 +78,7 @@ void AxisGroups::resize(Group group, int64_t extent) {
 std::optional<AxisGroups::Clip> AxisGroups::clipOf(Group group, tile::ParallelOp item) const {
   std::optional<Clip> clip;
   WalkResult walk = item.walk([&](Operation *op) {
-    if (isa<tile::GatherOp, tile::ScatterOp>(op) &&
+    if (isa<tile::GatherOp, tile::ScatterOp, tile::FetchOp>(op) &&
         llvm::any_of(op->getOperands(), [&](Value each) { return axisOf(each, group); }))
       return WalkResult::interrupt();
     auto store = dyn_cast<tile::StoreOp>(op);
@@ -177,6 +177,15 @@ void AxisGroups::visit(Operation *op) {
       .Case([&](tile::ScatterOp scatter) {
         join(scatter.getIndices(), 0, scatter.getValue(), scatter.getAlong());
       })
+      .Case([&](tile::FetchOp fetch) {
+        join(fetch.getIndices(), 0, fetch, fetch.getAlong());
+        joinAll(fetch.getValue(), fetch);
+      })
+      .Case<tile::ShuffleOp, tile::SortOp>([&](auto each) {
+        joinAll(each.getSource(), each.getResult());
+        mixed.insert(nodeOf(each.getSource(), each.getAxis()));
+      })
+      .Case([](tile::ExtractOp) {})
       .Case<tile::ReduceOp, tile::FreezeOp>(
           [&](auto each) { joinAll(each.getSource(), each.getResult()); })
       .Default([&](Operation *) {

@@ -95,10 +95,12 @@ bool waitsFor(GlobalAccess write, GlobalAccess read) {
 
 /// The writes that wait for `replaced`, if any, don't count against it.
 bool readsWhatIsWritten(Operation *op, Operation *replaced) {
-  return llvm::any_of(Slice(op).ops(), [&](Operation *needed) {
+  Slice slice = Slice::ofAnotherRole();
+  slice.add(op);
+  return llvm::any_of(slice.ops(), [&](Operation *needed) {
     auto read = dyn_cast<GlobalAccess>(needed);
     if (!read || read.writes())
-      return false;
+      return isa<FetchOp>(needed);
     SmallVector<GlobalAccess> all = accessesToTensor(read.getWindowOp());
     return llvm::any_of(all, [&](GlobalAccess other) {
       return other.writes() &&
@@ -215,6 +217,9 @@ llvm::SetVector<Value> inputsOf(Operation *op) {
 }
 
 bool isFence(Operation *op) {
+  // Another role may need the scalar for a load that this one is about to wait for.
+  if (isa<SendOp>(op))
+    return true;
   return op->getNumRegions() > 0 && containsOp(op, [](Operation *nested) {
            return nested->hasTrait<Waits>() || isa<AsyncMma, ChannelUse>(nested);
          });

@@ -58,7 +58,8 @@ bool loadsForItself(sched::AnyLoop loop);
 /// The operands of `op`, and the values from outside that its regions use.
 llvm::SetVector<mlir::Value> inputsOf(mlir::Operation *op);
 
-/// Whether `op` is a loop or a branch that waits or multiplies. Nothing moves across one.
+/// Whether `op` is a loop or a branch that waits or multiplies, or a `send`. Nothing moves across
+/// one.
 bool isFence(mlir::Operation *op);
 
 /// Whether two ops must keep their order because of memory or a barrier, whichever iterations they

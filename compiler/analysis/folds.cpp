@@ -80,6 +80,8 @@ public:
   }
 
   llvm::Expected<SmallVector<Fold>> find() {
+    if (tile::continuationOf(loop))
+      return llvm::createStringError("the loop may end early");
     for (auto [variable, fold] : llvm::zip(variables, folds))
       if (Type element = getElementTypeOrSelf(variable); element.isF32() || element.isInteger(64))
         fold = classify(variable);

@@ -69,6 +69,8 @@ private:
         .Case<arith::MulIOp, arith::MulFOp>(as(Op::Mul))
         .Case<tile::DivOp, arith::DivFOp>(as(Op::Div))
         .Case<tile::ModOp>(as(Op::Mod))
+        .Case<tile::ShlOp>(as(Op::ShiftLeft))
+        .Case<tile::ShrOp>(as(Op::ShiftRight))
         .Case<arith::MinSIOp, arith::MinimumFOp>(as(Op::Min))
         .Case<arith::MaxSIOp, arith::MaximumFOp>(as(Op::Max))
         .Case<arith::SelectOp>(as(Op::Select))
@@ -105,7 +107,10 @@ private:
 
   Expr translateLogic(Operation *op) {
     if (!op->getResult(0).getType().isInteger(1))
-      return giveUp();
+      return apply(isa<arith::AndIOp>(op)  ? Op::BitAnd
+                   : isa<arith::OrIOp>(op) ? Op::BitOr
+                                           : Op::BitXor,
+                   op->getOperands());
     if (!isa<arith::XOrIOp>(op))
       return apply(isa<arith::AndIOp>(op) ? Op::And : Op::Or, op->getOperands());
     if (matchPattern(op->getOperand(1), m_One()))
@@ -142,9 +147,10 @@ private:
       return giveUp(); // The host has no narrower float to round to.
     if (fromFloat)
       value = Expr::apply(Op::ToInteger, {value});
-    if (to.isInteger(32))
-      return clamp(value, Expr::constant(llvm::minIntN(32)), Expr::constant(llvm::maxIntN(32)));
-    return value;
+    auto [least, greatest] = tile::integerLimits(to);
+    if (to.isUnsignedInteger() && !fromFloat)
+      return Expr::apply(Op::BitAnd, {value, Expr::constant(greatest)});
+    return to.isInteger(32) ? clamp(value, Expr::constant(least), Expr::constant(greatest)) : value;
   }
 
   Expr extentOf(Value view, int64_t axis) {
@@ -185,8 +191,10 @@ std::optional<Expr> toHostExpr(Value value, function_ref<Expr(Value)> known) {
 
 runtime::ElementType toElementType(Type type) {
   using enum runtime::ElementType;
-  if (type.isInteger(8))
-    return type.isUnsignedInteger() ? U8 : I8;
+  if (type.isUnsignedInteger())
+    return type.isInteger(4) ? U4 : type.isInteger(8) ? U8 : U32;
+  if (type.isInteger(4) || type.isInteger(8))
+    return type.isInteger(4) ? I4 : I8;
   if (type.isInteger())
     return type.isInteger(1) ? Bool : type.isInteger(32) ? I32 : I64;
   auto is = [](runtime::ElementType element) { return [=](auto) { return element; }; };

@@ -104,15 +104,39 @@ public:
   }
 
 private:
+  /// The most that the start has, and that each iteration keeps if it begins with as many.
+  int carried(scf::ForOp loop, BlockArgument variable) {
+    int bits = zeroBitsOf(loop.getTiedLoopInit(variable)->get());
+    while (bits > 0) {
+      Alignments assuming = *this;
+      assuming.known[variable] = bits;
+      int kept = assuming.zeroBitsOf(loop.getTiedLoopYieldedValue(variable)->get());
+      if (kept >= bits)
+        break;
+      bits = kept;
+    }
+    return bits;
+  }
+
   int computed(Value term) {
-    if (!term.getDefiningOp())
-      return 0;
+    if (auto argument = dyn_cast<BlockArgument>(term)) {
+      auto loop = dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp());
+      if (!loop || term == loop.getInductionVar())
+        return 0;
+      return known.contains(term) ? known[term] : carried(loop, argument);
+    }
+    unsigned position = cast<OpResult>(term).getResultNumber();
     return llvm::TypeSwitch<Operation *, int>(term.getDefiningOp())
         .Case([&](arith::MulIOp op) { return zeroBitsOf(op.getLhs()) + zeroBitsOf(op.getRhs()); })
         .Case<arith::MinSIOp, arith::MaxSIOp, tile::ModOp>(
             [&](auto op) { return std::min(zeroBitsOf(op.getLhs()), zeroBitsOf(op.getRhs())); })
         .Case([&](arith::SelectOp op) {
           return std::min(zeroBitsOf(op.getTrueValue()), zeroBitsOf(op.getFalseValue()));
+        })
+        .Case([&](scf::ForOp loop) { return zeroBitsOf(loop.getRegionIterArg(position)); })
+        .Case([&](scf::IfOp op) {
+          return std::min(zeroBitsOf(op.thenYield().getOperand(position)),
+                          zeroBitsOf(op.elseYield().getOperand(position)));
         })
         .Case([&](tile::DivOp op) {
           std::optional<int64_t> divisor = getConstantIntValue(op.getRhs());

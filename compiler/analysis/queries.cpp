@@ -103,6 +103,12 @@ int64_t loaderWarpsOf(tile::KernelOp kernel) {
          (hasWorkFor(kernel, sched::RoleKind::Issuer) ? ringsOf(kernel) : 0);
 }
 
+int64_t mailboxBytesOf(tile::KernelOp kernel) {
+  // Each warp of the producer may get a scalar by itself, and so may a rescaler.
+  constexpr int64_t mostReceivers = sched::warpgroupSize / sched::warpSize + 1;
+  return std::ssize(collect<tile::ExtractOp>(kernel)) * mostReceivers * sched::MailboxOp::bytes;
+}
+
 int64_t allocatedColumnsOf(tile::KernelOp kernel) {
   constexpr int64_t leastAllocation = 32;
   int64_t used = 0;

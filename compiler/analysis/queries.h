@@ -67,6 +67,9 @@ int64_t ringsOf(tile::KernelOp kernel);
 /// The producer's warps that aren't issuers, of which each ring has one.
 int64_t loaderWarpsOf(tile::KernelOp kernel);
 
+/// The most shared memory that mailboxes will take, once the roles are split.
+int64_t mailboxBytesOf(tile::KernelOp kernel);
+
 /// The columns of TMEM that a CTA allocates: a power of two, or none.
 int64_t allocatedColumnsOf(tile::KernelOp kernel);
 

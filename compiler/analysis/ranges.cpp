@@ -102,6 +102,37 @@ ConstantIntRanges Ranges::infer(Value value) {
   return range;
 }
 
+std::optional<std::pair<int64_t, int64_t>> wholeBounds(Value value, Ranges &ranges, int steps) {
+  Type element = getElementTypeOrSelf(value);
+  if (element.isInteger(1) || element.isUnsignedInteger())
+    return tile::integerLimits(element);
+  if (element.isInteger())
+    return std::pair(ranges.least(value), ranges.greatest(value));
+  if (tile::isNarrow(element) || steps == 0)
+    return std::nullopt;
+  std::optional<std::pair<int64_t, int64_t>> bounds;
+  Operation *op = value.getDefiningOp();
+  if (APFloat constant(0.0F); matchPattern(value, m_ConstantFloat(&constant))) {
+    if (double number = constant.convertToDouble();
+        constant.isInteger() && std::abs(number) < INT32_MAX)
+      bounds = {number, number};
+  } else if (isa_and_present<arith::AddFOp, arith::SubFOp>(op)) {
+    auto lhs = wholeBounds(op->getOperand(0), ranges, steps - 1);
+    if (auto rhs = lhs ? wholeBounds(op->getOperand(1), ranges, steps - 1) : std::nullopt;
+        lhs && rhs)
+      bounds = isa<arith::AddFOp>(op)
+                   ? std::pair(lhs->first + rhs->first, lhs->second + rhs->second)
+                   : std::pair(lhs->first - rhs->second, lhs->second - rhs->first);
+  } else if (isa_and_present<tile::CastOp, tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp,
+                             sched::ReinterpretOp>(op) &&
+             op->getNumOperands() == 1) {
+    bounds = wholeBounds(op->getOperand(0), ranges, steps - 1);
+  }
+  // Past these, rounding may move a bound.
+  int64_t reach = int64_t{1} << cast<FloatType>(element).getFPMantissaWidth();
+  return bounds && bounds->first >= -reach && bounds->second <= reach ? bounds : std::nullopt;
+}
+
 bool isPositive(Value scalar) {
   if (APFloat constant(0.0F); matchPattern(scalar, m_ConstantFloat(&constant)))
     return constant.isFiniteNonZero() && !constant.isNegative();

@@ -25,6 +25,11 @@ private:
   llvm::DenseMap<mlir::Value, mlir::ConstantIntRanges> known;
 };
 
+/// The least and the greatest of some integers, or of floats that are made of small ones and so
+/// are whole numbers too. Nothing for other floats, or if it takes over `steps` ops to tell.
+std::optional<std::pair<int64_t, int64_t>> wholeBounds(mlir::Value value, Ranges &ranges,
+                                                       int steps = 8);
+
 /// Whether `start` is at least 0 in every launch, as `B - i` is for `i in B`.
 bool startsInside(mlir::Value start, Ranges &ranges);
 /// Likewise for a scalar where `user` runs, which the branches around that may show.

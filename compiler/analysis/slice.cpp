@@ -30,7 +30,7 @@ void Slice::visit(Operation *op) {
     return;
   if (auto loop = dyn_cast<AnyLoop>(op))
     worklist.append({loop.getLowerBound(), loop.getUpperBound(), loop.getStep()});
-  else
+  else if (!receivesScalars || !isa<tile::ExtractOp>(op))
     llvm::append_range(worklist, op->getOperands());
   if (isa<AnyLoop, scf::IfOp>(op->getParentOp()))
     visit(op->getParentOp());
@@ -158,7 +158,8 @@ Value recompute(Value value, Region &region, OpBuilder &builder, IRMapping &mapp
     return mapping.lookupOrDefault(value);
   Operation *op = value.getDefiningOp();
   auto follows = [&](Value operand) { return recompute(operand, region, builder, mapping); };
-  if (!op || !isPure(op) || op->getNumRegions() > 0 || !llvm::all_of(op->getOperands(), follows))
+  if (!op || !isPure(op) || op->getNumRegions() > 0 || isa<tile::ExtractOp>(op) ||
+      !llvm::all_of(op->getOperands(), follows))
     return nullptr;
   builder.clone(*op, mapping);
   return mapping.lookup(value);

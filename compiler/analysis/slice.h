@@ -1,6 +1,8 @@
 // What a value or an op needs in order to be computed.
 #pragma once
 
+#include "dialects/tile/ops.h"
+
 #include "mlir/IR/Builders.h"
 #include "llvm/ADT/DenseSet.h"
 #include "llvm/ADT/SetVector.h"
@@ -15,11 +17,23 @@ public:
   explicit Slice(mlir::Value value) { add(value); }
   explicit Slice(mlir::Operation *op) { add(op); }
 
+  /// An empty slice for a role other than the consumers. It gets each scalar that is taken from a
+  /// tile from them, and so needs nothing of that tile.
+  static Slice ofAnotherRole() {
+    Slice slice;
+    slice.receivesScalars = true;
+    return slice;
+  }
+
   void add(mlir::Value value);
   void add(mlir::Operation *op);
 
   bool contains(mlir::Value value) const { return values.contains(value); }
   bool contains(mlir::Operation *op) const { return operations.contains(op); }
+  /// Whether it may vary with `index`. A scalar from a tile may, by way of shared memory.
+  bool mayVaryWith(mlir::Value index) const {
+    return contains(index) || llvm::any_of(operations, llvm::IsaPred<tile::ExtractOp>);
+  }
   const llvm::DenseSet<mlir::Operation *> &ops() const { return operations; }
 
   /// Clones the part of `block` that is in the slice, without its terminator. Loops and
@@ -34,6 +48,7 @@ private:
   llvm::DenseSet<mlir::Value> values;
   llvm::DenseSet<mlir::Operation *> operations;
   llvm::SmallVector<mlir::Value> worklist;
+  bool receivesScalars = false;
 };
 
 /// `seeds`, and what one pass through `scope` computes from them, also by way of bounds and

@@ -140,6 +140,8 @@ Computation conversion(tile::CastOp op) {
       return isF32 ? static_cast<float>(x) : roundToOdd(x);
     });
 
+  if (!fromFloat && to.isUnsignedInteger(32))
+    return elementwise<int64_t>(op, [](int64_t x) { return static_cast<uint32_t>(x); });
   auto [low, high] = tile::integerLimits(to);
   if (!fromFloat)
     return elementwise<int64_t>(op, [=](int64_t x) { return std::clamp(x, low, high); });
@@ -189,7 +191,25 @@ std::vector<double> inDouble(const Elements *tile) {
   return {tile->reals.begin(), tile->reals.end()};
 }
 
+Computation integerProduct(tile::DotOp op) {
+  return [depth = op.getLhs().getType().getDimSize(1), columns = op.getType().getDimSize(1),
+          count = countOf(op),
+          adds = static_cast<bool>(op.getAcc())](Operands operands, Elements &result) {
+    result.integers.assign(count, 0);
+    if (adds)
+      result.integers = operands[2]->integers;
+    for (auto [position, factor] : llvm::enumerate(operands[0]->integers))
+      for (int64_t column = 0; column < columns; ++column)
+        result.integers[position / depth * columns + column] +=
+            factor * operands[1]->integers[position % depth * columns + column];
+    for (int64_t &sum : result.integers)
+      sum = std::clamp<int64_t>(sum, INT32_MIN, INT32_MAX);
+  };
+}
+
 Computation product(tile::DotOp op) {
+  if (op.getType().getElementType().isInteger())
+    return integerProduct(op);
   return [depth = op.getLhs().getType().getDimSize(1),
           adds = static_cast<bool>(op.getAcc())](Operands operands, Elements &result) {
     multiply(inDouble(operands[0]), inDouble(operands[1]), depth, adds ? operands.back() : nullptr,
@@ -301,6 +321,11 @@ Computation mathFunction(Operation *op) {
   auto is = [](Function function) { return [=](auto) { return function; }; };
   Function function = llvm::TypeSwitch<Operation *, Function>(op)
                           .Case<math::AbsFOp>(is(std::fabs))
+                          .Case<math::FloorOp>(is(std::floor))
+                          .Case<math::CeilOp>(is(std::ceil))
+                          .Case<math::RoundEvenOp>(is(std::nearbyint))
+                          .Case<math::ExpM1Op>(is(std::expm1))
+                          .Case<math::Log1pOp>(is(std::log1p))
                           .Case<math::ExpOp>(is(std::exp))
                           .Case<math::Exp2Op>(is(std::exp2))
                           .Case<math::LogOp>(is(std::log))
@@ -343,12 +368,15 @@ Computation computationOf(Operation *op) {
       .Case<arith::XOrIOp>(integers(std::bit_xor()))
       .Case<tile::DivOp>(signedIntegers(tile::floorDiv))
       .Case<tile::ModOp>(signedIntegers(tile::floorMod))
+      .Case<tile::ShlOp>(signedIntegers(tile::shiftLeft))
+      .Case<tile::ShrOp>(signedIntegers(tile::shiftRight))
       .Case<arith::MaxSIOp>(signedIntegers(maximum<int64_t>))
       .Case<arith::MinSIOp>(signedIntegers(minimum<int64_t>))
       .Case<arith::AddFOp>(reals(std::plus<float>()))
       .Case<arith::SubFOp>(reals(std::minus<float>()))
       .Case<arith::MulFOp>(reals(std::multiplies<float>()))
       .Case<arith::DivFOp>(reals(std::divides<float>()))
+      .Case<math::PowFOp>(reals([](double x, double y) { return std::pow(x, y); }))
       .Case<arith::NegFOp>(reals(std::negate<float>()))
       .Case<arith::MaximumFOp>(reals(maximum<float>))
       .Case<arith::MinimumFOp>(reals(minimum<float>))
@@ -358,9 +386,10 @@ Computation computationOf(Operation *op) {
       .Case([&](arith::CmpFOp compare) {
         return comparison<float>(op, stringifyEnum(compare.getPredicate()));
       })
-      .Case([](tile::FreezeOp) {
-        return [](Operands operands, Elements &result) { result = *operands[0]; };
-      })
+      .Case<tile::BitcastOp, tile::RandomOp>(bitComputationOf)
+      .Case<tile::ShuffleOp, tile::SortOp>(reorderingOf)
+      .Case<tile::FreezeOp, tile::ExtractOp, tile::ContinuesOp>(
+          [](auto) { return [](Operands operands, Elements &result) { result = *operands[0]; }; })
       .Case(&selection)
       .Case(&conversion)
       .Case(&product)

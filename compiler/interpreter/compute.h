@@ -27,6 +27,11 @@ using Computation =
 /// The meaning of an op that has one result, no regions, and nothing to do with memory.
 Computation computationOf(mlir::Operation *op);
 
+/// Likewise for `tile.bitcast` and `tile.random`.
+Computation bitComputationOf(mlir::Operation *op);
+/// Likewise for `tile.shuffle` and `tile.sort`.
+Computation reorderingOf(mlir::Operation *op);
+
 /// `computation`, the meaning of `op`, extended to set `Elements::outside`.
 Computation trackingOutside(mlir::Operation *op, Computation computation);
 

@@ -107,7 +107,7 @@ private:
         return *action;
     return llvm::TypeSwitch<Operation *, Action>(op)
         .Case<tile::ParallelOp, scf::ForOp, scf::IfOp, tile::SubviewOp, tile::LoadOp, tile::StoreOp,
-              tile::GatherOp, tile::ScatterOp, tile::ShapeOp, tile::PrintOp>(
+              tile::GatherOp, tile::ScatterOp, tile::FetchOp, tile::ShapeOp, tile::PrintOp>(
             [&](auto typed) { return compileOp(typed); })
         .Case<tile::RequireOp, tile::YieldOp, scf::YieldOp>([](auto) { return nullptr; })
         .Case([&](tile::DimOp dim) {
@@ -129,10 +129,9 @@ private:
     if ((tile::tensorAccessedBy(op) && hasEffect<MemoryEffects::Write>(op)) ||
         llvm::any_of(op->getResultTypes(), tile::isTileType))
       return Action();
-    auto load = dyn_cast<tile::LoadOp>(op);
-    if (!load)
+    if (!isa<tile::LoadOp, tile::ExtractOp>(op))
       return std::nullopt;
-    *slot(load) = {{0}, {0}};
+    *slot(op->getResult(0)) = {{0}, {0}};
     return Action();
   }
 
@@ -153,18 +152,24 @@ private:
   }
 
   Action compileOp(scf::ForOp loop) {
-    return [this, count = slot(loop.getUpperBound()), index = slot(loop.getInductionVar()),
+    Value continuation = tile::continuationOf(loop);
+    // Counting knows no data, which may be all that ends a `while`.
+    int64_t most = mode == Mode::CountFlops && tile::isUnbounded(loop) ? 1 : INT64_MAX;
+    return [this, most, goesOn = continuation ? slot(continuation) : nullptr,
+            count = slot(loop.getUpperBound()), index = slot(loop.getInductionVar()),
             initial = slots(loop.getInitArgs()), carried = slots(loop.getRegionIterArgs()),
             yielded = slots(loop.getYieldedValues()), results = slots(loop.getResults()),
             body = compile(*loop.getBody())] {
       // Yielded values are copied to the results first, so that `a, b = b, a` works.
       copy(initial, results);
-      for (int64_t trip = 0; trip < integer(count) && !hasFailed; ++trip) {
+      for (int64_t trip = 0; trip < std::min(integer(count), most) && !hasFailed; ++trip) {
         index->integers = {trip};
         for (auto [result, argument] : llvm::zip_equal(results, carried))
           std::swap(*result, *argument);
         perform(body);
         copy(yielded, results);
+        if (goesOn && !hasFailed && !integer(goesOn))
+          break;
       }
     };
   }
@@ -294,8 +299,19 @@ private:
     return compileAccess(op, op.getValue(), adds ? Touch::Add : Touch::Write,
                          [this, adds, target = view(op.getTarget()),
                           value = slot(op.getValue())](const View::Box &box) {
-                           return adds ? target->add(box, item, *value)
+                           Elements old;
+                           return adds ? target->update(box, item, Touch::Add, *value, old)
                                        : target->store(box, item, *value);
+                         });
+  }
+
+  Action compileOp(tile::FetchOp op) {
+    auto how =
+        static_cast<Touch>(llvm::to_underlying(Touch::Add) + llvm::to_underlying(op.getKind()));
+    return compileAccess(op, op, how,
+                         [this, how, target = view(op.getTarget()), value = slot(op.getValue()),
+                          old = slot(op)](const View::Box &box) {
+                           return target->update(box, item, how, *value, *old);
                          });
   }
 
@@ -305,7 +321,8 @@ private:
       return ArrayRef(itemLog).slice((number - 1) * rank, rank);
     };
     auto verb = [](Touch touch) {
-      return std::array{"reads", "writes", "adds to"}[static_cast<size_t>(touch)];
+      return std::array{"reads", "writes", "adds to", "raises",
+                        "lowers"}[static_cast<size_t>(touch)];
     };
     emitError(access->getLoc())
         << "race: work item (" << indicesOf(item) << ") " << verb(how) << " "

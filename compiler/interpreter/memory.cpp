@@ -35,6 +35,21 @@ void writeBf16(std::byte *data, int64_t index, float value) {
   write<uint16_t>(data, index, std::bit_cast<uint32_t>(value) >> 16);
 }
 
+/// A sum wraps as it is stored.
+int64_t updated(Touch how, Type, int64_t old, int64_t given) {
+  if (how == Touch::Add)
+    return static_cast<int64_t>(static_cast<uint64_t>(old) + given);
+  return how == Touch::Raise ? std::max(old, given) : std::min(old, given);
+}
+
+float updated(Touch how, Type type, float old, float given) {
+  if (how == Touch::Add)
+    return roundTo(type, old + given);
+  if (std::isnan(given))
+    given = std::copysign(given, how == Touch::Raise ? 1.0F : -1.0F);
+  return std::is_lt(std::strong_order(old, given)) == (how == Touch::Raise) ? given : old;
+}
+
 /// Calls `use` with the member of `Elements` for the storage's type, and with the functions that
 /// read and write one element of that type.
 std::optional<Race> withAccessors(const Storage &storage, auto use) {
@@ -52,6 +67,14 @@ std::optional<Race> withAccessors(const Storage &storage, auto use) {
     return use(integers, read<uint8_t>, write<uint8_t>);
   case ElementType::I32:
     return use(integers, read<int32_t>, write<int32_t>);
+  case ElementType::U32:
+    return use(integers, read<uint32_t>, write<uint32_t>);
+  case ElementType::I4:
+    return use(
+        integers, [](auto... at) { return llvm::SignExtend64<4>(runtime::loadHalfByte(at...)); },
+        runtime::storeHalfByte);
+  case ElementType::U4:
+    return use(integers, runtime::loadHalfByte, runtime::storeHalfByte);
   case ElementType::I64:
     return use(integers, read<int64_t>, write<int64_t>);
   case ElementType::F16:
@@ -79,7 +102,7 @@ std::optional<Race> Storage::touch(int64_t position, ItemNumber item, Touch how)
   if (!page)
     page = std::make_unique<std::array<History, pageSize>>();
   History &history = (*page)[position % pageSize];
-  for (Touch other : {Touch::Write, Touch::Add, Touch::Read})
+  for (Touch other : {Touch::Write, Touch::Add, Touch::Raise, Touch::Lower, Touch::Read})
     if (ItemNumber earlier = history[static_cast<size_t>(other)];
         earlier != 0 && earlier != item && (other != how || how == Touch::Write))
       return Race{
@@ -204,21 +227,18 @@ std::optional<Race> View::store(const Box &box, ItemNumber item, const Elements 
   });
 }
 
-std::optional<Race> View::add(const Box &box, ItemNumber item, const Elements &value) const {
-  ElementType type = storage->tensor.type;
-  std::byte *data = storage->tensor.data;
-  return visit(box, item, Touch::Add, [&](int64_t position, int64_t index) {
-    auto sumWith = [&](float old) { return roundTo(storage->type, old + value.reals[position]); };
-    if (type == ElementType::I32)
-      write<uint32_t>(data, index, read<uint32_t>(data, index) + value.integers[position]);
-    else if (type == ElementType::I64)
-      write<uint64_t>(data, index, read<uint64_t>(data, index) + value.integers[position]);
-    else if (type == ElementType::F16)
-      write<_Float16>(data, index, sumWith(read<_Float16>(data, index)));
-    else if (type == ElementType::BF16)
-      writeBf16(data, index, sumWith(readBf16(data, index)));
-    else
-      write<float>(data, index, sumWith(read<float>(data, index)));
+std::optional<Race> View::update(const Box &box, ItemNumber item, Touch how, const Elements &value,
+                                 Elements &old) const {
+  return withAccessors(*storage, [&](auto member, auto decode, auto encode) {
+    auto &before = old.*member;
+    before.assign(computeProduct(box.shape), 0);
+    old.outside.assign(before.size(), true);
+    return visit(box, item, how, [&](int64_t position, int64_t index) {
+      before[position] = decode(storage->tensor.data, index);
+      old.outside[position] = false;
+      encode(storage->tensor.data, index,
+             updated(how, storage->type, before[position], (value.*member)[position]));
+    });
   });
 }
 

@@ -11,9 +11,11 @@ namespace raddle::interpreter {
 /// Work items are numbered from 1, in the order that they run.
 using ItemNumber = uint32_t;
 
-enum class Touch : uint8_t { Read, Write, Add };
+/// The atomics are in the order of `tile::ReduceKind`.
+enum class Touch : uint8_t { Read, Write, Add, Raise, Lower };
 
-/// An element that two work items share, unless both only read it or both only add to it.
+/// An element that two work items share, unless both only read it, or update it by one kind of
+/// atomic.
 struct Race {
   llvm::SmallVector<int64_t> element;
   ItemNumber other = 0;
@@ -36,9 +38,9 @@ public:
   const bool isWritable;
 
 private:
-  /// The first item to read, to write and to add to an element. Items run in order, so a later one
+  /// The first item to touch an element in each way. Items run in order, so a later one
   /// only needs checking against these.
-  using History = std::array<ItemNumber, 3>;
+  using History = std::array<ItemNumber, 5>;
   static constexpr int64_t pageSize = 1024;
   llvm::DenseMap<int64_t, std::unique_ptr<std::array<History, pageSize>>> pages;
 };
@@ -67,7 +69,9 @@ public:
   };
   std::optional<Race> load(const Box &box, ItemNumber item, Elements &result) const;
   std::optional<Race> store(const Box &box, ItemNumber item, const Elements &value) const;
-  std::optional<Race> add(const Box &box, ItemNumber item, const Elements &value) const;
+  /// `how` is an atomic. `old` gets what each element held.
+  std::optional<Race> update(const Box &box, ItemNumber item, Touch how, const Elements &value,
+                             Elements &old) const;
 
 private:
   /// Where an element lies: in memory, counted in elements, and in the tensor's row-major order.

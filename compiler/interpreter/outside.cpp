@@ -62,12 +62,27 @@ Marks computed(const Computation &computation, int outside, Operands operands) {
   return marks;
 }
 
+Marks ofWholeLines(tile::SortOp op, Operands operands) {
+  ArrayRef<int64_t> shape = op.getSource().getType().getShape();
+  int64_t inner = llvm::product_of(shape.drop_front(op.getAxis() + 1));
+  int64_t extent = shape[op.getAxis()], kept = op.getType().getDimSize(op.getAxis());
+  Marks marks(op.getType().getNumElements());
+  for (auto [position, mark] : llvm::enumerate(marks))
+    mark = llvm::all_of(llvm::seq(extent), [&](int64_t i) {
+      return operands[0]->isOutside((position / inner / kept * extent + i) * inner +
+                                    position % inner);
+    });
+  return marks;
+}
+
 /// Null for an op whose result is never outside.
 Rule ruleOf(Operation *op, const Computation &computation) {
   if (isa<arith::SelectOp>(op))
     return ofConditionOrChosen;
-  if (isa<arith::AndIOp, arith::OrIOp>(op))
+  if (tile::isLogical(op))
     return std::bind_front(unlessDecided, isa<arith::OrIOp>(op));
+  if (auto sort = dyn_cast<tile::SortOp>(op))
+    return std::bind_front(ofWholeLines, sort);
   if (op->hasTrait<OpTrait::Elementwise>())
     return ofAnyOperand;
   if (tile::rearranges(op))

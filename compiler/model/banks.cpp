@@ -95,6 +95,14 @@ BankUse of(SmemLoadOp load) {
   SharedLayout buffer = load.getBuffer().getType().getLayout();
   if (movesAsMatrices(tile, buffer))
     return ofMatrices(tile, buffer);
+  if (tile::isPacked(tile.getElementType()) || movesAsWords(tile, buffer)) {
+    // The swizzle keeps the rows of a fragment apart.
+    int64_t run = runLength(tile, buffer),
+            words = llvm::divideCeilSigned(run * tile.getElementTypeBitWidth(), 32);
+    int64_t passes =
+        layoutOf(tile).valueCount() / run * words * layoutOf(tile).threadCount() / warpSize;
+    return {passes, passes, 1};
+  }
   Addresses address(buffer);
   return ofRuns(tile, runLength(tile, buffer), /*everyHolder=*/true, [&](ArrayRef<int64_t> at) {
     return at.size() == 1 ? address({0, at[0]}) : address(at);

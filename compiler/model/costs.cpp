@@ -67,8 +67,7 @@ private:
     double bytes = mma ? operandBytes(mma, atom) : operandBytes(cast<TmemMmaOp>(op)) / actors;
     cost.demand.cycles[Unit::Tensor] = tensor;
     cost.demand.cycles[Unit::Smem] = bytes / card.sharedRate;
-    // Bytes are pairs of e2m1.
-    cost.demand.flops = 2 * tensor * atom.productsPerCycle * (element.isInteger() ? 2 : 1);
+    cost.demand.flops = 2 * tensor * atom.productsPerCycle * (isPair(element) ? 2 : 1);
     cost.duration = card.sharedLatency;
     cost.latency = target.mma.latency;
   }
@@ -102,7 +101,7 @@ private:
     // A wait for an MMA is on no barrier, and a write to shared memory has no result to wait for.
     if (op->hasTrait<Waits>())
       return !isa<AwaitOp>(op);
-    return isa<ExchangeOp, OrderOp, CopyOp, TmemStoreOp>(op) ||
+    return isa<ExchangeOp, tile::ShuffleOp, OrderOp, CopyOp, TmemStoreOp>(op) ||
            (op->getNumResults() > 0 &&
             llvm::any_of(accessesOf(op), std::not_fn(&MemoryAccess::isGlobal)));
   }

@@ -15,7 +15,9 @@ namespace {
 
 /// Ops whose results are other names for their operands' registers.
 bool isAlias(Operation *op) {
-  return isa_and_present<ReinterpretOp, tile::BroadcastOp, tile::PermuteOp>(op);
+  return isa_and_present<ReinterpretOp, tile::BroadcastOp, tile::PermuteOp>(op) ||
+         (isa_and_present<tile::ReshapeOp>(op) &&
+          op->getOperand(0).getDefiningOp<tile::BroadcastOp>());
 }
 
 /// Whether a thread has so few distinct values of a tile that it takes their reciprocals first.
@@ -37,6 +39,12 @@ bool isLoadedOperand(Value tile) {
     source = reshape.getSource();
   return isa_and_present<LoadOp, GatherOp>(source.getDefiningOp()) &&
          isOnlyMultiplied(tile, /*orMasked=*/true);
+}
+
+/// Whether a tile is of the integers that indices and masks are made of, rather than of data.
+bool isIndexLike(Value tile) {
+  Type element = tileOf(tile).getElementType();
+  return element.isInteger(1) || (element.isInteger(64) && !tile.getDefiningOp<tile::ShuffleOp>());
 }
 
 /// Whether an op goes on with a run that takes a thread's values one by one. A sine branches on its
@@ -122,12 +130,13 @@ private:
     if (!tile || isa<BufferType, ColumnsType>(value.getType()) || isMadeOnDemand(value))
       return 0;
     // Indices and masks are computed where they are used, and a dot's loads stay in shared memory.
-    if (op && (isa<LoadOp>(op) ? isOnlyMultiplied(value)
-                               : tile.getElementType().isInteger() || isLoadedOperand(value)))
+    if (op &&
+        (isa<LoadOp>(op) ? isOnlyMultiplied(value) : isIndexLike(value) || isLoadedOperand(value)))
       return 0;
     int64_t values = tile.getEncoding() ? layoutOf(value).valueCount()
                                         : llvm::divideCeilSigned(tile.getNumElements(), threads);
-    return llvm::divideCeilSigned(values * bytesOf(tile.getElementType()), 4);
+    Type element = tile.getElementType();
+    return llvm::divideCeilSigned(values * bytesOf(element), tile::isPacked(element) ? 8 : 4);
   }
 
   int64_t threads;
@@ -197,6 +206,14 @@ Cycles cyclesOf(Operation *op, const Target &target) {
   for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
     if (isa<RankedTensorType>(type))
       values = std::max(values, layoutOf(type).valueCount());
+  constexpr int64_t perRandomRound = 4;
+  if (isa<tile::RandomOp>(op))
+    return {.alu = values * tile::RandomOp::rounds * perRandomRound};
+  if (auto load = dyn_cast<SmemLoadOp>(op); load && tile::isPacked(getElementTypeOrSelf(load)))
+    return {.alu = values / runLength(load.getType(), load.getBuffer().getType().getLayout())};
+  if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) &&
+      bytesOf(getElementTypeOrSelf(op->getResult(0))) == 2)
+    return {.alu = values / 2};
   if (auto division = dyn_cast<arith::DivFOp>(op);
       division && isRelaxed(division) &&
       isRepeated(division.getRhs(), target.heuristics.leastRepeats))

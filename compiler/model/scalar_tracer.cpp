@@ -154,8 +154,12 @@ int64_t ScalarTracer::ticketsBefore(int64_t ticket) const {
 void ScalarTracer::run(AnyLoop loop, double times) {
   std::optional<int64_t> first = steer(loop.getLowerBound(), loop);
   std::optional<int64_t> end = steer(loop.getUpperBound(), loop);
+  if (tile::isUnbounded(loop)) {
+    guesses.control.insert(loop);
+    end.reset();
+  }
   int64_t step = std::max<int64_t>(steer(loop.getStep(), loop).value_or(1), 1);
-  int64_t trips = Guesses::trips;
+  int64_t trips = guessedTrips;
   if (first && end)
     trips = static_cast<int64_t>(
         std::clamp<__int128>((__int128{*end} - *first + step - 1) / step, 0, INT64_MAX / 2));

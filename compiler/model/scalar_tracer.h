@@ -22,10 +22,8 @@ struct Trace {
 
 /// Where the workload didn't determine the control flow, and what was assumed instead.
 struct Guesses {
-  static constexpr int64_t trips = 8;
-
   llvm::SetVector<unsigned> tensors;          ///< Arguments; see `guessedInteger`.
-  llvm::SetVector<mlir::Operation *> control; ///< A branch is taken, and a loop has `trips`.
+  llvm::SetVector<mlir::Operation *> control; ///< A branch is taken, and a loop has `guessedTrips`.
 
   bool empty() const { return tensors.empty() && control.empty(); }
 };

@@ -97,7 +97,7 @@ void Sketcher::countWork(TensorClasses classes) {
 Symbol Sketcher::bytesIn(Value tensor) {
   auto view = cast<tile::ViewType>(tensor.getType());
   Symbol size = static_cast<double>(bytesOf(view.getElementType())) /
-                (isa<Float4E2M1FNType>(view.getElementType()) ? 2 : 1);
+                (tile::isPacked(view.getElementType()) ? 2 : 1);
   for (int64_t axis : llvm::seq(view.getRank()))
     size = size * places.front().extentOf(tensor, axis);
   return size;
@@ -149,7 +149,9 @@ void Sketcher::visit(Block &block, const Runs &runs, scf::ForOp loop) {
   for (Operation &op : block) {
     if (auto inner = dyn_cast<scf::ForOp>(op)) {
       visit(*inner.getBody(), times([&](Counts &at) {
-        return max(at.of(inner.getUpperBound()) - at.of(inner.getLowerBound()), 0);
+        return tile::isUnbounded(inner)
+                   ? Symbol(static_cast<double>(guessedTrips))
+                   : max(at.of(inner.getUpperBound()) - at.of(inner.getLowerBound()), 0);
       }),
             inner);
     } else if (auto branch = dyn_cast<scf::IfOp>(op); branch && !isTurn(branch)) {
@@ -210,7 +212,9 @@ void Sketcher::addCosts(Operation *op, StretchCosts &costs) const {
 
 /// On average, where tiles cover the axis.
 Symbol Sketcher::spanInside(WindowOp window, int64_t axis) {
-  auto span = static_cast<double>(window.getSpan(axis));
+  bool countsPairs =
+      isPair(window.getElementType()) && axis == tensors[window.getArgument()].unitAxis;
+  auto span = static_cast<double>(window.getSpan(axis) * (countsPairs ? 2 : 1));
   Counts &first = places.front();
   Symbol extent = first.extentOf(window.getTensor(), axis);
   if (const int64_t *bound = llvm::find(window.getBoundedAxes(), axis);

@@ -25,5 +25,7 @@ struct Workload {
 /// Stands in for an integer that isn't given. The elements of a tensor are its multiples, which
 /// serve as lengths and as offsets alike.
 constexpr int64_t guessedInteger = 1024;
+/// Likewise for the iterations of a loop that isn't counted.
+constexpr int64_t guessedTrips = 8;
 
 } // namespace raddle

@@ -8,17 +8,17 @@ raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
           loops/split_masked_loops.cpp loops/straight_code.cpp memory/buffered_loads.cpp
           memory/buffers.cpp memory/form_channels.cpp memory/picked_rows.cpp
           memory/plan_shared_memory.cpp memory/shared_operands.cpp memory/shared_rings.cpp
-          memory/slow_loads.cpp memory/staged_stores.cpp memory/synchronize.cpp
-          mma/choose_consumers.cpp mma/mma_tiling.cpp mma/promote_sums.cpp mma/seesaw.cpp
+          memory/slow_loads.cpp memory/staged_stores.cpp memory/stream_quantized.cpp
+          memory/synchronize.cpp mma/choose_consumers.cpp mma/mma_tiling.cpp mma/operands.cpp mma/promote_sums.cpp mma/seesaw.cpp
           mma/seesaw_parts.cpp mma/select_mmas.cpp mma/split_accumulators.cpp mma/tile_slicer.cpp
           mma/widen_scaled_dots.cpp prepare/bound_loads.cpp prepare/compact_loops.cpp
           prepare/element_picker.cpp prepare/fold_scales.cpp prepare/form_masks.cpp
-          prepare/form_ramps.cpp prepare/hoist_invariants.cpp prepare/relax_alignments.cpp
+          prepare/form_ramps.cpp prepare/hoist_invariants.cpp prepare/narrow_arithmetic.cpp prepare/relax_alignments.cpp
           prepare/relax_divisions.cpp prepare/resolve_views.cpp prepare/split_branching_loops.cpp
           prepare/stack_gathers.cpp prepare/unroll_loops.cpp tile/drop_prints.cpp
           tile/count_parts.cpp tile/find_unused_rows.cpp tile/guard_indices.cpp tile/join_parts.cpp
           tile/nest_ranges.cpp tile/pack_rows.cpp tile/repack_operands.cpp tile/slice_items.cpp
-          tile/split_reductions.cpp
+          tile/split_reductions.cpp tile/expand_sorts.cpp
           tile/reuse_outer_values.cpp tile/simplify.cpp tile/split_blocks.cpp tmem/pair_blocks.cpp
           tmem/plan_tensor_memory.cpp tmem/resident_sums.cpp tmem/use_tensor_memory.cpp
           work/budget_registers.cpp work/item_sequence.cpp work/map_work.cpp

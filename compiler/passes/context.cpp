@@ -19,7 +19,7 @@ std::vector<runtime::TensorClass> rowMajorClasses(tile::KernelOp kernel) {
       continue;
     tensor.unitAxis = static_cast<int32_t>(view.getRank() - 1);
     int64_t length = view.getShape().back();
-    bool isPacked = isa<Float4E2M1FNType>(view.getElementType());
+    bool isPacked = tile::isPacked(view.getElementType());
     if (ShapedType::isDynamic(length)) {
       tensor.alignment = kernel.isScratch(classes.size() - 1) ? runtime::Alignment::Rows
                                                               : runtime::Alignment::Vectors;

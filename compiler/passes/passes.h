@@ -14,11 +14,11 @@ using PassFunction = mlir::LogicalResult(tile::KernelOp kernel, const PassContex
 
 // tile/
 PassFunction dropPrints, packRows, findUnusedRows, splitReductions, reuseOuterValues, guardIndices,
-    simplify, nestRanges;
+    expandSorts, simplify, nestRanges;
 // prepare/
 PassFunction resolveViews, splitBranchingLoops, compactLoops, unrollLoops, stackGathers, formMasks,
-    boundLoads, formRamps, relaxDivisions, foldScales, hoistInvariants, relaxAlignments,
-    hoistSmallLoads;
+    boundLoads, formRamps, relaxDivisions, foldScales, narrowArithmetic, hoistInvariants,
+    relaxAlignments, hoistSmallLoads;
 // mma/
 PassFunction widenScaledDots, promoteSums, splitAccumulators, chooseConsumers, selectMmas, seesaw;
 // tmem/
@@ -26,7 +26,7 @@ PassFunction useTensorMemory, planTensorMemory, pairBlocks;
 // layout/
 PassFunction assignLayouts, permuteDepth, deferReductions, lowerMovement;
 // memory/
-PassFunction formChannels, planSharedMemory, synchronize;
+PassFunction formChannels, streamQuantized, planSharedMemory, synchronize;
 // work/
 PassFunction mapWork, specializeWarps, budgetRegisters;
 // loops/

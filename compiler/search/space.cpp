@@ -21,6 +21,7 @@ struct Traits {
   SmallVector<int64_t> rowLengths; ///< Of the tiles of the most axes that it loads and stores.
   std::vector<std::optional<Expr>> counts; ///< Of its ranges, where the host knows them.
   int64_t operandBits = 0;
+  bool loadsPacked = false;
   bool hasLoop = false;
   bool chainsProducts = false; ///< Whether a product's operand is made from another product.
   bool reducesProducts = false;
@@ -42,6 +43,8 @@ Traits traitsOf(tile::ParallelOp parallel) {
           llvm::any_of(Slice(op->getOperand(0)).ops(), llvm::IsaPred<tile::DotOp>);
       block.operandBits = std::max<int64_t>(block.operandBits, lhs.getElementTypeBitWidth());
     } else if (tile::tensorAccessedBy(op)) {
+      block.loadsPacked |=
+          isa<tile::LoadOp>(op) && tile::isPacked(getElementTypeOrSelf(op->getResult(0)));
       for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
         if (auto tile = dyn_cast<RankedTensorType>(type); tile && tile.getRank() >= rank) {
           if (std::exchange(rank, tile.getRank()) < tile.getRank())
@@ -132,6 +135,9 @@ Axis ladderOf(Axis::Kind kind, const Traits &block, bool maySwap) {
     return ladder(kind, widths, {32, 64, 128, 256});
   if (kind == Depth) {
     int64_t line = 128 * CHAR_BIT / std::max<int64_t>(block.operandBits, CHAR_BIT);
+    // Packed weights fill a line of their own only at a greater depth.
+    if (block.loadsPacked && block.operandBits > CHAR_BIT)
+      return ladder(kind, {line, 2 * line, 4 * line, 8 * line}, {line, 4 * line});
     return ladder(kind, {line / 4, line / 2, line, 2 * line, 4 * line}, {line});
   }
   if (kind == Inner)

@@ -25,6 +25,11 @@ struct MmaAtom {
   int64_t columnStep() const { return accumulator.shape()[1]; }
 };
 
+/// Where to store a left operand of `bits` bits that threads widen for a 16-bit atom. It maps
+/// places in a row to the depth, and repeats. Each word then holds what one thread needs, with the
+/// two elements of a register in the same place of its halves, so that one mask takes both.
+layout::Layout operandOrder(const MmaAtom &atom, int64_t bits);
+
 enum class MmaInstruction : uint8_t { Wgmma, Tcgen05 };
 enum class Storage : uint8_t { Registers, Tmem };
 
@@ -37,7 +42,7 @@ struct TensorCores {
   bool takesBlockScales = false;
   bool spansCtaPairs = false; ///< Whether one MMA can serve two CTAs, which replaces multicast.
   int64_t latency = 96;       ///< From an MMA's last cycle to its result.
-  std::optional<MmaAtom> tf32, sixteenBit, fp8, packedFp4;
+  std::optional<MmaAtom> tf32, sixteenBit, fp8, int8, packedFp4;
 };
 
 /// What the tensor memory accelerator can address, and how fast.
@@ -78,7 +83,7 @@ struct Target {
   Barriers barriers;
   Heuristics heuristics;
 
-  /// The instruction that multiplies operands of this type, or null. Bytes are pairs of e2m1.
+  /// The instruction that multiplies operands of this type, or null. Pairs are of e2m1.
   const MmaAtom *mmaAtom(mlir::Type operand) const;
 };
 

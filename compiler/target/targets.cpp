@@ -1,6 +1,8 @@
 // Hopper (H100, H200) and Blackwell (B200, B300).
 #include "compiler/target/target.h"
 
+#include "dialects/layout/algebra.h"
+
 #include "llvm/ADT/StringExtras.h"
 
 namespace raddle {
@@ -29,6 +31,14 @@ MmaAtom wgmmaAtom(int64_t elementBytes) {
   return atom;
 }
 
+/// Its wider instructions come only in steps of 16 columns.
+MmaAtom integerWgmmaAtom() {
+  MmaAtom atom = wgmmaAtom(1);
+  atom.accumulator = fragment(16, 2, atom.accumulator.threadDigits().back());
+  atom.promotionInterval.reset();
+  return atom;
+}
+
 /// Each warp reaches 32 of TMEM's 128 lanes, and moves 16 of them at a time.
 MmaAtom tcgen05Atom(int64_t elementBytes) {
   constexpr Digit warps{4, 0, 32}, halves{2, 0, 16};
@@ -43,11 +53,14 @@ MmaAtom tcgen05Atom(int64_t elementBytes) {
 
 Target hopper() {
   return {.name = "sm_90a",
-          .mma = {.tf32 = wgmmaAtom(4), .sixteenBit = wgmmaAtom(2), .fp8 = wgmmaAtom(1)}};
+          .mma = {.tf32 = wgmmaAtom(4),
+                  .sixteenBit = wgmmaAtom(2),
+                  .fp8 = wgmmaAtom(1),
+                  .int8 = integerWgmmaAtom()}};
 }
 
 /// The rates are the published ones, and the latencies are Hopper's.
-Target blackwell(llvm::StringRef name, int64_t cyclesPerSpecialFunction) {
+Target blackwell(llvm::StringRef name, int64_t cyclesPerSpecialFunction, bool multipliesIntegers) {
   return {.name = name,
           .sm = {.tmemColumns = 512},
           .cyclesPerSpecialFunction = cyclesPerSpecialFunction,
@@ -60,6 +73,7 @@ Target blackwell(llvm::StringRef name, int64_t cyclesPerSpecialFunction) {
                   .tf32 = tcgen05Atom(4),
                   .sixteenBit = tcgen05Atom(2),
                   .fp8 = tcgen05Atom(1),
+                  .int8 = multipliesIntegers ? std::optional(tcgen05Atom(1)) : std::nullopt,
                   .packedFp4 = tcgen05Atom(1)},
           .heuristics = {.mmaConsumers = 2,
                          .slackToKeep = std::nullopt,
@@ -69,19 +83,42 @@ Target blackwell(llvm::StringRef name, int64_t cyclesPerSpecialFunction) {
 
 } // namespace
 
+layout::Layout operandOrder(const MmaAtom &atom, int64_t bits) {
+  constexpr int64_t halfWord = 16;
+  auto alongDepth = [](Digits digits) {
+    llvm::erase_if(digits, [](const Digit &digit) { return digit.axis != 1; });
+    return digits;
+  };
+  // A thread's first digit tells the halves of a register apart. The others, and as many further
+  // instructions as it takes, fill half a word.
+  Digits places = alongDepth(atom.lhs->valueDigits());
+  Digit halves = places.front();
+  places.erase(places.begin());
+  int64_t perInstruction = 1;
+  for (const Digit &digit : places)
+    perInstruction *= digit.extent;
+  places.append({{halfWord / bits / perInstruction, 1, atom.depth}, halves});
+  places.append(alongDepth(atom.lhs->threadDigits()));
+  std::vector<layout::Layout> leaves;
+  for (const Digit &digit : places)
+    leaves.emplace_back(digit.extent, digit.stride);
+  return layout::coalesce(layout::Layout::tuple(std::move(leaves)));
+}
+
 const MmaAtom *Target::mmaAtom(mlir::Type operand) const {
   auto ifAny = [](const std::optional<MmaAtom> &atom) { return atom ? &*atom : nullptr; };
   if (operand.isBF16() || operand.isF16())
     return ifAny(mma.sixteenBit);
   if (tile::isFp8(operand))
     return ifAny(mma.fp8);
-  if (operand.isSignlessInteger(8))
-    return ifAny(mma.packedFp4);
+  if (operand.isInteger(8))
+    return ifAny(isPair(operand) ? mma.packedFp4 : mma.int8);
   return operand.isTF32() ? ifAny(mma.tf32) : nullptr;
 }
 
 llvm::ArrayRef<Target> everyTarget() {
-  static const std::array targets{hopper(), blackwell("sm_100a", 8), blackwell("sm_103a", 4)};
+  static const std::array targets{hopper(), blackwell("sm_100a", 8, /*multipliesIntegers=*/true),
+                                  blackwell("sm_103a", 4, /*multipliesIntegers=*/false)};
   return targets;
 }
 

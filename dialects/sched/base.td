@@ -103,6 +103,7 @@ def Sched_ColumnsType : Sched_Type<"Columns", "columns"> {
 
 def Sched_ScratchType : Sched_Type<"Scratch", "scratch"> { let summary = "plain shared memory"; }
 def Sched_ChannelType : Sched_Type<"Channel", "channel"> { let summary = "a ring of slots"; }
+def Sched_MailboxType : Sched_Type<"Mailbox", "mailbox"> { let summary = "a ring of scalars"; }
 def Sched_SlotType : Sched_Type<"Slot", "slot"> { let summary = "one stage of a channel"; }
 
 def Sched_Tile : StaticShapeTensorOf<[AnyType]>;

@@ -47,7 +47,8 @@ def Sched_AnchorOp : Sched_Op<"anchor", [Pure, AllTypesMatch<["source", "result"
   let assemblyFormat = "qualified($layout) `,` $source attr-dict `:` type($result)";
 }
 
-def Sched_ReinterpretOp : Sched_Op<"reinterpret", [Pure]> {
+def Sched_ReinterpretOp : Sched_Op<"reinterpret", [
+    Pure, DeclareOpInterfaceMethods<InferIntRangeInterface, ["inferResultRanges"]>]> {
   let summary = "Makes a tile of values that each thread already holds, at no cost";
   let description = [{
     Value i of the result is value `picks[i]` of the sources laid end to end.

@@ -1,12 +1,13 @@
 // Moving tiles between global memory, shared memory and registers.
 include "dialects/sched/base.td"
+include "dialects/tile/enums.td"
 
 def Sched_WindowOp : Sched_Op<"window", [Pure, AttrSizedOperandSegments]> {
   let summary = "Places a tile in a tensor argument";
   let description = [{
     `offsets` has an entry for each axis of the tensor, and the tile runs along `axes`. Along each
     of `boundedAxes` only [lower, upper) is inside, which is then within the tensor or empty.
-    A tile of bytes in a tensor of 4-bit elements holds them in pairs, and goes only by TMA copy.
+    A tile of `si8` in a tensor of 4-bit elements holds them in pairs, and goes only by TMA copy.
   }];
   let arguments = (ins AnyType:$tensor, Variadic<I64>:$offsets, DenseI64ArrayAttr:$axes,
                        DenseI64ArrayAttr:$boundedAxes, Variadic<I64>:$lower, Variadic<I64>:$upper);
@@ -76,6 +77,21 @@ def Sched_ScatterOp : Sched_AccessOp<"scatter", Sched_Indexed> {
   }];
 }
 
+def Sched_FetchOp : Sched_AccessOp<"fetch", Sched_Indexed, [Sched_PerValue]> {
+  let summary = "Updates atomically where `scatter` would store, and gives the old values";
+  let description = [{
+    Of several warps that hold an element, only the first gets its result.
+  }];
+  let arguments = (ins Sched_Tile:$value,
+                       Arg<Sched_WindowType, "", [MemRead<Sched_Global>, MemWrite<Sched_Global>]>:$window,
+                       Sched_Tile:$indices, I64Attr:$along, Tile_ReduceKind:$kind);
+  let results = (outs Sched_Tile:$result);
+  let assemblyFormat = [{
+    $kind $value `,` $window `by` $indices `along` $along attr-dict `:`
+    type($value) `,` type($window) `,` type($indices) `->` type($result)
+  }];
+}
+
 def Sched_StagedStoreOp : Sched_AccessOp<"staged_store"> {
   let summary = "Stores a tile through shared memory";
   let description = [{
@@ -135,6 +151,7 @@ def Sched_SmemStoreOp : Sched_Op<"smem_store"> {
 
 def Sched_SmemLoadOp : Sched_Op<"smem_load"> {
   let summary = "Reads a slot's buffer into registers";
+  let description = [{ A buffer of `si8` gives the 4-bit elements that it holds in pairs. }];
   let arguments = (ins Sched_Read<Sched_BufferType, Sched_Smem>:$buffer);
   let results = (outs Sched_Tile:$result);
   let assemblyFormat = "$buffer attr-dict `:` type($buffer) `->` type($result)";
@@ -160,9 +177,15 @@ def Sched_WriteOp : Sched_Op<"write"> {
 
 def Sched_ReadOp : Sched_Op<"read"> {
   let summary = "Reads each element of a tile from `start + strides · coordinate`, in elements";
+  let description = [{
+    `shuffle` may hold the `axis`, `clear` and `flip` of a `tile.shuffle`, which change the coordinate.
+  }];
   let arguments = (ins Sched_Read<Sched_ScratchType, Sched_Smem>:$scratch, I64:$start,
-                       DenseI64ArrayAttr:$strides);
+                       DenseI64ArrayAttr:$strides,
+                       DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$shuffle);
   let results = (outs Sched_Tile:$result);
-  let assemblyFormat = "$scratch `[` $start `]` $strides attr-dict `:` type($result)";
+  let assemblyFormat = [{
+    $scratch `[` $start `]` $strides (`shuffle` $shuffle^)? attr-dict `:` type($result)
+  }];
   let hasVerifier = 1;
 }

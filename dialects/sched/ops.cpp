@@ -279,7 +279,11 @@ LogicalResult ReleaseOp::verify() {
 LogicalResult SmemLoadOp::verify() {
   if (!getBuffer().getDefiningOp<SlotBufferOp>())
     return emitOpError("needs the direct result of a sched.slot_buffer");
-  return verifySameTile(*this, getType(), getBuffer().getType());
+  BufferType buffer = getBuffer().getType();
+  int axis = getType().getRank() == 1 ? 0 : buffer.getLayout().contiguousAxis;
+  return verifySameTile(
+      *this, tile::isPacked(getType().getElementType()) ? inPairs(getType(), axis) : getType(),
+      buffer);
 }
 
 LogicalResult SlotBufferOp::verify() {
@@ -327,6 +331,7 @@ LogicalResult StoreOp::verify() {
 }
 LogicalResult GatherOp::verify() { return verifyAccess(*this, getResult()); }
 LogicalResult ScatterOp::verify() { return verifyAccess(*this, getValue()); }
+LogicalResult FetchOp::verify() { return verifyAccess(*this, getValue()); }
 LogicalResult StagedStoreOp::verify() { return verifyAccess(*this, getValue()); }
 
 LogicalResult SmemStoreOp::verify() {
@@ -335,6 +340,12 @@ LogicalResult SmemStoreOp::verify() {
 
 int64_t alignedBytes(BufferType buffer) {
   return llvm::alignTo(buffer.getLayout().bytes(), bufferAlignment);
+}
+
+RankedTensorType inPairs(RankedTensorType tile, int axis) {
+  SmallVector<int64_t> shape(tile.getShape());
+  shape[axis] /= 2;
+  return RankedTensorType::get(shape, pairType(tile.getContext()));
 }
 
 BufferType transposed(BufferType buffer) {
@@ -382,7 +393,8 @@ void TmemMmaOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effec
 
 /// The hardware starts from zero for free.
 LogicalResult MmaOp::canonicalize(MmaOp op, PatternRewriter &rewriter) {
-  if (!op.getAcc() || !matchPattern(op.getAcc(), m_PosZeroFloat()))
+  if (!op.getAcc() ||
+      !(matchPattern(op.getAcc(), m_PosZeroFloat()) || matchPattern(op.getAcc(), m_Zero())))
     return failure();
   rewriter.modifyOpInPlace(op, [&] { op.getAccMutable().clear(); });
   return success();
@@ -410,6 +422,10 @@ LogicalResult ReinterpretOp::verify() {
       llvm::any_of(getPicks(), [&](int32_t pick) { return pick < 0 || pick >= available; }))
     return emitOpError("must pick one source value for each value of its result");
   return success();
+}
+
+void ReinterpretOp::inferResultRanges(ArrayRef<ConstantIntRanges> sources, SetIntRangeFn set) {
+  tile::inferMovedRange(getResult(), sources, set);
 }
 
 void PartialReduceOp::build(OpBuilder &builder, OperationState &state, Value source, int64_t axis,

@@ -113,6 +113,14 @@ ChannelOp channelOf(mlir::Operation *op);
 /// The kind of role that must run `op`; nothing if any may.
 std::optional<RoleKind> roleKindOf(mlir::Operation *op);
 
+/// Stands for a byte that holds two 4-bit elements. It is no element type of the language.
+inline mlir::Type pairType(mlir::MLIRContext *context) {
+  return mlir::IntegerType::get(context, 8, mlir::IntegerType::Signed);
+}
+inline bool isPair(mlir::Type element) { return element.isSignedInteger(8); }
+/// The bytes of a tile of 4-bit elements that are packed along `axis`.
+mlir::RankedTensorType inPairs(mlir::RankedTensorType tile, int axis);
+
 /// The size of an element in memory.
 int64_t bytesOf(mlir::Type element);
 

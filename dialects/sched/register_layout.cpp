@@ -104,6 +104,34 @@ int64_t RegisterLayout::runLength(int axis) const {
   return runs ? digits.front().extent : 1;
 }
 
+RegisterLayout RegisterLayout::inRuns(int axis) const {
+  Digits run, others = valueDigits();
+  for (int64_t length = 1;; length *= run.back().extent) {
+    const Digit *next = llvm::find_if(
+        others, [&](const Digit &digit) { return digit.axis == axis && digit.stride == length; });
+    if (next == others.end())
+      break;
+    run.push_back(*next);
+    others.erase(next);
+  }
+  run.append(others);
+  return fromDigits(rank(), threadDigits(), run);
+}
+
+bool RegisterLayout::keepsInWarp(int axis, int64_t bits) const {
+  auto isBinary = [&](const Digit &digit) {
+    return digit.axis != axis || llvm::isPowerOf2_64(digit.stride);
+  };
+  int64_t weight = 1;
+  for (const Digit &digit : threadDigits()) {
+    bool isWarps = std::exchange(weight, weight * digit.extent) >= warpSize;
+    int64_t own = (static_cast<int64_t>(llvm::PowerOf2Ceil(digit.extent)) - 1) * digit.stride;
+    if (!isBinary(digit) || (isWarps && digit.axis == axis && (own & bits) != 0))
+      return false;
+  }
+  return llvm::all_of(valueDigits(), isBinary);
+}
+
 RegisterLayout RegisterLayout::withAxes(ArrayRef<int64_t> sources) const {
   Digits threads = threadDigits(), values = valueDigits();
   for (Digit &digit : llvm::concat<Digit>(threads, values)) {

@@ -63,6 +63,13 @@ public:
   /// How many consecutive values are consecutive along `axis`, starting at a multiple of that.
   int64_t runLength(int axis) const;
 
+  /// The same elements in each thread, with its neighbours along `axis` made consecutive values.
+  RegisterLayout inRuns(int axis) const;
+
+  /// Whether elements whose indices along `axis` differ only in these bits lie in one warp, where
+  /// each bit is one of a lane's number or of a value's.
+  bool keepsInWarp(int axis, int64_t bits) const;
+
   /// The same registers, where axis i of the result is axis `sources[i]`, or a new axis of extent
   /// 1 for -1. An axis that is left out is collapsed: its threads then hold the same elements.
   RegisterLayout withAxes(llvm::ArrayRef<int64_t> sources) const;

@@ -1,5 +1,6 @@
 include "dialects/sched/channel_ops.td"
 include "dialects/sched/compute_ops.td"
+include "dialects/sched/mailbox_ops.td"
 include "dialects/sched/memory_ops.td"
 include "dialects/sched/role_ops.td"
 include "dialects/sched/search_ops.td"

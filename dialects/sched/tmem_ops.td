@@ -35,7 +35,7 @@ def Sched_TmemMmaOp : Sched_Op<"tmem_mma", [Sched_AsyncMma, Sched_RoleBound, Sch
   let summary = "Starts `sum = lhs · rhs`, or where `accumulate` holds `sum += lhs · rhs`";
   let description = [{
     One thread issues it, for its ring's bands, over `columns` columns. That thread's next commit or
-    release takes effect when the MMA has finished. Operands of bytes hold pairs of e2m1.
+    release takes effect when the MMA has finished. Operands of `si8` hold pairs of e2m1.
 
     A `paired` MMA serves both CTAs of a cluster. Each holds its own `lhs` and `sum`, and half of
     the columns of `rhs`. Only the first issues it.

@@ -10,6 +10,7 @@ raddle_tablegen(raddle_tile_enums enums.td
   enums.cpp.inc "-gen-enum-defs")
 
 raddle_mlir_library(raddle_tile
-  SOURCES dialect.cpp kernel_ops.cpp memory_ops.cpp compute_ops.cpp shape_ops.cpp element_flow.cpp
+  SOURCES dialect.cpp kernel_ops.cpp memory_ops.cpp compute_ops.cpp bit_ops.cpp shape_ops.cpp
+          element_flow.cpp
   LINK MLIRDialectUtils MLIRInferIntRangeInterface MLIRSideEffectInterfaces
   DEPENDS raddle_tile_generated raddle_tile_enums)

@@ -9,28 +9,12 @@ using namespace mlir;
 namespace raddle::tile {
 namespace {
 
-unsigned widthOf(Type type) { return getElementTypeOrSelf(type).getIntOrFloatBitWidth(); }
-
 ConstantIntRanges clampedRange(unsigned width, int64_t min, int64_t max) {
   auto bound = [&](int64_t value) {
     return APInt(width, std::clamp(value, llvm::minIntN(width), llvm::maxIntN(width)),
                  /*isSigned=*/true);
   };
   return ConstantIntRanges::fromSigned(bound(min), bound(max));
-}
-
-std::pair<int64_t, int64_t> signedBounds(const ConstantIntRanges &range) {
-  return {range.smin().getSExtValue(), range.smax().getSExtValue()};
-}
-
-OpFoldResult foldDivision(Type type, Attribute lhs, Attribute rhs,
-                          int64_t (*divide)(int64_t, int64_t)) {
-  auto left = dyn_cast_if_present<IntegerAttr>(uniformValue(lhs));
-  auto right = dyn_cast_if_present<IntegerAttr>(uniformValue(rhs));
-  if (!left || !right)
-    return {};
-  int64_t result = divide(left.getValue().getSExtValue(), right.getValue().getSExtValue());
-  return uniformConstant(type, IntegerAttr::get(left.getType(), result));
 }
 
 /// x + dot(a, b) → dot(a, b, acc = x), which is what the hardware computes.
@@ -55,10 +39,38 @@ struct AccumulateInto : OpRewritePattern<arith::AddFOp> {
   }
 };
 
+/// The same for integers, whose sum is written i32(i64(x) + i64(dot(a, b))).
+struct AccumulateIntegers : OpRewritePattern<CastOp> {
+  using OpRewritePattern::OpRewritePattern;
+
+  LogicalResult matchAndRewrite(CastOp narrowing, PatternRewriter &rewriter) const override {
+    auto add = narrowing.getSource().getDefiningOp<arith::AddIOp>();
+    if (!add || !add->hasOneUse())
+      return failure();
+    for (unsigned side : {1, 0}) {
+      auto term = add->getOperand(side).getDefiningOp<CastOp>();
+      auto start = add->getOperand(1 - side).getDefiningOp<CastOp>();
+      auto dot = term ? term.getSource().getDefiningOp<DotOp>() : nullptr;
+      if (!dot || !start || dot.getAcc() || !dot->hasOneUse() || !term->hasOneUse() ||
+          dot->getBlock() != narrowing->getBlock() || dot.getType() != narrowing.getType() ||
+          start.getSource().getType() != dot.getType() || !getElementTypeOrSelf(dot).isInteger())
+        continue;
+      rewriter.replaceOp(narrowing, DotOp::create(rewriter, dot.getLoc(), dot.getLhs(),
+                                                  dot.getRhs(), start.getSource()));
+      return success();
+    }
+    return failure();
+  }
+};
+
+Type sumTypeOf(Value operand) {
+  Builder types(operand.getContext());
+  return getElementTypeOrSelf(operand).isInteger() ? Type(types.getI32Type()) : types.getF32Type();
+}
+
 Type productType(Value lhs, Value rhs, Value acc) {
   return acc ? acc.getType()
-             : valueType({shapeOf(lhs.getType())[0], shapeOf(rhs.getType())[1]},
-                         Float32Type::get(lhs.getContext()));
+             : valueType({shapeOf(lhs.getType())[0], shapeOf(rhs.getType())[1]}, sumTypeOf(lhs));
 }
 
 /// The shapes, the accumulator and the result of either kind of dot.
@@ -67,10 +79,11 @@ LogicalResult verifyProduct(Dot dot) {
   RankedTensorType lhs = dot.getLhs().getType(), rhs = dot.getRhs().getType();
   if (lhs.getRank() != 2 || rhs.getRank() != 2 || lhs.getDimSize(1) != rhs.getDimSize(0))
     return dot.emitOpError() << "multiplies M×K by K×N, not " << lhs << " by " << rhs;
-  if (!dot.getType().getElementType().isF32())
-    return dot.emitOpError() << "gives f32, not " << dot.getType().getElementType();
+  Type sum = sumTypeOf(dot.getLhs());
+  if (dot.getType().getElementType() != sum)
+    return dot.emitOpError() << "gives " << sum << ", not " << dot.getType().getElementType();
   if (auto acc = dot.getAcc(); acc && (acc.getType().getShape() != dot.getType().getShape() ||
-                                       !getElementTypeOrSelf(acc).isF32()))
+                                       getElementTypeOrSelf(acc) != sum))
     return dot.emitOpError() << "needs an accumulator like its result, not " << acc.getType();
   return verifyResultShape(dot, {lhs.getDimSize(0), rhs.getDimSize(1)});
 }
@@ -137,13 +150,13 @@ int64_t floorMod(int64_t lhs, int64_t rhs) {
 OpFoldResult DivOp::fold(FoldAdaptor adaptor) {
   if (matchPattern(adaptor.getRhs(), m_One()) && getLhs().getType() == getType())
     return getLhs();
-  return foldDivision(getType(), adaptor.getLhs(), adaptor.getRhs(), floorDiv);
+  return foldIntegers(getType(), adaptor.getLhs(), adaptor.getRhs(), floorDiv);
 }
 
 OpFoldResult ModOp::fold(FoldAdaptor adaptor) {
   if (matchPattern(adaptor.getRhs(), m_One()))
     return Builder(getContext()).getZeroAttr(getType());
-  return foldDivision(getType(), adaptor.getLhs(), adaptor.getRhs(), floorMod);
+  return foldIntegers(getType(), adaptor.getLhs(), adaptor.getRhs(), floorMod);
 }
 
 void DivOp::inferResultRanges(ArrayRef<ConstantIntRanges> operands, SetIntRangeFn setRange) {
@@ -191,6 +204,8 @@ TypedAttr castConstant(TypedAttr scalar, Type to) {
     return FloatAttr::get(to, rounded(wide, format));
   if (to.isInteger(1))
     return IntegerAttr::get(to, APInt(1, !wide.isZero()));
+  if (auto whole = dyn_cast<IntegerAttr>(scalar); whole && to.isUnsignedInteger(32))
+    return IntegerAttr::get(to, APInt(32, static_cast<uint32_t>(integerValue(whole))));
   llvm::APSInt result(widthOf(to), to.isUnsignedInteger());
   bool inexact = false;
   wide.convertToInteger(result, APFloat::rmTowardZero, &inexact);
@@ -214,11 +229,18 @@ void CastOp::inferResultRanges(ArrayRef<ConstantIntRanges> operands, SetIntRange
   if (!to.isInteger())
     return;
   unsigned width = widthOf(to);
-  if (!from.isInteger() || width == 1 || to.isUnsignedInteger())
+  if (!from.isInteger() || width == 1)
     return setRange(getResult(), ConstantIntRanges::maxRange(width));
-  auto [min, max] =
-      integerLimits(from).first == 0 ? integerLimits(from) : signedBounds(operands[0]);
-  setRange(getResult(), clampedRange(width, min, max));
+  auto [min, max] = signedBounds(operands[0]);
+  if (integerLimits(from).first == 0)
+    std::tie(min, max) =
+        std::pair(operands[0].umin().getZExtValue(), operands[0].umax().getZExtValue());
+  if (!to.isUnsignedInteger())
+    return setRange(getResult(), clampedRange(width, min, max));
+  bool isKept = min >= 0 && max <= integerLimits(to).second;
+  setRange(getResult(), isKept
+                            ? ConstantIntRanges::fromUnsigned(APInt(width, min), APInt(width, max))
+                            : ConstantIntRanges::maxRange(width));
 }
 
 void DotOp::build(OpBuilder &builder, OperationState &state, Value lhs, Value rhs, Value acc,
@@ -228,14 +250,15 @@ void DotOp::build(OpBuilder &builder, OperationState &state, Value lhs, Value rh
 
 LogicalResult DotOp::verify() {
   Type lhs = getElementTypeOrSelf(getLhs()), rhs = getElementTypeOrSelf(getRhs());
-  if (!(isFp8(lhs) && isFp8(rhs)) && (!lhs.isFloat() || lhs != rhs || isNarrow(lhs)))
-    return emitOpError() << "needs operands of one float type of 16 bits or more, or of f8E4M3FN "
-                         << "and f8E5M2, not " << lhs << " and " << rhs;
+  bool arePaired = (isFp8(lhs) && isFp8(rhs)) || (lhs.isInteger(8) && rhs.isInteger(8));
+  if (!arePaired && (!lhs.isFloat() || lhs != rhs || isNarrow(lhs)))
+    return emitOpError() << "needs operands of one float type of 16 bits or more, of f8E4M3FN and "
+                         << "f8E5M2, or of i8 and ui8, not " << lhs << " and " << rhs;
   return verifyProduct(*this);
 }
 
 void DotOp::getCanonicalizationPatterns(RewritePatternSet &patterns, MLIRContext *context) {
-  patterns.add<AccumulateInto<DotOp>>(context);
+  patterns.add<AccumulateInto<DotOp>, AccumulateIntegers>(context);
 }
 
 void DotScaledOp::build(OpBuilder &builder, OperationState &state, Value lhs, Value lhsScale,
@@ -264,6 +287,26 @@ LogicalResult DotScaledOp::verify() {
 
 void DotScaledOp::getCanonicalizationPatterns(RewritePatternSet &patterns, MLIRContext *context) {
   patterns.add<AccumulateInto<DotScaledOp>>(context);
+}
+
+LogicalResult SortOp::verify() {
+  SmallVector<int64_t> shape(getSource().getType().getShape());
+  if (failed(verifyAxis(*this, getAxis(), std::ssize(shape))))
+    return failure();
+  Type element =
+      getPlaces() ? IntegerType::get(getContext(), 64) : getElementTypeOrSelf(getSource());
+  if (getType().getElementType() != element)
+    return emitOpError() << "gives " << element << ", not " << getType().getElementType();
+  if (getType().getRank() == std::ssize(shape))
+    shape[getAxis()] = std::min(shape[getAxis()], getType().getDimSize(getAxis()));
+  return verifyResultShape(*this, shape);
+}
+
+void SortOp::inferResultRanges(ArrayRef<ConstantIntRanges> operands, SetIntRangeFn setRange) {
+  if (getPlaces())
+    setRange(getResult(), signedRange(0, getSource().getType().getDimSize(getAxis()) - 1));
+  else
+    inferMovedRange(getResult(), operands, setRange);
 }
 
 void ReduceOp::build(OpBuilder &builder, OperationState &state, Value source, int64_t axis,

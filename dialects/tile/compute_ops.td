@@ -2,21 +2,7 @@
 
 include "dialects/tile/dialect.td"
 
-class Tile_DivisionOp<string mnemonic> : Tile_Op<mnemonic, [
-    Pure, Elementwise, SameOperandsAndResultElementType, Tile_InfersRange]> {
-  let arguments = (ins Tile_Integers:$lhs, Tile_Integers:$rhs);
-  let results = (outs Tile_Integers:$result);
-  let builders = [OpBuilder<(ins "::mlir::Value":$lhs, "::mlir::Value":$rhs), [{
-    build($_builder, $_state, lhs.getType(), lhs, rhs);
-  }]>];
-  let assemblyFormat = [{
-    $lhs `,` $rhs attr-dict `:` custom<SharedType>(type($result), type($lhs), type($rhs))
-  }];
-  let hasFolder = 1;
-  let hasVerifier = 0;
-}
-
-def Tile_DivOp : Tile_DivisionOp<"div"> {
+def Tile_DivOp : Tile_IntegerOp<"div"> {
   let summary = "Integer division, rounded toward minus infinity";
   let description = [{
     Division by zero gives 0.
@@ -27,7 +13,7 @@ def Tile_DivOp : Tile_DivisionOp<"div"> {
   }];
 }
 
-def Tile_ModOp : Tile_DivisionOp<"mod"> {
+def Tile_ModOp : Tile_IntegerOp<"mod"> {
   let summary = "The remainder of `tile.div`";
   let description = [{
     It has the sign of the divisor. Division by zero gives 0.
@@ -42,7 +28,8 @@ def Tile_CastOp : Tile_Op<"cast", [Pure, Elementwise, Tile_InfersRange]> {
   let summary = "Converts elements to another type";
   let description = [{
     To a float, it rounds to nearest even. To an integer, it rounds toward zero and saturates, and
-    NaN gives 0. To `i1`, it tests for nonzero; from `i1`, it gives 0 or 1.
+    NaN gives 0; but an integer wraps to `ui32`. To `i1`, it tests for nonzero; from `i1`, it gives 0
+    or 1.
 
     To a narrow float it saturates too, infinities included. NaN stays NaN, except that `f4E2M1FN`
     has none and gives 6. To `f8E8M0FNU` it rounds up, so zero and all below give 2⁻¹²⁷.
@@ -64,6 +51,9 @@ def Tile_DotOp : Tile_Op<"dot", [Pure]> {
     Multiplies M×K by K×N, and sums in `f32`, in any order. The operands are of one float type of 16
     bits or more, or of `f8E4M3FN` and `f8E5M2` in any pairing. `fast` permits the hardware's short
     accumulator for those. `x + dot(a, b)` canonicalizes to a dot whose accumulator is `x`.
+
+    Operands of `i8` and `ui8`, in any pairing, are summed in `i32`. That is exact unless a partial
+    sum leaves its range, where it saturates.
 
     ```mlir
     %d = tile.dot %a, %b acc(%c : tensor<64x32xf32>)
@@ -109,6 +99,25 @@ def Tile_DotScaledOp : Tile_Op<"dot_scaled", [Pure]> {
     int64_t getGroupSize() { return scaleGroupSize(getLhsScale().getType().getElementType()); }
   }];
   let hasCanonicalizer = 1;
+}
+
+def Tile_SortOp : Tile_Op<"sort", [Pure, Tile_InfersRange]> {
+  let summary = "The first elements of each line in sorted order, or their places";
+  let description = [{
+    Along `axis`, the result may be shorter than the source. The largest element comes first, or
+    with `ascending` the least. NaN comes before all, and equal elements keep their order; a zero
+    loses its sign. With `places`, the result holds the elements' indices along `axis`, as `i64`.
+
+    ```mlir
+    %best = tile.sort places %s axis 1 : tensor<16x128xf32> -> tensor<16x8xi64>
+    ```
+  }];
+  let arguments = (ins Tile_Tile:$source, I64Attr:$axis, UnitAttr:$ascending, UnitAttr:$places);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    (`ascending` $ascending^)? (`places` $places^)? $source `axis` $axis attr-dict
+    `:` type($source) `->` type($result)
+  }];
 }
 
 def Tile_ReduceOp : Tile_Op<"reduce", [Pure, SameOperandsAndResultElementType]> {

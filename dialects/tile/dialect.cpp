@@ -47,12 +47,18 @@ Operation *TileDialect::materializeConstant(OpBuilder &builder, Attribute value,
 
 bool isElementType(Type type) {
   return type.isSignlessInteger(1) || type.isSignlessInteger(32) || type.isSignlessInteger(64) ||
-         type.isF32() || type.isTF32() || type.isF16() || type.isBF16() || isNarrow(type);
+         type.isUnsignedInteger(32) || type.isF32() || type.isTF32() || type.isF16() ||
+         type.isBF16() || isNarrow(type);
 }
 
 bool isNarrow(Type element) {
-  return element.isSignlessInteger(8) || element.isUnsignedInteger(8) || isScalable(element) ||
-         isa<Float8E8M0FNUType>(element);
+  return element.isSignlessInteger(8) || element.isUnsignedInteger(8) || isFp8(element) ||
+         isPacked(element) || isa<Float8E8M0FNUType>(element);
+}
+
+bool isPacked(Type element) {
+  return element.isSignlessInteger(4) || element.isUnsignedInteger(4) ||
+         isa<Float4E2M1FNType>(element);
 }
 
 bool isFp8(Type element) { return isa<Float8E4M3FNType, Float8E5M2Type>(element); }
@@ -88,8 +94,8 @@ Type valueType(ArrayRef<int64_t> shape, Type element) {
 LogicalResult ViewType::verify(function_ref<InFlightDiagnostic()> emitError,
                                ArrayRef<int64_t> shape, Type elementType) {
   if (!isElementType(elementType))
-    return emitError() << "a view holds i1, i8, ui8, i32, i64, f32, tf32, f16, bf16, f8E4M3FN, "
-                       << "f8E5M2, f4E2M1FN or f8E8M0FNU, not " << elementType;
+    return emitError() << "a view holds i1, i4, ui4, i8, ui8, i32, ui32, i64, f32, tf32, f16, "
+                       << "bf16, f8E4M3FN, f8E5M2, f4E2M1FN or f8E8M0FNU, not " << elementType;
   if (shape.empty() || std::ssize(shape) > maxRank)
     return emitError() << "a view has 1 to " << maxRank << " axes, not " << shape.size();
   for (int64_t extent : shape)

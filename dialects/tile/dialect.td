@@ -18,10 +18,10 @@ def Tile_Dialect : Dialect {
     flow are written in `arith`, `math` and `scf`; this dialect adds kernels, memory, and the ops
     that move data across a tile's axes. Indices and integer arithmetic are `i64`.
 
-    The element types are `i1`, `i32`, `i64`, `f32`, `tf32`, `f16` and `bf16`, and the narrow ones:
-    `i8`, `ui8`, `f8E4M3FN`, `f8E5M2`, `f4E2M1FN` and `f8E8M0FNU`. Narrow elements are moved,
-    chosen, cast and fed to dots, but have no arithmetic. `arith.constant` can't give `ui8`, so such
-    a constant is a `tile.cast` of another.
+    The element types are `i1`, `i32`, `ui32`, `i64`, `f32`, `tf32`, `f16` and `bf16`, and the narrow
+    ones: `i8`, `ui8`, `i4`, `ui4`, `f8E4M3FN`, `f8E5M2`, `f4E2M1FN` and `f8E8M0FNU`. Narrow elements
+    are moved, chosen, cast and fed to dots, but have no arithmetic. `arith.constant` gives no
+    unsigned type, so such a constant is a `tile.cast` of another.
 
     A kernel's tiles have no encoding. The backend gives them one, for their layout, and the
     verifiers ignore it.
@@ -77,5 +77,19 @@ defvar Tile_ReadView = [MemRead<Tile_Global>];
 defvar Tile_WrittenView = [MemWrite<Tile_Global>];
 
 defvar Tile_InfersRange = DeclareOpInterfaceMethods<InferIntRangeInterface, ["inferResultRanges"]>;
+
+class Tile_IntegerOp<string mnemonic> : Tile_Op<mnemonic, [
+    Pure, Elementwise, SameOperandsAndResultElementType, Tile_InfersRange]> {
+  let arguments = (ins Tile_Integers:$lhs, Tile_Integers:$rhs);
+  let results = (outs Tile_Integers:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$lhs, "::mlir::Value":$rhs), [{
+    build($_builder, $_state, lhs.getType(), lhs, rhs);
+  }]>];
+  let assemblyFormat = [{
+    $lhs `,` $rhs attr-dict `:` custom<SharedType>(type($result), type($lhs), type($rhs))
+  }];
+  let hasFolder = 1;
+  let hasVerifier = 0;
+}
 
 #endif

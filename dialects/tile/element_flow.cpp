@@ -5,12 +5,18 @@ using namespace mlir;
 namespace raddle::tile {
 
 bool rearranges(Operation *op) {
-  return isa<BroadcastOp, PermuteOp, ReshapeOp, SliceOp, ConcatOp, InterleaveOp>(op);
+  return isa<BroadcastOp, PermuteOp, ReshapeOp, SliceOp, ShuffleOp, ExtractOp, ConcatOp,
+             InterleaveOp>(op);
 }
 
 bool picksExtreme(Operation *op) {
   auto reduce = dyn_cast_if_present<ReduceOp>(op);
   return reduce && reduce.getKind() != ReduceKind::Sum;
+}
+
+bool isLogical(Operation *op) {
+  return isa<arith::AndIOp, arith::OrIOp>(op) &&
+         getElementTypeOrSelf(op->getResult(0)).isInteger(1);
 }
 
 SmallVector<Value> elementSourcesOf(Value value) {

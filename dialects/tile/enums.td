@@ -11,7 +11,7 @@ def Tile_Access : I32EnumAttr<"Access", "what a kernel may do with an argument",
   let cppNamespace = "::raddle::tile";
 }
 
-def Tile_ReduceKind : I32EnumAttr<"ReduceKind", "how a reduction combines elements", [
+def Tile_ReduceKind : I32EnumAttr<"ReduceKind", "how a reduction or an atomic combines elements", [
     I32EnumAttrCase<"Sum", 0, "sum">,
     I32EnumAttrCase<"Max", 1, "max">,
     I32EnumAttrCase<"Min", 2, "min">]> {

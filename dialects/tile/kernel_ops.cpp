@@ -216,4 +216,23 @@ void ParallelOp::inferResultRanges(ArrayRef<ConstantIntRanges> counts, SetIntRan
     setRange(index, signedRange(0, std::max<int64_t>(count.smax().getSExtValue(), 1) - 1));
 }
 
+Value continuationOf(Operation *loop) {
+  if (auto counted = dyn_cast<scf::ForOp>(loop))
+    for (ContinuesOp op : counted.getOps<ContinuesOp>())
+      if (op.getIndex() == counted.getInductionVar())
+        return op;
+  return nullptr;
+}
+
+bool isUnbounded(Operation *loop) {
+  return isa<scf::ForOp>(loop) &&
+         getConstantIntValue(cast<scf::ForOp>(loop).getUpperBound()) == unboundedTrips;
+}
+
+/// Where its loop has been unrolled, there is nothing left to end.
+OpFoldResult ContinuesOp::fold(FoldAdaptor) {
+  auto loop = dyn_cast_if_present<scf::ForOp>((*this)->getParentOp());
+  return loop && loop.getInductionVar() == getIndex() ? OpFoldResult() : getCondition();
+}
+
 } // namespace raddle::tile

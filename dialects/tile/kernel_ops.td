@@ -124,6 +124,28 @@ def Tile_ParallelOp : Tile_Op<"parallel", [
   let hasCustomAssemblyFormat = 1;
 }
 
+def Tile_ContinuesOp : Tile_Op<"continues", [Pure]> {
+  let summary = "Lets a loop end early";
+  let description = [{
+    Gives `condition`. It stands in the body of the `scf.for` whose induction variable is `index`,
+    and promises that once the condition is false, neither that iteration nor a later one changes
+    anything. The loop then ends. So a loop with a `break` keeps its meaning under any rewriting that
+    is right for a plain one, and a `while` counts up to 2⁶³ − 1.
+
+    ```mlir
+    %go = tile.continues %running at %i
+    ```
+  }];
+  let arguments = (ins I1:$condition, I64:$index);
+  let results = (outs I1:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$condition, "::mlir::Value":$index), [{
+    build($_builder, $_state, condition.getType(), condition, index);
+  }]>];
+  let assemblyFormat = "$condition `at` $index attr-dict";
+  let hasFolder = 1;
+  let hasVerifier = 0;
+}
+
 def Tile_YieldOp : Tile_Op<"yield", [Pure, Terminator, HasParent<"ParallelOp">]> {
   let summary = "Ends a work item";
   let description = [{ The terminator of `tile.parallel`, left out of its text. }];

@@ -47,8 +47,9 @@ LogicalResult verifyWrite(Op op) {
   ViewType view = op.getTarget().getType();
   if (failed(verifyAccess(op, view, op.getOffsets(), op.getAxes(), op.getValue().getType())))
     return failure();
-  if (op.getAdd() && !hasAtomicAdd(view.getElementType()))
-    return op.emitOpError() << "has no atomic add of " << view.getElementType();
+  if constexpr (requires { op.getAdd(); })
+    if (op.getAdd() && !hasAtomicAdd(view.getElementType()))
+      return op.emitOpError() << "has no atomic add of " << view.getElementType();
   BlockArgument root = rootOf(op.getTarget());
   auto kernel = root ? dyn_cast<KernelOp>(root.getOwner()->getParentOp()) : KernelOp();
   if (kernel && kernel.getArgumentAccess(root.getArgNumber()) == Access::In)
@@ -71,6 +72,10 @@ LogicalResult verifyIndices(Op op, RankedTensorType tile) {
 
 bool hasAtomicAdd(Type element) {
   return !isNarrow(element) && !element.isInteger(1) && !element.isTF32();
+}
+
+bool hasAtomicFetch(Type element) {
+  return hasAtomicAdd(element) && element.getIntOrFloatBitWidth() >= 32;
 }
 
 BlockArgument tensorAccessedBy(Operation *op) {
@@ -150,13 +155,18 @@ LogicalResult ScatterOp::verify() {
   return failure(failed(verifyWrite(*this)) || failed(verifyIndices(*this, getValue().getType())));
 }
 
+LogicalResult FetchOp::verify() {
+  if (!hasAtomicFetch(getType().getElementType()) || getType() != getValue().getType())
+    return emitOpError() << "takes and gives one tile type of f32, i32, ui32 or i64";
+  return failure(failed(verifyWrite(*this)) || failed(verifyIndices(*this, getType())));
+}
+
 OpFoldResult FreezeOp::fold(FoldAdaptor) {
   return uniformValueOf(getSource()) ? getSource() : OpFoldResult();
 }
 
 void FreezeOp::inferResultRanges(ArrayRef<ConstantIntRanges> operands, SetIntRangeFn setRange) {
-  if (getElementTypeOrSelf(getType()).isInteger())
-    setRange(getResult(), operands[0]);
+  inferMovedRange(getResult(), operands, setRange);
 }
 
 } // namespace raddle::tile

@@ -65,7 +65,8 @@ def Tile_StoreOp : Tile_Op<"store"> {
   let summary = "Writes a tile or a scalar";
   let description = [{
     Addresses elements as `tile.load` does, and skips those outside the view. With `add`, it adds
-    atomically to `f32`, `f16`, `bf16`, `i32` or `i64`, and work items may then share an element.
+    atomically to `f32`, `f16`, `bf16`, `i32`, `ui32` or `i64`, and work items may then share an
+    element.
 
     ```mlir
     tile.store %t, %y[%i, %j] axes [0, 1] : tensor<128x64xf32>, !tile.view<?x?xf32>
@@ -119,13 +120,37 @@ def Tile_ScatterOp : Tile_Op<"scatter"> {
   }];
 }
 
+def Tile_FetchOp : Tile_Op<"fetch"> {
+  let summary = "Updates elements atomically, and gives their old values";
+  let description = [{
+    Addresses elements as `tile.scatter` does, and combines each with its value, in any order. They
+    are `f32`, `i32`, `ui32` or `i64`. Floats are ordered by sign and magnitude, zeros and NaNs too,
+    and a NaN that is given wins. Work items may share an element that all update by one `kind`.
+    Outside the view, nothing changes and the result is zero.
+
+    ```mlir
+    %old = tile.fetch sum %ones, %counts[%c0] axes [0] by %ids along 0
+        : tensor<32xi32>, !tile.view<?xi32>, tensor<32xi64> -> tensor<32xi32>
+    ```
+  }];
+  let arguments = (ins Tile_Tile:$value,
+                       Arg<Tile_ViewType, "", Tile_ReadView # Tile_WrittenView>:$target,
+                       Variadic<I64>:$offsets, DenseI64ArrayAttr:$axes, Tile_Tile:$indices,
+                       I64Attr:$along, Tile_ReduceKind:$kind);
+  let results = (outs Tile_Tile:$result);
+  let assemblyFormat = [{
+    $kind $value `,` $target `[` $offsets `]` `axes` $axes `by` $indices `along` $along attr-dict
+    `:` type($value) `,` qualified(type($target)) `,` type($indices) `->` type($result)
+  }];
+}
+
 def Tile_FreezeOp : Tile_Op<"freeze", [
     Pure, AllTypesMatch<["source", "result"]>, Tile_InfersRange]> {
   let summary = "Forgets which elements came from outside a view";
   let description = [{
     An element that a load finds outside its view is *outside*. So is what elementwise ops compute
     from it, except a `select` that chooses the other side, and an `andi` or `ori` that the other
-    side decides. So is a maximum or a minimum of only such elements. Rearranging a tile, or passing
+    side decides. So is a maximum, a minimum or a sort of only such elements. Rearranging a tile, or passing
     it through `scf`, keeps that; sums, dots and this op don't. An offset, a gather's index or a
     subview's bound that is outside addresses nothing, whatever its value.
 

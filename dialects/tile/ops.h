@@ -21,6 +21,9 @@ inline constexpr int64_t maxTileElements = int64_t{1} << 20;
 /// The most axes of a tile or a view.
 inline constexpr int64_t maxRank = 8;
 
+/// The count of a loop that only its condition ends.
+inline constexpr int64_t unboundedTrips = INT64_MAX;
+
 struct GlobalResource : mlir::SideEffects::Resource::Base<GlobalResource> {
   llvm::StringRef getName() final { return "global memory"; }
 };
@@ -29,6 +32,8 @@ bool isElementType(mlir::Type type);
 bool isTileType(mlir::Type type);
 /// An 8- or 4-bit element type. These have no arithmetic.
 bool isNarrow(mlir::Type element);
+/// A 4-bit element type, of which a tensor packs two to a byte.
+bool isPacked(mlir::Type element);
 /// e4m3 or e5m2, which may meet in a dot.
 bool isFp8(mlir::Type element);
 /// Whether `tile.dot_scaled` multiplies such elements.
@@ -46,20 +51,34 @@ mlir::Type valueType(llvm::ArrayRef<int64_t> shape, mlir::Type element);
 /// What `tile.div` and `tile.mod` compute.
 int64_t floorDiv(int64_t lhs, int64_t rhs);
 int64_t floorMod(int64_t lhs, int64_t rhs);
-/// The value of a constant; `i1` and `ui8` are unsigned.
+/// What `tile.shl` and `tile.shr` compute.
+int64_t shiftLeft(int64_t bits, int64_t count);
+int64_t shiftRight(int64_t bits, int64_t count);
+/// The value of a constant; `i1` is unsigned.
 int64_t integerValue(mlir::IntegerAttr constant);
-/// The one value in a constant scalar or splat, those of `ui8` included; null for anything else.
+/// The one value in a constant scalar or splat, unsigned ones included; null for anything else.
 mlir::TypedAttr uniformValueOf(mlir::Value value);
 /// What `tile.cast` makes of a scalar constant.
 mlir::TypedAttr castConstant(mlir::TypedAttr scalar, mlir::Type to);
 
+/// The range of what an op makes by only moving the elements of its operands.
+void inferMovedRange(mlir::Value result, llvm::ArrayRef<mlir::ConstantIntRanges> operands,
+                     mlir::SetIntRangeFn setRange);
+
+/// The result of the `tile.continues` that can end a loop, or null.
+mlir::Value continuationOf(mlir::Operation *loop);
+/// Whether `loop` is an `scf.for` that only its condition ends.
+bool isUnbounded(mlir::Operation *loop);
+
 /// The tensor argument that `view` is, or is a window on; null if it is neither.
 mlir::BlockArgument rootOf(mlir::Value view);
-/// The kernel's argument that a load, store, gather or scatter reaches; null for any other op.
+/// The kernel's argument that an access to memory reaches; null for any other op.
 mlir::BlockArgument tensorAccessedBy(mlir::Operation *op);
 /// Whether any op under `root` stores to that argument.
 bool writes(mlir::Operation *root, mlir::Value tensor);
 bool hasAtomicAdd(mlir::Type element);
+/// Whether `tile.fetch` updates such elements.
+bool hasAtomicFetch(mlir::Type element);
 
 } // namespace raddle::tile
 

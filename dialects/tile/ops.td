@@ -3,5 +3,6 @@
 include "dialects/tile/kernel_ops.td"
 include "dialects/tile/memory_ops.td"
 include "dialects/tile/compute_ops.td"
+include "dialects/tile/bit_ops.td"
 include "dialects/tile/shape_ops.td"
 include "dialects/tile/debug_ops.td"

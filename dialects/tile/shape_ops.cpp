@@ -29,6 +29,15 @@ OpFoldResult foldChain(Op op, Attribute source) {
 
 } // namespace
 
+void inferMovedRange(Value result, ArrayRef<ConstantIntRanges> operands, SetIntRangeFn setRange) {
+  if (!getElementTypeOrSelf(result).isInteger())
+    return;
+  ConstantIntRanges range = operands.front();
+  for (const ConstantIntRanges &other : operands.drop_front())
+    range = range.rangeUnion(other);
+  setRange(result, range);
+}
+
 LogicalResult IotaOp::verify() {
   if (!getType().getElementType().isInteger(64))
     return emitOpError() << "gives i64, not " << getType().getElementType();
@@ -51,11 +60,6 @@ LogicalResult BroadcastOp::verify() {
 
 OpFoldResult BroadcastOp::fold(FoldAdaptor adaptor) {
   return foldChain(*this, adaptor.getSource());
-}
-
-void BroadcastOp::inferResultRanges(ArrayRef<ConstantIntRanges> operands, SetIntRangeFn setRange) {
-  if (getType().getElementType().isInteger())
-    setRange(getResult(), operands[0]);
 }
 
 void PermuteOp::build(OpBuilder &builder, OperationState &state, Value source,
@@ -110,6 +114,26 @@ LogicalResult SliceOp::verify() {
 OpFoldResult SliceOp::fold(FoldAdaptor adaptor) {
   if (getSource().getType() == getType())
     return getSource();
+  return foldUniform(getType(), adaptor.getSource());
+}
+
+LogicalResult ShuffleOp::verify() {
+  if ((getClear() | getFlip()) >= 2 * maxTileElements)
+    return emitOpError("changes bits that no index into a tile has");
+  return failure(failed(verifyAxis(*this, getAxis(), getType().getRank())) ||
+                 failed(verifyResultShape(*this, getSource().getType().getShape())));
+}
+
+LogicalResult ExtractOp::verify() {
+  if (getSource().getType().getNumElements() != 1)
+    return emitOpError() << "needs a tile of one element, not " << getSource().getType();
+  return success();
+}
+
+OpFoldResult ExtractOp::fold(FoldAdaptor adaptor) {
+  auto repeated = getSource().getDefiningOp<BroadcastOp>();
+  if (repeated && repeated.getSource().getType() == getType())
+    return repeated.getSource();
   return foldUniform(getType(), adaptor.getSource());
 }
 

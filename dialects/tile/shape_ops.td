@@ -2,9 +2,15 @@
 
 include "dialects/tile/dialect.td"
 
-class Tile_MoveOp<string mnemonic, list<Trait> traits = []>
-    : Tile_Op<mnemonic, traits # [Pure, SameOperandsAndResultElementType]> {
+class Tile_MoveOp<string mnemonic>
+    : Tile_Op<mnemonic, [Pure, SameOperandsAndResultElementType, Tile_InfersRange]> {
   let results = (outs Tile_Tile:$result);
+  let extraClassDefinition = [{
+    void $cppClass::inferResultRanges(::llvm::ArrayRef<::mlir::ConstantIntRanges> operands,
+                                      ::mlir::SetIntRangeFn setRange) {
+      inferMovedRange(getResult(), operands, setRange);
+    }
+  }];
 }
 
 def Tile_IotaOp : Tile_Op<"iota", [Pure, Tile_InfersRange]> {
@@ -21,7 +27,7 @@ def Tile_IotaOp : Tile_Op<"iota", [Pure, Tile_InfersRange]> {
   let assemblyFormat = "$axis attr-dict `:` type($result)";
 }
 
-def Tile_BroadcastOp : Tile_MoveOp<"broadcast", [Tile_InfersRange]> {
+def Tile_BroadcastOp : Tile_MoveOp<"broadcast"> {
   let summary = "Repeats a scalar, or a tile along its axes of extent 1";
   let description = [{
     A tile keeps its rank.
@@ -78,6 +84,44 @@ def Tile_SliceOp : Tile_MoveOp<"slice"> {
   let assemblyFormat = [{
     $source `offsets` $offsets `strides` $strides attr-dict `:` type($source) `->` type($result)
   }];
+  let hasFolder = 1;
+}
+
+def Tile_ShuffleOp : Tile_MoveOp<"shuffle"> {
+  let summary = "Moves elements to places whose indices differ in some bits";
+  let description = [{
+    Along `axis`, element `i` of the result is element `(i & ~clear) ^ flip` of the source, or
+    element `i` if there is no such one. Scans and sorting networks are made of these steps.
+
+    ```mlir
+    %partners = tile.shuffle %t axis 1 clear 0 flip 4 : tensor<8x64xf32> -> tensor<8x64xf32>
+    ```
+  }];
+  let arguments = (ins Tile_Tile:$source, I64Attr:$axis, I64Attr:$clear, I64Attr:$flip);
+  let builders = [OpBuilder<(ins "::mlir::Value":$source, "int64_t":$axis, "int64_t":$clear,
+                                 "int64_t":$flip), [{
+    build($_builder, $_state, source.getType(), source, axis, clear, flip);
+  }]>];
+  let assemblyFormat = [{
+    $source `axis` $axis `clear` $clear `flip` $flip attr-dict `:` type($source) `->` type($result)
+  }];
+}
+
+def Tile_ExtractOp : Tile_MoveOp<"extract"> {
+  let summary = "The one element of a tile, as a scalar";
+  let description = [{
+    Every extent of the source is 1.
+
+    ```mlir
+    %top = tile.extract %t : tensor<1x1xf32> -> f32
+    ```
+  }];
+  let arguments = (ins Tile_Tile:$source);
+  let results = (outs Tile_Scalar:$result);
+  let builders = [OpBuilder<(ins "::mlir::Value":$source), [{
+    build($_builder, $_state, ::mlir::getElementTypeOrSelf(source), source);
+  }]>];
+  let assemblyFormat = "$source attr-dict `:` type($source) `->` type($result)";
   let hasFolder = 1;
 }
 

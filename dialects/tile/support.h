@@ -10,6 +10,14 @@ inline mlir::ConstantIntRanges signedRange(int64_t min, int64_t max) {
                                              llvm::APInt(64, max, /*isSigned=*/true));
 }
 
+inline std::pair<int64_t, int64_t> signedBounds(const mlir::ConstantIntRanges &range) {
+  return {range.smin().getSExtValue(), range.smax().getSExtValue()};
+}
+
+inline unsigned widthOf(mlir::Type type) {
+  return mlir::getElementTypeOrSelf(type).getIntOrFloatBitWidth();
+}
+
 inline mlir::LogicalResult verifyAxis(mlir::Operation *op, int64_t axis, int64_t rank) {
   if (axis < 0 || axis >= rank)
     return op->emitOpError() << "has axis " << axis << ", outside rank " << rank;
@@ -37,6 +45,17 @@ inline mlir::Attribute uniformConstant(mlir::Type type, mlir::Attribute scalar) 
   if (auto tensor = llvm::dyn_cast<mlir::RankedTensorType>(type))
     return mlir::DenseElementsAttr::get(tensor, scalar);
   return scalar;
+}
+
+/// Folds an op of two integers, if both are uniform constants.
+inline mlir::OpFoldResult foldIntegers(mlir::Type type, mlir::Attribute lhs, mlir::Attribute rhs,
+                                       int64_t (*function)(int64_t, int64_t)) {
+  auto left = llvm::dyn_cast_if_present<mlir::IntegerAttr>(uniformValue(lhs));
+  auto right = llvm::dyn_cast_if_present<mlir::IntegerAttr>(uniformValue(rhs));
+  if (!left || !right)
+    return {};
+  int64_t result = function(left.getValue().getSExtValue(), right.getValue().getSExtValue());
+  return uniformConstant(type, mlir::IntegerAttr::get(left.getType(), result));
 }
 
 } // namespace raddle::tile

@@ -1,6 +1,7 @@
 #include "tests/execution/array.h"
 
 #include "runtime/narrow_floats.h"
+#include "runtime/tensor.h"
 
 #include <algorithm>
 #include <bit>
@@ -38,6 +39,10 @@ double decode(raddle_type type, const std::byte *data, int64_t index) {
     return loadNarrow(elementOf(type), data, index);
   const std::byte *address = data + bytesOf(type, index);
   switch (type) {
+  case RADDLE_U4:
+    return runtime::loadHalfByte(data, index);
+  case RADDLE_I4:
+    return (runtime::loadHalfByte(data, index) ^ 8) - 8;
   case RADDLE_BOOL:
   case RADDLE_U8:
     return load<uint8_t>(address);
@@ -45,6 +50,8 @@ double decode(raddle_type type, const std::byte *data, int64_t index) {
     return load<int8_t>(address);
   case RADDLE_I32:
     return load<int32_t>(address);
+  case RADDLE_U32:
+    return load<uint32_t>(address);
   case RADDLE_I64:
     return static_cast<double>(load<int64_t>(address));
   case RADDLE_F16:
@@ -63,11 +70,16 @@ void encode(raddle_type type, double value, std::byte *data, int64_t index) {
   switch (type) {
   case RADDLE_BOOL:
     return store(static_cast<uint8_t>(value != 0));
+  case RADDLE_I4:
+  case RADDLE_U4:
+    return runtime::storeHalfByte(data, index, static_cast<uint8_t>(static_cast<int32_t>(value)));
   case RADDLE_I8:
   case RADDLE_U8:
     return store(static_cast<uint8_t>(static_cast<int32_t>(value)));
   case RADDLE_I32:
     return store(static_cast<int32_t>(value));
+  case RADDLE_U32:
+    return store(static_cast<uint32_t>(static_cast<int64_t>(value)));
   case RADDLE_I64:
     return store(static_cast<int64_t>(value));
   case RADDLE_F16:
@@ -133,7 +145,7 @@ Array::Array(raddle_type type, Shape shape, Data data, uint32_t seed)
   };
   for (double &value : values) {
     value = data == Data::Normal ? normal() : std::floor(uniform() * 7) - 3;
-    if (type == RADDLE_U8 || type == RADDLE_E8M0)
+    if (isUnsigned(elementOf(type)) || type == RADDLE_E8M0)
       value = std::abs(value) + 0.5;
     value = roundTo(type, value);
   }
@@ -166,7 +178,7 @@ std::vector<std::byte> DeviceArray::layOut(const Array &array) {
   std::vector<size_t> order(shape.size());
   std::iota(order.rbegin(), order.rend(), 0);
   Placement placement = array.placement;
-  bool isPacked = type == RADDLE_E2M1;
+  bool isPacked = raddle_type_bits(type) == 4;
   if (placement == Placement::Reversed && isPacked)
     placement = Placement::Shifted;
   if (placement == Placement::Columns && order.size() >= 2)

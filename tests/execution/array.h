@@ -12,10 +12,10 @@ using Shape = std::vector<int64_t>;
 enum class Placement : uint8_t {
   Padded,   ///< Row-major, each row padded to a multiple of 16 bytes, which suits TMA.
   Dense,    ///< Row-major with no gaps.
-  Shifted,  ///< Dense, one element (of e2m1, two) past an aligned address.
+  Shifted,  ///< Dense, one element (of 4 bits, two) past an aligned address.
   Columns,  ///< Like Padded, with the last two axes exchanged.
   Swapped,  ///< Like Padded, with the two axes before the last exchanged.
-  Reversed, ///< Every other element, backwards along the last axis. For e2m1, as Shifted.
+  Reversed, ///< Every other element, backwards along the last axis. If packed, as Shifted.
 };
 
 inline constexpr std::pair<std::string_view, Placement> placements[] = {
@@ -23,7 +23,7 @@ inline constexpr std::pair<std::string_view, Placement> placements[] = {
     {"shifted", Placement::Shifted}, {"columns", Placement::Columns},
     {"swapped", Placement::Swapped}, {"reversed", Placement::Reversed}};
 
-/// u8 and e8m0 have no sign, so they get |x| + 0.5.
+/// Unsigned integers and e8m0 have no sign, so they get |x| + 0.5.
 enum class Data : uint8_t {
   Normal,        ///< Standard normal, rounded to the type.
   SmallIntegers, ///< From -3 to 3, so that sums are exact in any order.

@@ -147,11 +147,14 @@ TEST_F(Frontend, OnlyWhatIsFixedAtLaunchIsAHostExpression) {
 TEST_F(Frontend, RefusesWhatIsPastALimit) {
   constexpr int many = 50'000;
   EXPECT_TRUE(refuses(std::string(5 << 20, ' '), "larger than the limit of 1 MiB"));
-  for (const char *opening : {"(", "-", "[", "abs(", "n ? 1 : ", "n + ", "n["})
+  for (const char *opening : {"(", "-", "~", "[", "abs(", "n ? 1 : ", "n + ", "n["})
     EXPECT_TRUE(refuses(inKernel("let a = " + repeated(opening, many)), "more than 200 deep"));
-  for (const char *opening : {"if true {", "if true {} else "})
+  for (const char *opening : {"if true {", "if true {} else ", "while n > 0 {"})
     EXPECT_TRUE(refuses(inKernel(repeated(opening, many)), "more than 200 deep"));
   EXPECT_TRUE(refuses("kernel k(" + repeated("x: f32, ", 257) + ") {}", "at most 256 arguments"));
+  // What follows a jump stands under a branch.
+  EXPECT_TRUE(
+      refuses(inKernel(repeated("if n > 0 { continue }\n", 5000)), "nested past the limit"));
   EXPECT_TRUE(refuses(repeated("module {", many), "more than 800 deep"));
 
   std::string deep =

@@ -68,7 +68,7 @@ void addAssumptions(tile::KernelOp kernel, const Guesses &guesses, std::vector<s
   for (Operation *control : guesses.control) {
     std::string line = "at line " + std::to_string(placeOf(control->getLoc()).line);
     addOnce(all, isa<AnyLoop>(control)
-                     ? "the loop " + line + " runs " + std::to_string(Guesses::trips) + " times"
+                     ? "the loop " + line + " runs " + std::to_string(guessedTrips) + " times"
                  : isa<GridOp>(control) ? "the work " + line + " fills the card once"
                                         : "the code under the condition " + line + " runs");
   }

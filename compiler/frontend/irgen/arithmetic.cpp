@@ -30,7 +30,9 @@ const Comparison *findComparison(StringRef sign) {
   return found == std::end(comparisons) ? nullptr : found;
 }
 
-bool isInteger(Type element) { return element.isInteger() && !element.isInteger(1); }
+bool isWhole(Type element) { return element.isInteger() && !element.isInteger(1); }
+bool isShift(StringRef name) { return name == "<<" || name == ">>"; }
+bool isBitwise(StringRef name) { return name == "&" || name == "|" || name == "^"; }
 
 /// The type of a scalar or a tile, or the one that a literal takes when it meets nothing.
 Type typeOf(const Item &operand) {
@@ -65,8 +67,18 @@ bool computesInF32(Type element) {
 /// Whether the operand takes this element type without a cast.
 bool fits(const Item &operand, Type element) {
   Type own = elementOf(operand);
-  return own == element || (isInteger(own) && isInteger(element)) ||
+  return own == element || (isWhole(own) && isWhole(element)) ||
          (operand.as<Literal>() && element.isFloat());
+}
+
+/// Whether arithmetic on two integers is that of u32: one is a u32, and the other is a literal or
+/// unsigned.
+bool meetInU32(const Item &lhs, const Item &rhs) {
+  auto takesIn = [](const Item &word, const Item &other) {
+    return elementOf(word).isUnsignedInteger(32) &&
+           (other.as<Literal>() || elementOf(other).isUnsignedInteger());
+  };
+  return takesIn(lhs, rhs) || takesIn(rhs, lhs);
 }
 
 /// Compares two types, two functions, or anything with None. Empty for other operands.
@@ -93,10 +105,18 @@ Value Arithmetic::boolean(bool value) {
   return constant(builder.getIntegerAttr(builder.getI1Type(), APInt(1, value)));
 }
 
+Value Arithmetic::positions(ArrayRef<int64_t> shape, int64_t axis) {
+  SmallVector<int64_t> line(shape.size(), 1);
+  line[axis] = shape[axis];
+  return emit<tile::IotaOp>(tile::valueType(line, builder.getI64Type()), axis);
+}
+
+bool Arithmetic::isInteger(const Item &operand) { return isWhole(elementOf(operand)); }
+
 Value Arithmetic::value(const Item &operand) { return cast(operand, elementOf(operand)); }
 
 Value Arithmetic::index(const Item &operand, const Twine &role) {
-  if (!(operand.as<Literal>() || operand.as<Value>()) || !isInteger(typeOf(operand)))
+  if (!(operand.as<Literal>() || operand.as<Value>()) || !isWhole(typeOf(operand)))
     fail(operand.location, "{0} must be an integer, but this is {1}", role.str(),
          operand.describe());
   return cast(operand, builder.getI64Type());
@@ -266,8 +286,10 @@ SmallVector<int64_t> Arithmetic::commonShape(ArrayRef<int64_t> lhs, ArrayRef<int
 
 Type Arithmetic::commonType(const Item &lhs, const Item &rhs, StringRef user) {
   Type left = elementOf(lhs), right = elementOf(rhs), element;
-  if (isInteger(left) && isInteger(right))
-    element = left == right ? left : builder.getI64Type();
+  if (isWhole(left) && isWhole(right))
+    element = left == right         ? left
+              : meetInU32(lhs, rhs) ? builder.getIntegerType(32, /*isSigned=*/false)
+                                    : builder.getI64Type();
   else if (fits(lhs, right) && (lhs.as<Literal>() || !rhs.as<Literal>()))
     element = right;
   else if (fits(rhs, left))
@@ -282,7 +304,7 @@ Type Arithmetic::commonType(const Item &lhs, const Item &rhs, StringRef user) {
 Type Arithmetic::workingType(Type element) {
   if (computesInF32(element))
     return builder.getF32Type();
-  return isInteger(element) ? builder.getI64Type() : element;
+  return isWhole(element) ? builder.getI64Type() : element;
 }
 
 Item Arithmetic::finish(Value result, Type element) {
@@ -291,6 +313,12 @@ Item Arithmetic::finish(Value result, Type element) {
 
 Item Arithmetic::unary(StringRef name, const Item &operand) {
   Type element = elementOf(operand);
+  if (name == "~" && element.isFloat())
+    fail(location, "'~' needs integers or bools, but has {0}; bitcast<u32>(x) gives a float's bits",
+         operand.describe());
+  if (name == "~")
+    return element.isInteger(1) ? unary("!", operand)
+                                : binary("^", operand, item(Literal{int64_t{-1}}));
   if (element.isInteger(1) != (name == "!"))
     fail(location, "'{0}' needs {1}, but has {2}", name, name == "!" ? "a bool" : "a number",
          operand.describe());
@@ -305,6 +333,8 @@ Item Arithmetic::unary(StringRef name, const Item &operand) {
         [&](Value x) { return emit<arith::NegFOp>(x); });
   if (element.isFloat())
     return floatFunction(name, operand, std::fabs, [&](Value x) { return emit<math::AbsFOp>(x); });
+  if (name == "abs" && element.isUnsignedInteger(32))
+    return item(operand.held);
   Item negated = binary("-", item(Literal{int64_t{0}}), operand);
   return name == "-" ? negated : binary("max", operand, negated);
 }
@@ -324,6 +354,8 @@ Item Arithmetic::binary(StringRef name, const Item &lhs, const Item &rhs) {
   if (std::optional<bool> same = areSame(lhs, rhs); same && (name == "==" || name == "!="))
     return item(boolean(*same == (name == "==")));
 
+  if (isBitwise(name) && elementOf(lhs).isInteger(1) && elementOf(rhs).isInteger(1))
+    name = name == "&" ? "&&" : name == "|" ? "||" : "!=";
   bool isLogical = name == "&&" || name == "||";
   for (const Item *operand : {&lhs, &rhs}) {
     Type element = elementOf(*operand);
@@ -334,7 +366,7 @@ Item Arithmetic::binary(StringRef name, const Item &lhs, const Item &rhs) {
       fail(operand->location, "'{0}' needs numbers, but this is {1}; {2}", name,
            operand->describe(),
            findComparison(name) ? "join comparisons with '&&'" : "cast it, or use where()");
-    if (element.isFloat() && (name == "%" || name == "cdiv"))
+    if (element.isFloat() && (name == "%" || name == "cdiv" || isBitwise(name) || isShift(name)))
       fail(operand->location, "'{0}' needs integers, but this is {1}", name, operand->describe());
   }
   if (lhs.as<Literal>() && rhs.as<Literal>())
@@ -342,6 +374,15 @@ Item Arithmetic::binary(StringRef name, const Item &lhs, const Item &rhs) {
 
   Type type = commonType(lhs, rhs, name);
   Type element = getElementTypeOrSelf(type);
+  if (isWhole(element)) {
+    Value left = convert(lhs, tile::shapeOf(type), builder.getI64Type());
+    Item result = item(
+        integerOrComparison(name, left, convert(rhs, tile::shapeOf(type), builder.getI64Type())));
+    // A shift's count has no say in its type, unless a literal is shifted.
+    Type given = isShift(name) && !lhs.as<Literal>() ? elementOf(lhs) : element;
+    return given.isUnsignedInteger(32) && !findComparison(name) ? item(cast(result, given))
+                                                                : result;
+  }
   // A literal or a sum that a narrow float can't hold stays in f32, as in f16(x) / 100000.
   auto prepare = [&](const Item &operand) {
     const auto *literal = operand.as<Literal>();
@@ -356,13 +397,13 @@ Item Arithmetic::binary(StringRef name, const Item &lhs, const Item &rhs) {
   Value right = convert(second, tile::shapeOf(type), working);
   if (element.isFloat())
     return finish(floatOp(name, left, right), element);
-  return item(isInteger(element) ? integerOp(name, left, right) : booleanOp(name, left, right));
+  return item(booleanOp(name, left, right));
 }
 
 Item Arithmetic::foldLiterals(StringRef name, Literal lhs, Literal rhs) {
   // The ops' own folders do the work, so that compile time and run time can't disagree.
   Value result = lhs.isInteger() && rhs.isInteger()
-                     ? integerOp(name, integer(lhs.integer()), integer(rhs.integer()))
+                     ? integerOrComparison(name, integer(lhs.integer()), integer(rhs.integer()))
                      : floatOp(name, constant(builder.getF64FloatAttr(lhs.real())),
                                constant(builder.getF64FloatAttr(rhs.real())));
   if (findComparison(name))
@@ -377,40 +418,10 @@ Item Arithmetic::foldLiterals(StringRef name, Literal lhs, Literal rhs) {
                       lhs.followsIndex || rhs.followsIndex});
 }
 
-/// Folds `i - start` to a constant in a static loop, even where `start` is a run-time value.
-Value Arithmetic::subtract(Value lhs, Value rhs) {
-  if (auto index = lhs.getDefiningOp<tile::FreezeOp>())
-    if (Value distance = builder.createOrFold<arith::SubIOp>(location, index.getSource(), rhs);
-        matchPattern(distance, m_Constant()))
-      return distance;
-  return emit<arith::SubIOp>(lhs, rhs);
-}
-
-Value Arithmetic::integerOp(StringRef name, Value lhs, Value rhs) {
-  if (const Comparison *comparison = findComparison(name))
-    return emit<arith::CmpIOp>(comparison->ofIntegers, lhs, rhs);
-  if (name == "+")
-    return emit<arith::AddIOp>(lhs, rhs);
-  if (name == "-")
-    return subtract(lhs, rhs);
-  if (name == "*")
-    return emit<arith::MulIOp>(lhs, rhs);
-  if (name == "/")
-    return emit<tile::DivOp>(lhs, rhs);
-  if (name == "%")
-    return emit<tile::ModOp>(lhs, rhs);
-  if (name == "min")
-    return emit<arith::MinSIOp>(lhs, rhs);
-  if (name == "max")
-    return emit<arith::MaxSIOp>(lhs, rhs);
-
-  auto uniform = [&](int64_t number) {
-    return broadcast(integer(number), tile::shapeOf(lhs.getType()));
-  };
-  if (APInt divisor; matchPattern(rhs, m_ConstantInt(&divisor)) && divisor.isStrictlyPositive())
-    return emit<tile::DivOp>(emit<arith::AddIOp>(lhs, uniform(divisor.getSExtValue() - 1)), rhs);
-  Value zero = uniform(0);
-  return emit<arith::SubIOp>(zero, emit<tile::DivOp>(emit<arith::SubIOp>(zero, lhs), rhs));
+Value Arithmetic::integerOrComparison(StringRef name, Value lhs, Value rhs) {
+  const Comparison *comparison = findComparison(name);
+  return comparison ? emit<arith::CmpIOp>(comparison->ofIntegers, lhs, rhs)
+                    : integerOp(name, lhs, rhs);
 }
 
 Value Arithmetic::floatOp(StringRef name, Value lhs, Value rhs) {

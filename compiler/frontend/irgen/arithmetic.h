@@ -37,6 +37,11 @@ public:
   mlir::Value integer(int64_t value) { return constant(builder.getI64IntegerAttr(value)); }
   mlir::Value boolean(bool value);
 
+  /// The indices along `axis` of a tile of this shape, as a line of the same rank.
+  mlir::Value positions(llvm::ArrayRef<int64_t> shape, int64_t axis);
+  /// Whether the operand holds integers, other than bools.
+  static bool isInteger(const Item &operand);
+
   /// The scalar or tile; a literal becomes an i64 or an f32.
   mlir::Value value(const Item &operand);
   /// The integer scalar as an i64. `role` names it in the error, as it does below.
@@ -87,10 +92,15 @@ private:
   Item finish(mlir::Value result, mlir::Type element);
 
   Item foldLiterals(llvm::StringRef name, Literal lhs, Literal rhs);
-  mlir::Value integerOp(llvm::StringRef name, mlir::Value lhs, mlir::Value rhs);
-  mlir::Value subtract(mlir::Value lhs, mlir::Value rhs);
+  mlir::Value integerOrComparison(llvm::StringRef name, mlir::Value lhs, mlir::Value rhs);
   mlir::Value floatOp(llvm::StringRef name, mlir::Value lhs, mlir::Value rhs);
   mlir::Value booleanOp(llvm::StringRef name, mlir::Value lhs, mlir::Value rhs);
+
+  // integers.cpp
+  /// Of operands in i64. `name` is no comparison.
+  mlir::Value integerOp(llvm::StringRef name, mlir::Value lhs, mlir::Value rhs);
+  mlir::Value subtract(mlir::Value lhs, mlir::Value rhs);
+  mlir::Value bitOp(llvm::StringRef name, mlir::Value lhs, mlir::Value rhs);
 
   mlir::OpBuilder &builder;
   Roundings &roundings;

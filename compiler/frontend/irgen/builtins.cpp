@@ -4,15 +4,11 @@
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
-#include <cmath>
-
 using namespace mlir;
 
 namespace raddle::frontend {
 namespace {
 
-using Arguments = ArrayRef<Item>;
-using tile::ReduceKind;
 using tile::shapeOf;
 
 SmallVector<int64_t> staticIntegers(const Item &list, const Twine &role) {
@@ -24,25 +20,6 @@ SmallVector<int64_t> extentsOf(const Item &list) {
   if (list.as<Item::List>()->empty())
     fail(list.location, "a tile needs at least one extent");
   return staticIntegers(list, "a tile's extent");
-}
-
-int64_t axisOf(const Item &axis, Value source) {
-  int64_t rank = std::ssize(shapeOf(source.getType())), number = axis.staticInteger("an axis");
-  if (number < 0 || number >= rank)
-    fail(axis.location, "a tile of {0} has axes 0 to {1}, not {2}", spell(source.getType()),
-         rank - 1, number);
-  return number;
-}
-
-/// Two tiles of one element type, for `name` to join.
-std::pair<Value, Value> matchingTiles(Arithmetic &a, Arguments arguments, StringRef name) {
-  Value lhs = a.tileOf(arguments[0], "an operand of " + name);
-  Value rhs = a.tileOf(arguments[1], "an operand of " + name);
-  if (getElementTypeOrSelf(lhs) != getElementTypeOrSelf(rhs))
-    fail(arguments[1].location,
-         "{0} needs tiles of one type, but has {1} and {2}; cast one of them", name,
-         spell(lhs.getType()), spell(rhs.getType()));
-  return {lhs, rhs};
 }
 
 Item zeros(Arithmetic &a, Arguments arguments) {
@@ -69,156 +46,8 @@ Builtin indicesAlong(StringRef name, int64_t axis) {
                    name, arguments[0].describe());
             SmallVector<int64_t> shape{1, 1};
             shape[axis] = span->length;
-            Value iota = a.emit<tile::IotaOp>(tile::valueType(shape, span->start.getType()), axis);
-            return a.binary("+", a.item(span->start), a.item(iota));
+            return a.binary("+", a.item(span->start), a.item(a.positions(shape, axis)));
           }};
-}
-
-Builtin binary(StringRef name) {
-  return {name, {"a", "b"}, [=](Arithmetic &a, Arguments arguments) {
-            return a.binary(name, arguments[0], arguments[1]);
-          }};
-}
-
-template <typename Op>
-Builtin floatFunction(StringRef name, double (*fold)(double)) {
-  return {name, {"x"}, [=](Arithmetic &a, Arguments arguments) {
-            return a.floatFunction(name, arguments[0], fold,
-                                   [&](Value x) { return a.emit<Op>(x); });
-          }};
-}
-
-Item sigmoid(Arithmetic &a, Arguments arguments) {
-  auto apply = [&](Value x) {
-    // In f16, exp(-x) would overflow while the result is still far from 0.
-    Value wide = a.cast(a.item(x), Float32Type::get(x.getContext()));
-    Item one = a.item(Literal{1.0});
-    Item sum = a.binary("+", one, a.item(a.emit<math::ExpOp>(a.emit<arith::NegFOp>(wide))));
-    return a.cast(a.binary("/", one, sum), getElementTypeOrSelf(x));
-  };
-  return a.floatFunction(
-      "sigmoid", arguments[0], [](double x) { return 1 / (1 + std::exp(-x)); }, apply);
-}
-
-/// The operands of a product, for `name` to multiply.
-std::pair<Value, Value> factors(Arithmetic &a, const Item &first, const Item &second,
-                                StringRef name) {
-  Value lhs = a.tileOf(first, "an operand of " + name, 2);
-  Value rhs = a.tileOf(second, "an operand of " + name, 2);
-  ArrayRef<int64_t> left = shapeOf(lhs.getType()), right = shapeOf(rhs.getType());
-  if (left[1] != right[0])
-    fail(second.location, "{0} multiplies [M, K] by [K, N], but has {1} and {2}{3}", name,
-         spell(left), spell(right), left[1] == right[1] ? "; transpose the second with .T" : "");
-  checkedType({left[0], right[1]}, getElementTypeOrSelf(lhs), first.location);
-  return {lhs, rhs};
-}
-
-Item dot(Arithmetic &a, Arguments arguments) {
-  auto [lhs, rhs] = factors(a, arguments[0], arguments[1], "dot");
-  Type element = getElementTypeOrSelf(lhs);
-  if (!tile::isFp8(element) || !tile::isFp8(getElementTypeOrSelf(rhs)))
-    matchingTiles(a, arguments, "dot");
-  if (!element.isFloat())
-    fail(arguments[0].location, "dot needs floats, but this is {0}; cast it with f32(...)",
-         arguments[0].describe());
-  std::optional<bool> fast = arguments[2].knownTruth();
-  if (!fast)
-    fail(arguments[2].location, "fast must be a compile-time bool, but this is {0}",
-         arguments[2].describe());
-  // Tensor cores multiply neither e2m1 without scales nor e8m0, and bf16 holds both exactly.
-  if (tile::isNarrow(element) && !tile::isFp8(element))
-    for (Value *operand : {&lhs, &rhs})
-      *operand = a.cast(a.item(*operand), BFloat16Type::get(element.getContext()));
-  return a.item(a.emit<tile::DotOp>(lhs, rhs, Value(), *fast));
-}
-
-/// The scales of a matrix that has K along `axis`.
-Value scalesOf(Arithmetic &a, const Item &given, Value matrix, int64_t axis) {
-  Value scales = a.tileOf(given, "a scale of dot_scaled", 2);
-  Type element = getElementTypeOrSelf(scales);
-  int64_t group = tile::scaleGroupSize(element);
-  if (group == 0)
-    fail(given.location, "dot_scaled needs scales of e8m0 or e4m3, but this is {0}",
-         given.describe());
-  SmallVector<int64_t> wanted(shapeOf(matrix.getType()));
-  if (wanted[axis] % group != 0)
-    fail(given.location,
-         "an {0} scale serves {1} elements, so K must be a multiple of {1}, not {2}",
-         spell(element), group, wanted[axis]);
-  wanted[axis] /= group;
-  ArrayRef<int64_t> shape = shapeOf(scales.getType());
-  if (shape != ArrayRef(wanted))
-    fail(given.location, "an {0} scale serves {1} elements along K, so {2} needs {3}, not {4}{5}",
-         spell(element), group, spell(matrix.getType()), spell(wanted), spell(shape),
-         llvm::equal(shape, llvm::reverse(wanted)) ? "; transpose it with .T" : "");
-  return scales;
-}
-
-Item dotScaled(Arithmetic &a, Arguments arguments) {
-  auto [lhs, rhs] = factors(a, arguments[0], arguments[2], "dot_scaled");
-  for (const Item *operand : {&arguments[0], &arguments[2]})
-    if (!tile::isScalable(getElementTypeOrSelf(*operand->as<Value>())))
-      fail(operand->location,
-           "dot_scaled multiplies e4m3, e5m2 or e2m1, but this is {0}; cast it, or use dot",
-           operand->describe());
-  Value lhsScale = scalesOf(a, arguments[1], lhs, 1), rhsScale = scalesOf(a, arguments[3], rhs, 0);
-  if (getElementTypeOrSelf(lhsScale) != getElementTypeOrSelf(rhsScale))
-    fail(arguments[3].location, "dot_scaled needs scales of one type, but has {0} and {1}",
-         spell(lhsScale.getType()), spell(rhsScale.getType()));
-  return a.item(a.emit<tile::DotScaledOp>(lhs, lhsScale, rhs, rhsScale));
-}
-
-/// f32 or i64. A narrower float is rounded once, at the end.
-Type summingType(const Item &operand) {
-  Type element = getElementTypeOrSelf(*operand.as<Value>());
-  if (element.isInteger(1))
-    fail(operand.location, "a reduction needs numbers, but this is {0}; cast it with i64(...)",
-         operand.describe());
-  Builder types(element.getContext());
-  return element.isFloat() ? Type(types.getF32Type()) : types.getI64Type();
-}
-
-Item reduce(Arithmetic &a, const Item &operand, int64_t axis, ReduceKind kind) {
-  Type element = getElementTypeOrSelf(*operand.as<Value>());
-  Value wide = a.cast(a.unrounded(operand), summingType(operand));
-  Value result = a.emit<tile::ReduceOp>(wide, axis, kind);
-  // A sum is never outside, not even one of a single element, which folds away.
-  if (result == wide && kind == ReduceKind::Sum)
-    result = a.emit<tile::FreezeOp>(wide);
-  return a.item(element.isFloat() ? a.roundSum(result, element) : result);
-}
-
-Builtin matrixReduction(StringRef name, int64_t axis, ReduceKind kind) {
-  return {name, {"t"}, [=](Arithmetic &a, Arguments arguments) {
-            a.tileOf(arguments[0], "the operand of " + name, 2);
-            return reduce(a, arguments[0], axis, kind);
-          }};
-}
-
-Item sum(Arithmetic &a, Arguments arguments) {
-  Value source = a.tileOf(arguments[0], "the operand of sum");
-  return reduce(a, arguments[0], axisOf(arguments[1], source), ReduceKind::Sum);
-}
-
-/// Adds the tile to itself, moved along by 1, 2, 4 and so on. A sum is outside only where its own
-/// element is.
-Item cumsum(Arithmetic &a, Arguments arguments) {
-  Value source = a.tileOf(arguments[0], "the operand of cumsum");
-  int64_t axis = axisOf(arguments[1], source);
-  Type wide = summingType(arguments[0]), element = getElementTypeOrSelf(source);
-  Value sums = a.cast(a.unrounded(arguments[0]), wide);
-  Value zero = a.cast(a.item(Literal{int64_t{0}}), wide);
-  SmallVector<int64_t> shape(shapeOf(source.getType()));
-  SmallVector<int64_t> offsets(shape.size(), 0), strides(shape.size(), 1);
-  for (int64_t distance = 1, extent = shape[axis]; distance < extent; distance *= 2) {
-    shape[axis] = extent - distance;
-    Value earlier = a.emit<tile::SliceOp>(tile::valueType(shape, wide),
-                                          a.emit<tile::FreezeOp>(sums), offsets, strides);
-    shape[axis] = distance;
-    Value moved = a.emit<tile::ConcatOp>(a.broadcast(zero, shape), earlier, axis);
-    sums = a.value(a.binary("+", a.item(sums), a.item(moved)));
-  }
-  return a.item(element.isFloat() ? a.roundSum(sums, element) : sums);
 }
 
 Item permute(Arithmetic &a, Arguments arguments) {
@@ -240,6 +69,20 @@ Item reshape(Arithmetic &a, Arguments arguments) {
     fail(arguments[1].location, "reshape keeps every element, but {0} has {1} and {2} has {3}",
          spell(shapeOf(source.getType())), before, spell(shape), after);
   return a.item(a.reshape(source, shape));
+}
+
+Item repeat(Arithmetic &a, Arguments arguments) {
+  Value source = a.tileOf(arguments[0], "the operand of repeat");
+  int64_t count = arguments[1].staticInteger("a count"), axis = axisOf(arguments[2], source);
+  if (count < 1 || count > tile::maxTileElements)
+    fail(arguments[1].location, "repeat needs a count from 1 to {0}, but this is {1}",
+         tile::maxTileElements, count);
+  SmallVector<int64_t> apart(shapeOf(source.getType())), joined(apart);
+  apart.insert(apart.begin() + axis + 1, 1);
+  source = a.reshape(source, apart);
+  apart[axis + 1] = count;
+  joined[axis] *= count;
+  return a.item(a.reshape(a.broadcast(source, apart), joined));
 }
 
 Item concat(Arithmetic &a, Arguments arguments) {
@@ -268,12 +111,6 @@ Item interleave(Arithmetic &a, Arguments arguments) {
   checkedType(shape, getElementTypeOrSelf(lhs), arguments[0].location);
   return a.item(a.emit<tile::InterleaveOp>(lhs, rhs));
 }
-
-Item where(Arithmetic &a, Arguments arguments) {
-  return a.select(arguments[0], arguments[1], arguments[2]);
-}
-
-Item absolute(Arithmetic &a, Arguments arguments) { return a.unary("abs", arguments[0]); }
 
 /// Strings and types become the texts between the values.
 Item print(Arithmetic &a, Arguments arguments) {
@@ -306,6 +143,31 @@ Item print(Arithmetic &a, Arguments arguments) {
 
 } // namespace
 
+int64_t axisOf(const Item &axis, Value source) {
+  int64_t rank = std::ssize(shapeOf(source.getType())), number = axis.staticInteger("an axis");
+  if (number < 0 || number >= rank)
+    fail(axis.location, "a tile of {0} has axes 0 to {1}, not {2}", spell(source.getType()),
+         rank - 1, number);
+  return number;
+}
+
+std::pair<Value, Value> matchingTiles(Arithmetic &a, Arguments arguments, StringRef name) {
+  Value lhs = a.tileOf(arguments[0], "an operand of " + name);
+  Value rhs = a.tileOf(arguments[1], "an operand of " + name);
+  if (getElementTypeOrSelf(lhs) != getElementTypeOrSelf(rhs))
+    fail(arguments[1].location,
+         "{0} needs tiles of one type, but has {1} and {2}; cast one of them", name,
+         spell(lhs.getType()), spell(rhs.getType()));
+  return {lhs, rhs};
+}
+
+bool flagOf(const Item &flag, StringRef name) {
+  std::optional<bool> truth = flag.knownTruth();
+  if (!truth)
+    fail(flag.location, "{0} must be a compile-time bool, but this is {1}", name, flag.describe());
+  return *truth;
+}
+
 int64_t spanLength(const Item &length) {
   int64_t number = length.staticInteger("a span's length");
   if (number < 1 || number > tile::maxTileElements)
@@ -315,49 +177,29 @@ int64_t spanLength(const Item &length) {
 }
 
 ArrayRef<Builtin> builtins() {
-  static const Builtin table[] = {
-      {"zeros", {"type", "..."}, zeros},
-      {"full", {"type", "...", "value"}, full},
-      {"span", {"start", "length"}, span},
-      indicesAlong("rows", 0),
-      indicesAlong("cols", 1),
+  static const std::vector<Builtin> table = [] {
+    std::vector<Builtin> all{
+        {"zeros", {"type", "..."}, zeros},
+        {"full", {"type", "...", "value"}, full},
+        {"span", {"start", "length"}, span},
+        indicesAlong("rows", 0),
+        indicesAlong("cols", 1),
 
-      {"where", {"condition", "a", "b"}, where},
-      binary("min"),
-      binary("max"),
-      binary("cdiv"),
-      {"abs", {"x"}, absolute},
-      floatFunction<math::ExpOp>("exp", std::exp),
-      floatFunction<math::Exp2Op>("exp2", std::exp2),
-      floatFunction<math::LogOp>("log", std::log),
-      floatFunction<math::Log2Op>("log2", std::log2),
-      floatFunction<math::SqrtOp>("sqrt", std::sqrt),
-      floatFunction<math::RsqrtOp>("rsqrt", [](double x) { return 1 / std::sqrt(x); }),
-      floatFunction<math::TanhOp>("tanh", std::tanh),
-      floatFunction<math::ErfOp>("erf", std::erf),
-      floatFunction<math::SinOp>("sin", std::sin),
-      floatFunction<math::CosOp>("cos", std::cos),
-      {"sigmoid", {"x"}, sigmoid},
+        {"permute", {"t", "..."}, permute},
+        {"reshape", {"t", "..."}, reshape},
+        {"repeat", {"t", "count", "axis"}, repeat},
+        {"concat", {"a", "b", "axis"}, concat},
+        {"interleave", {"a", "b"}, interleave},
 
-      {"dot", {"a", "b", "fast"}, dot, /*flags=*/1},
-      {"dot_scaled", {"a", "sa", "b", "sb"}, dotScaled},
-
-      matrixReduction("rowsum", 1, ReduceKind::Sum),
-      matrixReduction("rowmax", 1, ReduceKind::Max),
-      matrixReduction("rowmin", 1, ReduceKind::Min),
-      matrixReduction("colsum", 0, ReduceKind::Sum),
-      matrixReduction("colmax", 0, ReduceKind::Max),
-      matrixReduction("colmin", 0, ReduceKind::Min),
-      {"sum", {"t", "axis"}, sum},
-      {"cumsum", {"t", "axis"}, cumsum},
-
-      {"permute", {"t", "..."}, permute},
-      {"reshape", {"t", "..."}, reshape},
-      {"concat", {"a", "b", "axis"}, concat},
-      {"interleave", {"a", "b"}, interleave},
-
-      {"print", {"..."}, print},
-  };
+        {"fetch_add", {"place", "value"}},
+        {"fetch_max", {"place", "value"}},
+        {"fetch_min", {"place", "value"}},
+        {"print", {"..."}, print},
+    };
+    for (auto topic : {elementwiseBuiltins, bitBuiltins, productBuiltins, reductionBuiltins})
+      llvm::append_range(all, topic());
+    return all;
+  }();
   return table;
 }
 

@@ -29,8 +29,13 @@ Item Generator::evaluateCallee(const ast::Expr &call) {
 Item Generator::evaluateCall(const ast::Expr &call) {
   Arithmetic arithmetic = at(call.location);
   Item callee = evaluateCallee(call);
-  if (const auto *closure = callee.as<const Closure *>())
-    return inlineCall(**closure, call);
+  if (const auto *closure = callee.as<const Closure *>()) {
+    const ast::Function &function = *(*closure)->function;
+    return inlineCall(
+        **closure,
+        bindArguments(call, function.name.text, namesOf(function.parameters), function.required()),
+        call);
+  }
   if (const auto *type = callee.as<Type>())
     return arithmetic.item(
         arithmetic.explicitCast(*bindArguments(call, call.token, {"x"}, 1)[0], *type));
@@ -38,14 +43,46 @@ Item Generator::evaluateCall(const ast::Expr &call) {
     fail(call.location, "'{0}' is {1}, which can't be called{2}", call.token, callee.describe(),
          callee.as<View>() ? "; index it with [ ]" : "");
 
-  const Builtin &builtin = **callee.as<const Builtin *>();
+  const Builtin *builtin = *callee.as<const Builtin *>();
+  if (builtin->name.starts_with("fetch_"))
+    return fetch(builtin->name, call);
+  bool namesAxis = llvm::any_of(call.operands, [](const ast::Expr &operand) {
+    return operand.kind == Kind::Named && operand.token == "axis";
+  });
+  const Builtin *reduction = namesAxis ? findReduction(builtin->name) : nullptr;
+  return callBuiltin(reduction ? *reduction : *builtin, call);
+}
+
+Item Generator::callBuiltin(const Builtin &builtin, const ast::Expr &call) {
+  Arithmetic arithmetic = at(call.location);
   Item::List arguments;
   for (const std::optional<Item> &argument : bindArguments(
            call, builtin.name, builtin.parameters, builtin.parameters.size() - builtin.flags))
     arguments.push_back(argument ? *argument : arithmetic.item(arithmetic.boolean(false)));
   if (inContract && builtin.name == "cdiv" && arguments[1].knownInteger() == 0)
     fail(call.location, "'{0}' divides by zero", call.source);
-  return builtin.call(arithmetic, arguments);
+  if (builtin.call)
+    return builtin.call(arithmetic, arguments);
+  return scan(arithmetic, arguments,
+              [&](const Item::List &given) { return callBack(arguments.back(), given, call); });
+}
+
+Item Generator::callBack(const Item &function, const Item::List &arguments, const ast::Expr &call) {
+  const auto *closure = function.as<const Closure *>();
+  const auto *builtin = function.as<const Builtin *>();
+  if (closure && arguments.size() >= (*closure)->function->required() &&
+      arguments.size() <= (*closure)->function->parameters.size()) {
+    std::vector<std::optional<Item>> bound(arguments.begin(), arguments.end());
+    bound.resize((*closure)->function->parameters.size());
+    return inlineCall(**closure, bound, call);
+  }
+  if (!builtin || !(*builtin)->call || (*builtin)->parameters.size() != arguments.size() ||
+      llvm::is_contained((*builtin)->parameters, "..."))
+    fail(function.location, "{0} needs a function of {1} here, but this is {2}", call.token,
+         counted(arguments.size(), "value", "values"),
+         function.isFunction() ? "another" : function.describe());
+  Arithmetic arithmetic = at(call.location);
+  return (*builtin)->call(arithmetic, arguments);
 }
 
 std::vector<std::optional<Item>> Generator::bindArguments(const ast::Expr &call, StringRef callee,
@@ -92,10 +129,9 @@ std::vector<std::optional<Item>> Generator::bindArguments(const ast::Expr &call,
   return bound;
 }
 
-Item Generator::inlineCall(const Closure &closure, const ast::Expr &call) {
+Item Generator::inlineCall(const Closure &closure, ArrayRef<std::optional<Item>> arguments,
+                           const ast::Expr &call) {
   const ast::Function &function = *closure.function;
-  std::vector<std::optional<Item>> arguments =
-      bindArguments(call, function.name.text, namesOf(function.parameters), function.required());
   if (frame.calls >= maxInlineDepth)
     fail(call.location,
          "calls are nested more than {0} deep, which is the limit; recursion must end at compile "

@@ -104,6 +104,12 @@ Item Generator::evaluateNumber(const ast::Expr &expr) {
       fail(expr.location, "'{0}' is out of range for {1}", expr.token, type);
     return Item{Literal{number}, expr.location};
   };
+  if (expr.token.starts_with_insensitive("0x")) {
+    uint64_t bits = 0;
+    if (expr.token.drop_front(2).getAsInteger(16, bits))
+      fail(expr.location, "'{0}' is not a number; 0x takes 1 to 16 hexadecimal digits", expr.token);
+    return {Literal{static_cast<int64_t>(bits)}, expr.location};
+  }
   return expr.kind == Kind::Integer ? parse(int64_t{}, "i64") : parse(double{}, "a float");
 }
 

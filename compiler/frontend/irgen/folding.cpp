@@ -1,6 +1,8 @@
 // Folds ops without losing track of the values that were read outside a view.
 #include "compiler/frontend/irgen/arithmetic.h"
 
+#include "dialects/tile/element_flow.h"
+
 #include "mlir/IR/Matchers.h"
 #include "llvm/ADT/SetVector.h"
 
@@ -21,7 +23,7 @@ bool mayComeFromMemory(ValueRange values) {
       auto loop = dyn_cast<scf::ForOp>(source.getParentBlock()->getParentOp());
       if (loop && source != loop.getInductionVar())
         return true;
-    } else if (isa<tile::LoadOp, tile::GatherOp, scf::ForOp, scf::IfOp>(op)) {
+    } else if (isa<tile::LoadOp, tile::GatherOp, tile::FetchOp, scf::ForOp, scf::IfOp>(op)) {
       return true;
     } else if (!isa<tile::FreezeOp>(op)) {
       sources.insert_range(op->getOperands());
@@ -35,9 +37,8 @@ bool forgetsOutside(Operation *op, Value folded) {
   if (!op->hasTrait<OpTrait::Elementwise>() || op->getNumOperands() == 1)
     return false;
   // An operand that a constant condition rules out can't make the result outside.
-  if (isa<arith::SelectOp>(op)
-          ? isConstant(op->getOperand(0))
-          : isa<arith::AndIOp, arith::OrIOp>(op) && llvm::any_of(op->getOperands(), isConstant))
+  if (isa<arith::SelectOp>(op) ? isConstant(op->getOperand(0))
+                               : tile::isLogical(op) && llvm::any_of(op->getOperands(), isConstant))
     return false;
   auto isDropped = [&](Value operand) { return operand != folded; };
   return mayComeFromMemory(llvm::filter_to_vector(op->getOperands(), isDropped));

@@ -102,22 +102,42 @@ private:
   std::vector<std::optional<Item>> bindArguments(const ast::Expr &call, llvm::StringRef callee,
                                                  llvm::ArrayRef<llvm::StringRef> names,
                                                  size_t required);
-  Item inlineCall(const Closure &closure, const ast::Expr &call);
+  Item inlineCall(const Closure &closure, llvm::ArrayRef<std::optional<Item>> arguments,
+                  const ast::Expr &call);
+  Item callBuiltin(const Builtin &builtin, const ast::Expr &call);
+  /// Calls a function that `call` was given, with values that no source spells.
+  Item callBack(const Item &function, const Item::List &arguments, const ast::Expr &call);
 
   // statements.cpp
-  void run(const ast::Block &block);
+  void run(llvm::ArrayRef<ast::Statement> block);
+  /// The statements of a block that began with `outer` bindings, from some point on.
+  void runRest(llvm::ArrayRef<ast::Statement> statements, size_t outer);
   void run(const ast::Statement &statement);
   Item::List evaluateFor(const ast::Statement &statement);
   void checkHiding(llvm::ArrayRef<ast::Statement> statements, size_t outer);
   void declare(const ast::Statement &statement);
   void assign(const ast::Statement &statement);
   void assignVariable(const ast::Expr &target, const Item &item);
-  void runIf(const ast::Statement &statement);
-  void runFor(const ast::Statement &statement);
-  void unroll(const ast::Statement &statement, const IndexRange &range);
   void runParallel(const ast::Statement &statement);
   void pinSchedule(tile::ParallelOp parallel, llvm::ArrayRef<ast::Expr> pins);
   void runReturn(const ast::Statement &statement);
+
+  // control_flow.cpp
+  using Action = llvm::function_ref<void()>;
+  void branchOn(const Item &test, mlir::Location location, Action chosen, Action otherwise = [] {});
+  void runFor(const ast::Statement &statement);
+  void runWhile(const ast::Statement &statement);
+  void unroll(const ast::Statement &statement, const IndexRange &range);
+  /// With `mayEnd`, `iteration` may end the loop.
+  void buildLoop(mlir::Location location, mlir::Value count, bool mayEnd,
+                 llvm::function_ref<void(mlir::Value position)> iteration);
+  /// The body of a loop or of a parallel block.
+  void runIteration(const ast::Statement &loop);
+  void runJump(const ast::Statement &statement);
+  void unlessJumped(mlir::Location location, Action action);
+  void declareFlag(llvm::StringRef name, mlir::Location location);
+  /// Runs `action` if `test` holds, which is the flag's value.
+  void ifSet(llvm::StringRef flag, const Item &test, Action action);
   IndexRange evaluateRange(const ast::Expr &range);
   Item indexAt(const IndexRange &range, mlir::Value position, mlir::Location location);
   /// The values of the variables in scope, in the order of their bindings.
@@ -139,6 +159,9 @@ private:
   // indexing.cpp
   Item evaluateSubscript(const ast::Expr &expr);
   void store(const ast::Statement &statement, const ast::Expr &target, const Item &item);
+  Item fetch(llvm::StringRef name, const ast::Expr &call);
+  /// The view that `target` subscripts, which must be writable.
+  View writtenView(const ast::Expr &target);
   Address address(View view, const ast::Expr &subscript);
   Item window(View view, const ast::Expr &subscript);
   Item sliceTile(mlir::Value source, const ast::Expr &subscript);

@@ -60,6 +60,22 @@ Value tileIndex(Arithmetic arithmetic, const Item &index) {
   return arithmetic.cast(index, IntegerType::get(type.getContext(), 64));
 }
 
+/// The slice at a run-time index, which keeps its axis; zeros if there is none.
+Value pickAlong(Arithmetic arithmetic, Value source, int64_t axis, Value index) {
+  Type element = getElementTypeOrSelf(source);
+  Builder types(element.getContext());
+  Item wide = arithmetic.item(arithmetic.cast(
+      arithmetic.item(source), element.isFloat() ? Type(types.getF32Type()) : types.getI64Type()));
+  Item isPicked = arithmetic.binary(
+      "==", arithmetic.item(arithmetic.positions(tile::shapeOf(source.getType()), axis)),
+      arithmetic.item(index));
+  Value terms =
+      arithmetic.value(arithmetic.select(isPicked, wide, arithmetic.item(Literal{int64_t{0}})));
+  return arithmetic.cast(
+      arithmetic.item(arithmetic.emit<tile::ReduceOp>(terms, axis, tile::ReduceKind::Sum)),
+      element);
+}
+
 } // namespace
 
 Item Generator::evaluateSubscript(const ast::Expr &expr) {
@@ -92,7 +108,7 @@ Item Generator::evaluateSubscript(const ast::Expr &expr) {
   return arithmetic.item(arithmetic.reshape(loaded, place.writtenShape));
 }
 
-void Generator::store(const ast::Statement &statement, const ast::Expr &target, const Item &item) {
+View Generator::writtenView(const ast::Expr &target) {
   StringRef name = target.operands[0].source;
   Item destination = evaluate(target.operands[0]);
   checkGiven(destination, target.operands[0]);
@@ -106,11 +122,23 @@ void Generator::store(const ast::Statement &statement, const ast::Expr &target, 
   if (kernel.getArgumentAccess(root) == tile::Access::In)
     fail(target.location, "'{0}' is read-only; declare it 'out' or 'inout' to store to it",
          kernel.getArgumentName(root));
+  if (!inWorkItem)
+    fail(target.location, "a store must stand inside the parallel block");
+  if (givesView(*view, target))
+    fail(target.location,
+         "'{0}' is a view; a store needs an integer, a span or ':' for every axis of '{1}'",
+         target.source, name);
+  return *view;
+}
+
+void Generator::store(const ast::Statement &statement, const ast::Expr &target, const Item &item) {
+  StringRef name = target.operands[0].source;
+  View view = writtenView(target);
   bool adds = statement.update == "+";
-  Type element = view->getType().getElementType();
+  Type element = view.getType().getElementType();
   if (adds && !tile::hasAtomicAdd(element))
-    fail(statement.location, "'+=' adds to f32, f16, bf16, i32 or i64, but '{0}' holds {1}", name,
-         spell(element));
+    fail(statement.location, "'+=' adds to f32, f16, bf16, i32, u32 or i64, but '{0}' holds {1}",
+         name, spell(element));
   if (adds && kernel.isInvariant() && element.isFloat())
     fail(statement.location,
          "an invariant kernel has no '+=' on a tensor of floats, whose order "
@@ -118,14 +146,8 @@ void Generator::store(const ast::Statement &statement, const ast::Expr &target, 
   if (!statement.update.empty() && !adds)
     fail(statement.location, "a tensor has no '{0}='; load, compute and store with '='",
          statement.update);
-  if (!inWorkItem)
-    fail(target.location, "a store must stand inside the parallel block");
-  if (givesView(*view, target))
-    fail(target.location,
-         "'{0}' is a view; a store needs an integer, a span or ':' for every axis of '{1}'",
-         target.source, name);
 
-  Address place = address(*view, target);
+  Address place = address(view, target);
   Arithmetic arithmetic = at(target.location);
   if (place.shape.empty() && !place.writtenShape.empty())
     fail(target.location, "a store to one element takes a scalar; index with span(i, 1) instead");
@@ -133,10 +155,45 @@ void Generator::store(const ast::Statement &statement, const ast::Expr &target, 
                                   "'" + target.source + "'");
   value = arithmetic.reshape(value, place.shape);
   if (place.indices)
-    tile::ScatterOp::create(builder, target.location, value, *view, place.offsets, place.axes,
+    tile::ScatterOp::create(builder, target.location, value, view, place.offsets, place.axes,
                             place.indices, place.along, adds);
   else
-    tile::StoreOp::create(builder, target.location, value, *view, place.offsets, place.axes, adds);
+    tile::StoreOp::create(builder, target.location, value, view, place.offsets, place.axes, adds);
+}
+
+Item Generator::fetch(StringRef name, const ast::Expr &call) {
+  ArrayRef<ast::Expr> given = ArrayRef(call.operands).drop_front(call.kind == Kind::Apply);
+  if (given.size() != 2 || given[0].kind != Kind::Subscript)
+    fail(call.location, "{0} takes a tensor's elements and a value, as in {0}(x[i], 1)", name);
+  const ast::Expr &target = given[0];
+  View view = writtenView(target);
+  Type element = view.getType().getElementType();
+  if (!tile::hasAtomicFetch(element))
+    fail(target.location, "{0} updates f32, i32, u32 or i64, but '{1}' holds {2}", name,
+         target.operands[0].source, spell(element));
+  if (kernel.isInvariant())
+    fail(call.location, "an invariant kernel has no {0}, whose order is not fixed", name);
+
+  Address place = address(view, target);
+  Arithmetic arithmetic = at(call.location);
+  Value value = arithmetic.coerce(evaluate(given[1]),
+                                  checkedType(place.writtenShape, element, target.location),
+                                  "'" + target.source + "'");
+  // The op takes a tile and indices, whatever the subscript is like.
+  if (place.shape.empty()) {
+    place.axes = {0};
+    place.shape = {1};
+  }
+  if (!place.indices)
+    place.indices = arithmetic.positions(place.shape.front(), 0);
+  value = arithmetic.reshape(value, place.shape);
+  auto kind = name == "fetch_add"   ? tile::ReduceKind::Sum
+              : name == "fetch_max" ? tile::ReduceKind::Max
+                                    : tile::ReduceKind::Min;
+  Value old = arithmetic.emit<tile::FetchOp>(value.getType(), value, view, place.offsets,
+                                             place.axes, place.indices, place.along, kind);
+  return arithmetic.item(place.writtenShape.empty() ? arithmetic.emit<tile::ExtractOp>(old)
+                                                    : arithmetic.reshape(old, place.writtenShape));
 }
 
 Generator::Address Generator::address(View view, const ast::Expr &subscript) {
@@ -243,6 +300,7 @@ Item Generator::sliceTile(Value source, const ast::Expr &subscript) {
   };
 
   SmallVector<int64_t> offsets, strides, counts, shape;
+  SmallVector<std::pair<int64_t, Value>> picks; // The axes with a run-time index.
   for (const ast::Expr &index : indicesOf(subscript)) {
     if (index.kind == Kind::None) {
       shape.push_back(1);
@@ -250,7 +308,15 @@ Item Generator::sliceTile(Value source, const ast::Expr &subscript) {
     }
     int64_t extent = extents[offsets.size()];
     bool isRange = index.kind == Kind::Range;
-    int64_t start = bound(isRange ? index.operands[0] : index, 0);
+    std::optional<Item> single = isRange ? std::nullopt : std::optional(evaluate(index));
+    if (single && !single->knownInteger()) {
+      picks.emplace_back(offsets.size(), at(index.location).index(*single, "an index into a tile"));
+      offsets.push_back(0);
+      strides.push_back(1);
+      counts.push_back(extent);
+      continue;
+    }
+    int64_t start = single ? *single->knownInteger() : bound(index.operands[0], 0);
     int64_t end = isRange ? bound(index.operands[1], extent) : std::min(start, extent) + 1;
     int64_t stride = isRange ? bound(index.operands[2], 1) : 1;
     if (start < 0 || end > extent || start >= end)
@@ -265,15 +331,14 @@ Item Generator::sliceTile(Value source, const ast::Expr &subscript) {
     if (isRange)
       shape.push_back(counts.back());
   }
-  if (shape.empty())
-    fail(subscript.location,
-         "a tile's element can't become a scalar; keep an axis, as in t[0:1, 0:1], which "
-         "broadcasts like one");
 
   Arithmetic arithmetic = at(subscript.location);
   Type type = tile::valueType(counts, getElementTypeOrSelf(source));
   Value slice = arithmetic.emit<tile::SliceOp>(type, source, offsets, strides);
-  return arithmetic.item(arithmetic.reshape(slice, shape));
+  for (auto [axis, index] : picks)
+    slice = pickAlong(arithmetic, slice, axis, index);
+  return arithmetic.item(shape.empty() ? arithmetic.emit<tile::ExtractOp>(slice)
+                                       : arithmetic.reshape(slice, shape));
 }
 
 } // namespace raddle::frontend

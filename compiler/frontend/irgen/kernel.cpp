@@ -131,7 +131,7 @@ void Generator::declareScratch(const ast::Statement &statement) {
   if (builder.getBlock() != kernel.getBody() || frame.calls > 0)
     fail(statement.location,
          "scratch memory is declared in the kernel's body, outside any parallel block");
-  if (scratch.shape.empty() || isa<Float4E2M1FNType>(evaluate(scratch.type).elementType()))
+  if (scratch.shape.empty() || tile::isPacked(evaluate(scratch.type).elementType()))
     fail(scratch.name.location, "scratch memory is a tensor of whole bytes, such as f32[M]");
   checkCount(kernel.getBody()->getNumArguments() + 1, "arguments", statement.location);
   if (llvm::is_contained(kernel.getArgumentNames().getAsValueRange<StringAttr>(),

@@ -1,8 +1,5 @@
-// Declarations, assignments and control flow.
-#include "compiler/frontend/irgen/builtins.h"
+// Declarations, assignments and parallel blocks.
 #include "compiler/frontend/irgen/generator.h"
-
-#include "mlir/IR/Matchers.h"
 
 using namespace mlir;
 
@@ -12,24 +9,23 @@ namespace {
 using ast::Expr;
 using ast::Statement;
 
-/// The values at the positions where `lhs` and `rhs` differ.
-SmallVector<Value> whereChanged(ValueRange values, ValueRange lhs, ValueRange rhs) {
-  SmallVector<Value> picked;
-  for (auto [value, left, right] : llvm::zip_equal(values, lhs, rhs))
-    if (left != right)
-      picked.push_back(value);
-  return picked;
-}
-
 } // namespace
 
-void Generator::run(const ast::Block &block) {
-  size_t outer = frame.bindings.size();
-  for (ArrayRef<Statement> rest = block; !rest.empty() && !frame.result; rest.consume_front()) {
-    run(rest.front());
-    checkHiding(rest, outer);
+void Generator::run(ArrayRef<Statement> block) { runRest(block, frame.bindings.size()); }
+
+void Generator::runRest(ArrayRef<Statement> statements, size_t outer) {
+  size_t known = frame.bindings.size();
+  for (; !statements.empty() && !frame.result; statements.consume_front()) {
+    const Statement &statement = statements.front();
+    run(statement);
+    checkHiding(statements, outer);
+    if (statement.mayJump() && statements.size() > 1 && !frame.result) {
+      auto nested = step(statement.location);
+      unlessJumped(statement.location, [&] { runRest(statements.drop_front(), outer); });
+      break;
+    }
   }
-  frame.bindings.erase(frame.bindings.begin() + outer, frame.bindings.end());
+  frame.bindings.erase(frame.bindings.begin() + known, frame.bindings.end());
 }
 
 /// `let total = total + x` in a loop looks like an update, but its value ends with the block.
@@ -64,7 +60,14 @@ void Generator::run(const Statement &statement) {
   case Statement::Kind::Assign:
     return assign(statement);
   case Statement::Kind::If:
-    return runIf(statement);
+    return branchOn(
+        evaluate(*statement.value), statement.location, [&] { run(statement.body); },
+        [&] { run(statement.otherwise); });
+  case Statement::Kind::While:
+    return runWhile(statement);
+  case Statement::Kind::Break:
+  case Statement::Kind::Continue:
+    return runJump(statement);
   case Statement::Kind::For:
     return runFor(statement);
   case Statement::Kind::Parallel:
@@ -76,8 +79,10 @@ void Generator::run(const Statement &statement) {
   case Statement::Kind::Return:
     return runReturn(statement);
   case Statement::Kind::Call:
+    // An atomic has done its work, whether or not the old value is wanted.
     if (Item result = evaluate(*statement.value);
-        !result.as<Item::List>() || !result.as<Item::List>()->empty())
+        (!result.as<Item::List>() || !result.as<Item::List>()->empty()) &&
+        !statement.value->token.starts_with("fetch_"))
       fail(statement.location, "the result of '{0}' is unused; name it with 'let'",
            statement.value->token);
   }
@@ -148,164 +153,6 @@ void Generator::assignVariable(const Expr &target, const Item &item) {
   own->item.held = at(target.location).coerce(item, type, "'" + target.token + "'");
 }
 
-SmallVector<Value> Generator::readVariables() const {
-  SmallVector<Value> values;
-  for (const Binding &binding : frame.bindings)
-    if (binding.isVariable)
-      values.push_back(*binding.item.as<Value>());
-  return values;
-}
-
-void Generator::writeVariables(ValueRange values) {
-  auto value = values.begin();
-  for (Binding &binding : frame.bindings)
-    if (binding.isVariable)
-      binding.item.held = *value++;
-}
-
-ValueRange Generator::yieldFrom(scf::IfOp branch, ValueRange chosen, ValueRange otherwise) {
-  branch.thenYield()->setOperands(chosen);
-  branch.elseYield()->setOperands(otherwise);
-  auto yielding = scf::IfOp::create(builder, branch.getLoc(), chosen.getTypes(),
-                                    branch.getCondition(), /*addThenBlock=*/false,
-                                    /*addElseBlock=*/false);
-  yielding.getThenRegion().takeBody(branch.getThenRegion());
-  if (!chosen.empty() || !branch.elseBlock()->without_terminator().empty())
-    yielding.getElseRegion().takeBody(branch.getElseRegion());
-  branch.erase();
-  return yielding.getResults();
-}
-
-void Generator::runIf(const Statement &statement) {
-  Item test = evaluate(*statement.value);
-  Value condition = at(statement.location).condition(test);
-  if (std::optional<bool> truth = test.knownTruth())
-    return run(*truth ? statement.body : statement.otherwise);
-
-  auto branch = scf::IfOp::create(builder, statement.location, condition, /*withElseRegion=*/true);
-  SmallVector<Value> before = readVariables();
-  auto runSide = [&](Block *block, const ast::Block &side) {
-    OpBuilder::InsertionGuard guard(builder);
-    builder.setInsertionPoint(block->getTerminator());
-    writeVariables(before);
-    run(side);
-    return readVariables();
-  };
-  SmallVector<Value> chosen = runSide(branch.thenBlock(), statement.body);
-  SmallVector<Value> otherwise = runSide(branch.elseBlock(), statement.otherwise);
-
-  ValueRange results = yieldFrom(branch, whereChanged(chosen, chosen, otherwise),
-                                 whereChanged(otherwise, chosen, otherwise));
-  auto result = results.begin();
-  for (auto [value, other] : llvm::zip(chosen, otherwise))
-    if (value != other)
-      value = *result++;
-  writeVariables(chosen);
-}
-
-Generator::IndexRange Generator::evaluateRange(const Expr &range) {
-  Arithmetic arithmetic = at(range.location);
-  auto bound = [&](const Expr &expr) {
-    return arithmetic.index(evaluate(expr), "a range's bound");
-  };
-  Value first = arithmetic.integer(0), end;
-  std::optional<int64_t> length;
-  if (range.kind == Expr::Kind::Call && range.token == "tiles") {
-    ArrayRef<Expr> operands = range.operands;
-    if (operands.size() != 2 && operands.size() != 3)
-      fail(range.location, "write tiles(end, length) or tiles(start, end, length)");
-    if (operands.size() == 3)
-      first = bound(operands.consume_front());
-    end = bound(operands[0]);
-    length = spanLength(evaluate(operands[1]));
-  } else if (range.kind == Expr::Kind::Range) {
-    if (range.operands[1].kind == Expr::Kind::Omitted ||
-        range.operands[2].kind != Expr::Kind::Omitted)
-      fail(range.location, "a loop's range is start:end; for a step, use tiles(start, end, step)");
-    if (range.operands[0].kind != Expr::Kind::Omitted)
-      first = bound(range.operands[0]);
-    end = bound(range.operands[1]);
-  } else {
-    end = bound(range);
-  }
-  // A count is never used as an index, so this may fold even if a bound was read outside a tensor.
-  Item count = arithmetic.item(builder.createOrFold<arith::SubIOp>(range.location, end, first));
-  if (length)
-    count = arithmetic.binary("cdiv", count, arithmetic.item(Literal{*length}));
-  return {first, arithmetic.value(count), length};
-}
-
-Item Generator::indexAt(const IndexRange &range, Value position, Location location) {
-  Arithmetic arithmetic = at(location);
-  Value step = arithmetic.integer(range.length.value_or(1));
-  Value start =
-      arithmetic.emit<arith::AddIOp>(range.first, arithmetic.emit<arith::MulIOp>(position, step));
-  // A loop's index is never outside, even if its start was read outside a tensor.
-  if (!matchPattern(range.first, m_Constant()))
-    start = arithmetic.emit<tile::FreezeOp>(start);
-  if (range.length)
-    return arithmetic.item(Span{start, *range.length, position});
-  return arithmetic.item(start);
-}
-
-void Generator::unroll(const Statement &statement, const IndexRange &range) {
-  const ast::Iteration &iteration = statement.iterations.front();
-  Arithmetic arithmetic = at(iteration.range.location);
-  int64_t count = arithmetic.item(range.count).staticInteger("the length of a static range");
-  llvm::SaveAndRestore inside(inStaticLoop, true);
-  for (int64_t position = 0; position < count && !frame.result; ++position) {
-    auto nested = step(statement.location);
-    Item index = indexAt(range, arithmetic.integer(position), iteration.index.location);
-    if (std::optional<int64_t> number = index.knownInteger())
-      index.held = Literal{.number = *number, .followsIndex = true};
-    frame.bindings.push_back({iteration.index.text, index});
-    run(statement.body);
-    frame.bindings.pop_back();
-  }
-}
-
-void Generator::runFor(const Statement &statement) {
-  const ast::Iteration &iteration = statement.iterations.front();
-  IndexRange range = evaluateRange(iteration.range);
-  if (iteration.isStatic)
-    return unroll(statement, range);
-
-  // Only the compiled body shows which variables change. A draft loop carries all of them, and the
-  // final loop only those that changed.
-  Location location = statement.location;
-  Value zero = at(location).integer(0), one = at(location).integer(1);
-  auto draft = scf::ForOp::create(builder, location, zero, range.count, one);
-  Block *body = draft.getBody();
-  SmallVector<Value> before = readVariables();
-  steps += static_cast<int>(before.size());
-  SmallVector<Value> carried = llvm::map_to_vector(
-      before, [&](Value value) -> Value { return body->addArgument(value.getType(), location); });
-  writeVariables(carried);
-  builder.setInsertionPoint(body->getTerminator());
-  frame.bindings.push_back(
-      {iteration.index.text, indexAt(range, draft.getInductionVar(), iteration.index.location)});
-  run(statement.body);
-  frame.bindings.pop_back();
-  SmallVector<Value> after = readVariables();
-  body->getTerminator()->setOperands(whereChanged(after, carried, after));
-
-  builder.setInsertionPointAfter(draft);
-  auto loop = scf::ForOp::create(builder, location, zero, range.count, one,
-                                 whereChanged(before, carried, after));
-  loop.getRegion().takeBody(draft.getRegion());
-  draft.erase();
-  auto result = loop.result_begin();
-  for (auto [value, argument, next] : llvm::zip(before, carried, after)) {
-    if (argument != next) {
-      value = *result++;
-      continue;
-    }
-    argument.replaceAllUsesWith(value);
-    body->eraseArgument(cast<BlockArgument>(argument).getArgNumber());
-  }
-  writeVariables(before);
-}
-
 void Generator::runParallel(const Statement &statement) {
   if (inWorkItem)
     fail(statement.location,
@@ -348,7 +195,7 @@ void Generator::runParallel(const Statement &statement) {
 
   SmallVector<Value> shared = readVariables();
   llvm::SaveAndRestore inside(inWorkItem, true);
-  run(statement.body);
+  runIteration(statement);
   if (readVariables() != shared)
     fail(statement.location, "work items share no variables, but this block assigns an outer one");
   frame.bindings.erase(frame.bindings.begin() + outer, frame.bindings.end());

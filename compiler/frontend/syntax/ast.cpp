@@ -39,4 +39,16 @@ bool Statement::mentions(StringRef name) const {
          within(body) || within(otherwise);
 }
 
+bool Statement::mayJump(bool orContinue) const {
+  if (kind != Kind::If)
+    return kind == Kind::Break || (orContinue && kind == Kind::Continue);
+  return llvm::any_of(llvm::concat<const Statement>(body, otherwise),
+                      [&](const Statement &each) { return each.mayJump(orContinue); });
+}
+
+bool Statement::hasBreak() const {
+  return llvm::any_of(body,
+                      [](const Statement &each) { return each.mayJump(/*orContinue=*/false); });
+}
+
 } // namespace raddle::frontend::ast

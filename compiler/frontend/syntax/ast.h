@@ -90,6 +90,9 @@ struct Statement {
     Assign,
     If,
     For,
+    While,
+    Break,
+    Continue,
     Parallel,
     Return,
     Call,
@@ -111,6 +114,10 @@ struct Statement {
   std::optional<Function> function;
 
   bool mentions(llvm::StringRef name) const;
+  /// Whether it is a `break` or a `continue`, or an `if` that holds one.
+  bool mayJump(bool orContinue = true) const;
+  /// Whether a `break` in its body ends this loop.
+  bool hasBreak() const;
 };
 
 struct Kernel {

@@ -11,19 +11,17 @@ namespace raddle::frontend {
 namespace {
 
 /// Longer symbols come first.
-constexpr StringRef symbols[] = {
-    "==", "!=", "<=", ">=", "&&", "||", "+=", "-=", "*=", "/=", "%=", "+", "-", "*", "/", "%",
-    "<",  ">",  "=",  "!",  "?",  ":",  ",",  ".",  ";",  "(",  ")",  "[", "]", "{", "}"};
+constexpr StringRef symbols[] = {"<<=", ">>=", "<<", ">>", "==", "!=", "<=", ">=", "&&", "||", "+=",
+                                 "-=",  "*=",  "/=", "%=", "&=", "|=", "^=", "+",  "-",  "*",  "/",
+                                 "%",   "&",   "|",  "^",  "~",  "<",  ">",  "=",  "!",  "?",  ":",
+                                 ",",   ".",   ";",  "(",  ")",  "[",  "]",  "{",  "}"};
 constexpr StringRef noBreakSpace = "\xC2\xA0";
 
 /// Habits from other languages and from word processors.
 constexpr std::pair<StringRef, StringRef> remedies[] = {
     {"//", "a comment starts with '#', and '/' already rounds integers down"},
     {"/*", "a comment starts with '#'"},
-    {"**", "multiply, or use exp and log"},
-    {"&", "write '&&'"},
-    {"|", "write '||'"},
-    {"~", "write '!'"},
+    {"**", "write pow(x, y)"},
     {"@", "write dot(a, b)"},
     {"'", "write a string between \" and \""},
     {"“", "write a string between \" and \""},
@@ -94,7 +92,8 @@ private:
   void lexNumber() {
     size_t length = 1;
     auto isExponentSign = [&] {
-      return StringRef("+-").contains(rest[length]) && llvm::toLower(rest[length - 1]) == 'e';
+      return StringRef("+-").contains(rest[length]) && llvm::toLower(rest[length - 1]) == 'e' &&
+             !rest.starts_with_insensitive("0x");
     };
     while (length < rest.size() &&
            (isNameCharacter(rest[length]) || rest[length] == '.' || isExponentSign()))

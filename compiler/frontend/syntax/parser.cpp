@@ -24,9 +24,18 @@ int precedenceOf(const Token &token) {
       .Case("&&", 2)
       .Cases({"==", "!="}, 3)
       .Cases({"<", "<=", ">", ">="}, 4)
-      .Cases({"+", "-"}, 5)
-      .Cases({"*", "/", "%"}, 6)
+      .Case("|", 5)
+      .Case("^", 6)
+      .Case("&", 7)
+      .Cases({"<<", ">>"}, 8)
+      .Cases({"+", "-"}, 9)
+      .Cases({"*", "/", "%"}, 10)
       .Default(0);
+}
+
+bool assigns(const Token &token) {
+  return llvm::is_contained<ArrayRef<StringRef>>(
+      {"=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="}, token.text);
 }
 
 template <typename... Operands>
@@ -201,6 +210,16 @@ private:
       loop.body = parseBlock();
       return loop;
     }
+    // Where they start an assignment, these words are names.
+    bool isAssigned = assigns(peek(1)) || peek(1).text == "," || peek(1).text == "[";
+    if (!isAssigned && accept("while")) {
+      Statement loop{.kind = Statement::Kind::While, .location = location, .value = parseExpr()};
+      loop.body = parseBlock();
+      return loop;
+    }
+    if (!isAssigned && (at("break") || at("continue")))
+      return {next().text == "break" ? Statement::Kind::Break : Statement::Kind::Continue,
+              location};
     if (accept("return")) {
       Statement statement{Statement::Kind::Return, location};
       if (!atStatementEnd())
@@ -261,7 +280,7 @@ private:
     if (peek().kind != Token::Kind::Name || llvm::is_contained(reservedWords, peek().text))
       failExpecting("a statement");
     std::vector<Expr> targets = parseExprs();
-    if (llvm::is_contained<ArrayRef<StringRef>>({"=", "+=", "-=", "*=", "/=", "%="}, peek().text)) {
+    if (assigns(peek())) {
       const Token &sign = next();
       return {Statement::Kind::Assign, sign.location(), std::move(targets), sign.text.drop_back(),
               parseValues()};
@@ -333,7 +352,7 @@ private:
   }
 
   Expr parseUnary() {
-    if (!at("-") && !at("+") && !at("!"))
+    if (!at("-") && !at("+") && !at("!") && !at("~"))
       return parsePostfix();
     auto nested = nest();
     size_t first = position;
@@ -390,7 +409,7 @@ private:
 
     parseName("a value");
     std::vector<Expr> arguments;
-    if (token.text == "zeros" || token.text == "full") {
+    if (token.text == "zeros" || token.text == "full" || token.text == "bitcast") {
       if (at("<"))
         arguments = parseList("<", ">", &Parser::parseExpr);
       if (at("(") && arguments.size() != 1)

@@ -39,13 +39,15 @@ StringRef unmetRule(Operation *op) {
                       "gives a scalar, or a tile with one value throughout");
       })
       .Case<arith::AddIOp, arith::SubIOp, arith::MulIOp, arith::MinSIOp, arith::MaxSIOp,
-            tile::DivOp, tile::ModOp>([&](auto) { return integerRule(); })
-      .Case<arith::AndIOp, arith::OrIOp, arith::XOrIOp>(
-          [&](auto) { return unless(element.isInteger(1), "works on i1"); })
+            tile::DivOp, tile::ModOp, tile::ShlOp, tile::ShrOp>([&](auto) { return integerRule(); })
+      .Case<arith::AndIOp, arith::OrIOp, arith::XOrIOp>([&](auto) {
+        return unless(element.isInteger(1) || element.isInteger(64), "works on i1 or i64");
+      })
       .Case<arith::AddFOp, arith::SubFOp, arith::MulFOp, arith::DivFOp, arith::NegFOp,
             arith::MinimumFOp, arith::MaximumFOp, math::AbsFOp, math::ExpOp, math::Exp2Op,
             math::LogOp, math::Log2Op, math::SqrtOp, math::RsqrtOp, math::TanhOp, math::ErfOp,
-            math::SinOp, math::CosOp>([&](auto) { return floatRule(); })
+            math::SinOp, math::CosOp, math::FloorOp, math::CeilOp, math::RoundEvenOp, math::PowFOp,
+            math::Log1pOp, math::ExpM1Op>([&](auto) { return floatRule(); })
       .Case([&](arith::CmpIOp compare) {
         return compare.getPredicate() <= arith::CmpIPredicate::sge ? integerRule()
                                                                    : "compares signed integers";
@@ -62,6 +64,7 @@ StringRef unmetRule(Operation *op) {
                           isZeroInteger(loop.getLowerBound()) && isOneInteger(loop.getStep()),
                       "counts a signed i64 from 0 by 1");
       })
+      .Case([&](tile::SortOp) { return unless(!element.isInteger(1), "works on numbers"); })
       .Case<arith::SelectOp, scf::IfOp, scf::YieldOp>([](auto) { return ""; })
       .Case([](tile::KernelOp) { return "stands at the top of the file"; })
       .Default([&](Operation *) {

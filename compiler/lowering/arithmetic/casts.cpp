@@ -109,6 +109,10 @@ Registers widen(Emitter &emit, ArrayRef<Value> values, Type from) {
   if (tile::isFp8(from))
     return widenFp8(emit, values, from);
   return llvm::map_to_vector<4>(values, [&](Value value) -> Value {
+    if (from.isUnsignedInteger(32))
+      return emit.make<LLVM::ZExtOp>(emit.getI64Type(), value);
+    if (from.isSignlessInteger(4))
+      return (codeOf(emit, value) ^ 8) - 8;
     if (from.isInteger(1) || from.isUnsignedInteger())
       return codeOf(emit, value);
     if (from.isInteger(8))
@@ -126,13 +130,17 @@ Value toInteger(Emitter &emit, Value value, Type to, Type registerType) {
       return emit.make<LLVM::ICmpOp>(LLVM::ICmpPredicate::ne, value, emit.zero(from));
     return emit.make<LLVM::FCmpOp>(LLVM::FCmpPredicate::une, value, emit.zero(from));
   }
+  if (to.isUnsignedInteger(32))
+    return from.isInteger() ? emit.resize(value, registerType)
+                            : emit.intrinsic("llvm.fptoui.sat", registerType,
+                                             convertFloat(emit, value, emit.getF32Type()));
   if (!from.isInteger())
     value = emit.intrinsic("llvm.fptosi.sat", to.isInteger(64) ? to : emit.getI32Type(),
                            convertFloat(emit, value, emit.getF32Type()));
   if (auto [least, greatest] = tile::integerLimits(to);
       to.getIntOrFloatBitWidth() < value.getType().getIntOrFloatBitWidth())
     value = clamp(emit.wrap(value), least, greatest);
-  return emit.resize(value, registerType);
+  return emit.resize(tile::isPacked(to) ? emit.wrap(value) & 0xF : value, registerType);
 }
 
 /// An integer past the reach of f32 is past that of FP8 too, but may lie just above a power of two.
@@ -151,6 +159,8 @@ Value toFloat(Emitter &emit, Value value, Type to) {
 } // namespace
 
 StringRef ptxNameOf(Type element) {
+  if (element.isInteger())
+    return element.isUnsignedInteger() ? "u8" : "s8";
   if (tile::isFp8(element))
     return isa<Float8E4M3FNType>(element) ? "e4m3" : "e5m2";
   return element.isBF16() ? "bf16" : element.isF16() ? "f16" : "tf32";

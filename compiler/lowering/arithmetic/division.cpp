@@ -109,7 +109,10 @@ void lowerDivision(Lowering &lowering, Operation *op, bool wantsRemainder) {
   for (auto [a, b] : llvm::zip(lowering.get(lhs), lowering.get(rhs))) {
     Int dividend = emit.wrap(emit.resize(a, type)), divisor = emit.wrap(emit.resize(b, type));
     Value value = divide(lowering, lhs, rhs, dividend, divisor);
-    if (wantsRemainder)
+    if (APInt constant; wantsRemainder && matchPattern(rhs, m_ConstantInt(&constant)) &&
+                        constant.isStrictlyPositive() && constant.isPowerOf2())
+      value = dividend & (constant.getSExtValue() - 1);
+    else if (wantsRemainder)
       value = emit.make<LLVM::SubOp>(dividend, emit.make<LLVM::MulOp>(value, divisor));
     if (ranges.least(rhs) <= 0)
       value = emit.select(divisor == 0, divisor, value);

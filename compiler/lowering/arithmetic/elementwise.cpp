@@ -24,7 +24,7 @@ Value floatArithmetic(Emitter &emit, Operation *op, ArrayRef<Value> x) {
       .Case([&](arith::MaximumFOp) { return emit.make<LLVM::MaximumOp>(x[0], x[1]); })
       .Case([&](arith::MinimumFOp) { return emit.make<LLVM::MinimumOp>(x[0], x[1]); })
       .Case([&](math::FmaOp) { return emit.make<LLVM::FMAOp>(x[0], x[1], x[2]); })
-      .Default([&](Operation *) { return mathFunction(emit, op, x[0]); });
+      .Default([&](Operation *) { return mathFunction(emit, op, x); });
 }
 
 /// Null for an op that is no integer arithmetic.

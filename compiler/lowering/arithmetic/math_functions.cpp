@@ -20,6 +20,37 @@ public:
   Value exp(Value x) { return exp2(emit, times(x, std::numbers::log2e_v<float>)); }
   Value log2(Value x) { return call("llvm.nvvm.lg2.approx.f", x); }
 
+  /// Near zero the Taylor series, where the subtraction would cancel.
+  Value expm1(Value x) {
+    Value near = times(x, polynomial(x, {1, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720,
+                                         1.0F / 5040, 1.0F / 40320}));
+    return emit.select(isBelow(x, 0.5F), near, emit.make<LLVM::FSubOp>(exp(x), emit.f32(1)));
+  }
+
+  /// Near zero 2 atanh(x / (2 + x)), since the hardware's logarithm errs by a fixed amount there.
+  Value log1p(Value x) {
+    Value ratio = times(x, call("llvm.nvvm.rcp.approx.ftz.f", polynomial(x, {2, 1})));
+    Value near = times(ratio, polynomial(times(ratio, ratio), {2, 2.0F / 3, 2.0F / 5, 2.0F / 7,
+                                                               2.0F / 9, 2.0F / 11, 2.0F / 13}));
+    return emit.select(isBelow(x, 0.5F), near,
+                       times(log2(polynomial(x, {1, 1})), std::numbers::ln2_v<float>));
+  }
+
+  /// With the special cases of C's pow.
+  Value pow(Value x, Value y) {
+    using enum LLVM::FCmpPredicate;
+    Value size = emit.make<LLVM::FAbsOp>(x);
+    Value result = emit.select(emit.compare(oeq, size, 1), size, exp2(emit, times(y, log2(size))));
+    auto isWhole = [&](Value each) {
+      return emit.make<LLVM::FCmpOp>(oeq, each, emit.make<LLVM::FFloorOp>(each));
+    };
+    Value signedResult =
+        emit.select(isWhole(times(y, 0.5F)), result, emit.make<LLVM::CopySignOp>(result, x));
+    Value isUndefined = emit.both(emit.compare(olt, x, 0), emit.compare(one, size, INFINITY));
+    result = emit.select(isWhole(y), signedResult, emit.select(isUndefined, emit.f32(NAN), result));
+    return emit.select(emit.compare(oeq, y, 0), emit.f32(1), result);
+  }
+
   /// The Taylor series near zero, where the rational form would cancel, and beyond it formula
   /// 7.1.26 of Abramowitz and Stegun.
   Value erf(Value x) {
@@ -58,6 +89,10 @@ public:
   }
 
 private:
+  Value isBelow(Value x, float size) {
+    return emit.compare(LLVM::FCmpPredicate::olt, emit.make<LLVM::FAbsOp>(x), size);
+  }
+
   /// Coefficients from the constant term up.
   Value polynomial(Value x, ArrayRef<float> coefficients) {
     Value sum = emit.f32(coefficients.back());
@@ -73,10 +108,17 @@ private:
 
 Value exp2(Emitter &emit, Value x) { return Math(emit).call("llvm.nvvm.ex2.approx.ftz", x); }
 
-Value mathFunction(Emitter &emit, Operation *op, Value x) {
+Value mathFunction(Emitter &emit, Operation *op, ArrayRef<Value> operands) {
+  Value x = operands.front();
   Math math(emit);
   return llvm::TypeSwitch<Operation *, Value>(op)
       .Case([&](math::AbsFOp) { return emit.make<LLVM::FAbsOp>(x); })
+      .Case([&](math::FloorOp) { return emit.make<LLVM::FFloorOp>(x); })
+      .Case([&](math::CeilOp) { return emit.make<LLVM::FCeilOp>(x); })
+      .Case([&](math::RoundEvenOp) { return emit.make<LLVM::RoundEvenOp>(x); })
+      .Case([&](math::PowFOp) { return math.pow(x, operands.back()); })
+      .Case([&](math::ExpM1Op) { return math.expm1(x); })
+      .Case([&](math::Log1pOp) { return math.log1p(x); })
       .Case([&](math::SqrtOp) { return emit.make<LLVM::SqrtOp>(x); })
       .Case([&](math::RsqrtOp) { return math.call("llvm.nvvm.rsqrt.approx.f", x); })
       .Case([&](math::Exp2Op) { return exp2(emit, x); })

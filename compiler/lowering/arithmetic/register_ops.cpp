@@ -38,19 +38,6 @@ Value combine(Emitter &emit, tile::ReduceKind kind, Value a, Value b) {
   llvm_unreachable("a reduction of no kind");
 }
 
-/// The value of the lane whose number differs in the bits of `distance`.
-Value exchange(Emitter &emit, Value value, int64_t distance) {
-  if (value.getType().isInteger(64)) {
-    SmallVector<Value> halves = emit.unpack(value, emit.getI32Type());
-    auto widened = [&](Value half) {
-      return emit.make<LLVM::ZExtOp>(value.getType(), exchange(emit, half, distance));
-    };
-    Value low = widened(halves[0]);
-    return emit.make<LLVM::OrOp>(low, emit.make<LLVM::ShlOp>(widened(halves[1]), emit.i64(32)));
-  }
-  return emit.shuffle(NVVM::ShflKind::bfly, value, emit.i32(distance));
-}
-
 SmallVector<int64_t> laneDistancesAlong(const RegisterLayout &layout, int axis) {
   SmallVector<int64_t> distances;
   for (int64_t distance = 1; distance < warpSize; distance *= 2)
@@ -81,7 +68,8 @@ Totals combineLanes(Lowering &lowering, PartialReduceOp op, const Totals &totals
       kept = emit.select(isUpper, totals.lookup(next), total);
       sent = emit.select(isUpper, total, totals.lookup(next));
     }
-    joined.insert({line, combine(emit, op.getKind(), kept, exchange(emit, sent, distance))});
+    joined.insert({line, combine(emit, op.getKind(), kept,
+                                 emit.shuffle(NVVM::ShflKind::bfly, sent, emit.i32(distance)))});
   }
   return joined;
 }
@@ -134,7 +122,7 @@ void lower(Lowering &lowering, arith::ConstantOp op) {
                                            : emit.getFloatAttr(type, real.getValueAsDouble()));
   else
     value = emit.constant(emit.getIntegerAttr(
-        type, cast<IntegerAttr>(scalar).getValue().trunc(type.getIntOrFloatBitWidth())));
+        type, cast<IntegerAttr>(scalar).getValue().zextOrTrunc(type.getIntOrFloatBitWidth())));
   lowering.set(op, Registers(elements ? layoutOf(op).valueCount() : 1, value));
 }
 

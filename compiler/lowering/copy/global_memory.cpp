@@ -89,6 +89,29 @@ void lower(Lowering &lowering, GatherOp op) {
   loadInto(lowering, op, op.getWindowOp(), {op.getIndices(), static_cast<int>(op.getAlong())});
 }
 
+void lower(Lowering &lowering, FetchOp op) {
+  Emitter &emit = lowering.emit;
+  const RegisterLayout &layout = layoutOf(op);
+  Type element = op.getWindowOp().getElementType();
+  Registers values = lowering.get(op.getValue());
+  Value isOwner = lowering.isOwner(layout);
+  int64_t copies = 0; // The bits of a lane's number that change none of its elements.
+  for (int64_t bit = 1; bit < warpSize; bit *= 2)
+    copies |= layout.threadCoordinate(bit) == layout.threadCoordinate(0) ? bit : 0;
+  auto fetch = [&](int64_t first, int64_t length, Int address, Value inside) {
+    for (auto [index, value] : llvm::enumerate(MutableArrayRef(values).slice(first, length)))
+      value = fetchElement(emit, address + index * bytesOf(element), element, op.getKind(),
+                           element.isInteger(64) ? emit.wrap(value).i64() : value,
+                           emit.both(isOwner, inside), !op->use_empty());
+  };
+  forEachVector(lowering, op.getWindowOp(), op, {op.getIndices(), static_cast<int>(op.getAlong())},
+                /*stores=*/false, fetch);
+  for (Value &value : values)
+    if (copies != 0 && !op->use_empty())
+      value = emit.shuffle(NVVM::ShflKind::idx, value, lowering.role.lane & ~copies);
+  lowering.set(op, values);
+}
+
 void lower(Lowering &lowering, ScatterOp op) {
   storeFrom(lowering, op, {op.getIndices(), static_cast<int>(op.getAlong())});
 }

@@ -80,7 +80,6 @@ void store(Emitter &emit, Space space, Int address, ArrayRef<Value> elements, Va
 
 SmallVector<Value> loadElements(Emitter &emit, Int place, Type element, int64_t count,
                                 Value predicate) {
-  Type byte = emit.getI8Type();
   if (placesPerByte(element) == 1) {
     SmallVector<Value> values =
         load(emit, Space::Global, place, storedType(element), count, predicate);
@@ -90,14 +89,48 @@ SmallVector<Value> loadElements(Emitter &emit, Int place, Type element, int64_t 
         value = emit.select(predicate, value, emit.constant(emit.getI8IntegerAttr(127)));
     return values;
   }
+  return loadHalfBytes(emit, Space::Global, place >> 1, place.i32() & 1, count, predicate);
+}
+
+SmallVector<Value> loadHalfBytes(Emitter &emit, Space space, Int address, Int isUpper,
+                                 int64_t count, Value predicate) {
+  int64_t inEach = std::clamp<int64_t>(count, 2, 8);
   SmallVector<Value> values;
-  for (Value pair : load(emit, Space::Global, place >> 1, byte, (count + 1) / 2, predicate)) {
-    Int both = emit.wrap(pair).i32();
-    if (count == 1)
-      return {emit.resize((both >> (place.i32() & 1) * 4) & 0xF, byte)};
-    values.append({emit.resize(both & 0xF, byte), emit.resize((both >> 4) & 0xF, byte)});
-  }
+  for (Value bits : load(emit, space, address, emit.getIntegerType(4 * inEach),
+                         llvm::divideCeilSigned(count, inEach), predicate))
+    values.append(count == 1 ? emit.unpackHalfBytes(emit.wrap(bits).i32() >> isUpper * 4, 1)
+                             : emit.unpackHalfBytes(bits, inEach));
   return values;
+}
+
+Value fetchElement(Emitter &emit, Int address, Type element, tile::ReduceKind kind, Value value,
+                   Value predicate, bool givesOld) {
+  auto update = [&](const Twine &operation, Value operand, Value condition, Value otherwise) {
+    if (givesOld)
+      return predicated(emit, condition, ("atom.global." + operation + " $0, [$1], $2;").str(),
+                        operand.getType(), {otherwise, address, operand}, /*tied=*/1)
+          .front();
+    predicated(emit, condition, ("red.global." + operation + " [$0], $1;").str(), {},
+               {address, operand});
+    return otherwise;
+  };
+  StringRef name = kind == tile::ReduceKind::Sum ? "add" : tile::stringifyReduceKind(kind);
+  if (element.isInteger() || kind == tile::ReduceKind::Sum) {
+    StringRef type = element.isFloat()                                              ? ".f"
+                     : kind == tile::ReduceKind::Sum || element.isUnsignedInteger() ? ".u"
+                                                                                    : ".s";
+    return update(name + type + Twine(element.getIntOrFloatBitWidth()), value, predicate,
+                  emit.zero(value.getType()));
+  }
+  // Floats order as signed integers do while positive, and against the unsigned ones while
+  // negative.
+  bool isMax = kind == tile::ReduceKind::Max;
+  Int bits = emit.wrap(emit.select(emit.compare(LLVM::FCmpPredicate::uno, value, 0),
+                                   emit.i32(isMax ? INT32_MAX : -1),
+                                   emit.bitcast(value, emit.getI32Type())));
+  Value old = update(name + ".s32", bits, emit.both(predicate, bits >= 0), emit.i32(0));
+  return emit.bitcast(
+      update(isMax ? "min.u32" : "max.u32", bits, emit.both(predicate, bits < 0), old), element);
 }
 
 void storeElements(Emitter &emit, Int place, Type element, ArrayRef<Value> values,

@@ -18,13 +18,21 @@ SmallVector<Value> load(Emitter &emit, Space space, Int address, Type element, i
 
 void store(Emitter &emit, Space space, Int address, ArrayRef<Value> elements, Value predicate);
 
-/// A place in a tensor counts half bytes for e2m1, and bytes for any other type.
-inline int64_t placesPerByte(Type element) { return isa<Float4E2M1FNType>(element) ? 2 : 1; }
+/// A place in a tensor counts half bytes for a packed type, and bytes for any other type.
+inline int64_t placesPerByte(Type element) { return tile::isPacked(element) ? 2 : 1; }
 
-/// As `load` and `store`, for a tensor's elements: e2m1 is packed, and e8m0 reads as 1 outside.
+/// As `load` and `store`, for a tensor's elements: those of 4 bits are packed, and e8m0 reads as 1
+/// outside.
 SmallVector<Value> loadElements(Emitter &emit, Int place, Type element, int64_t count,
                                 Value predicate);
 void storeElements(Emitter &emit, Int place, Type element, ArrayRef<Value> values, Value predicate);
+/// `count` elements of 4 bits, from `address` on. A single one is the upper half if `isUpper` is 1.
+SmallVector<Value> loadHalfBytes(Emitter &emit, Space space, Int address, Int isUpper,
+                                 int64_t count, Value predicate);
+/// Updates one element atomically. With `givesOld` it returns what that held, or zero where
+/// `predicate` is false.
+Value fetchElement(Emitter &emit, Int address, Type element, tile::ReduceKind kind, Value value,
+                   Value predicate, bool givesOld);
 /// Only floats can be added several at a time.
 void addElements(Emitter &emit, Int place, ArrayRef<Value> values, Value predicate);
 

@@ -52,6 +52,35 @@ void forEachMatrix(Lowering &lowering, RankedTensorType tile, const SharedLayout
   }
 }
 
+/// How many of a tile's elements share each of its buffer's, along `axis` of the buffer.
+int64_t packingAlong(RankedTensorType tile, const SharedLayout &layout, int axis) {
+  return axis == layout.contiguousAxis ? placesPerByte(tile.getElementType()) : 1;
+}
+
+/// Loads narrow elements as matrices of 8 rows by 16 bytes, of which each lane gets a word.
+SmallVector<Value> loadWords(Lowering &lowering, RankedTensorType tile, const SharedLayout &layout,
+                             Int base) {
+  constexpr int64_t rows = 8, matrices = 4;
+  const RegisterLayout &registers = layoutOf(tile);
+  int64_t run = registers.runLength(1);
+  SmallVector<Int> start = lowering.threadCoordinate(registers, warpSize);
+  Int lane = lowering.role.lane;
+  start[0] = start[0] + lane % rows;
+  for (auto [axis, coordinate] : llvm::enumerate(start))
+    coordinate = coordinate + lane / rows % 2 * registers.valueCoordinate(run)[axis] +
+                 lane / (2 * rows) * registers.valueCoordinate(2 * run)[axis];
+  SmallVector<Value> words;
+  for (int64_t first = 0; first < registers.valueCount(); first += matrices * run) {
+    Coordinate step = registers.valueCoordinate(first);
+    Int offset = offsetAlong(layout, 0, start[0] + step[0]) +
+                 offsetAlong(layout, 1, (start[1] + step[1]) / packingAlong(tile, layout, 1));
+    words.append(loadMatrices(lowering.emit,
+                              lowering.sharedAddress(base + swizzled(layout, offset)),
+                              /*transposed=*/false));
+  }
+  return words;
+}
+
 /// Visits the runs of this thread's values that are neighbours in the buffer at `base` too.
 void forEachRun(Lowering &lowering, RankedTensorType tile, const SharedLayout &layout, Int base,
                 Access access) {
@@ -63,7 +92,9 @@ void forEachRun(Lowering &lowering, RankedTensorType tile, const SharedLayout &l
   for (int64_t first = 0; first < registers.valueCount(); first += length) {
     Int offset = lowering.emit.i32(0);
     for (auto [axis, step] : llvm::enumerate(registers.valueCoordinate(first)))
-      offset = offset + offsetAlong(layout, axis + missingAxes, thread[axis] + step);
+      offset = offset +
+               offsetAlong(layout, axis + missingAxes,
+                           (thread[axis] + step) / packingAlong(tile, layout, axis + missingAxes));
     access(first, length, lowering.sharedAddress(base + swizzled(layout, offset)), inside[first]);
   }
 }
@@ -149,11 +180,22 @@ void lower(Lowering &lowering, SmemLoadOp op) {
     forEachMatrix(lowering, tile, layout, base, [&](int64_t, int64_t, Int address, Value) {
       values.append(emit.unpack(loadMatrices(emit, address, /*transposed=*/false), element));
     });
+  else if (movesAsWords(tile, layout))
+    for (Value word : loadWords(lowering, tile, layout, base))
+      values.append(tile::isPacked(element) ? emit.unpackHalfBytes(word, 8)
+                                            : emit.unpack(word, storedType(element)));
   else
-    forEachRun(
-        lowering, tile, layout, base, [&](int64_t, int64_t length, Int address, Value inside) {
-          values.append(load(emit, Space::Shared, address, storedType(element), length, inside));
-        });
+    forEachRun(lowering, tile, layout, base,
+               [&](int64_t first, int64_t length, Int address, Value inside) {
+                 int axis = tile.getRank() == 1 ? 0 : layout.contiguousAxis;
+                 if (!tile::isPacked(element))
+                   return values.append(
+                       load(emit, Space::Shared, address, storedType(element), length, inside));
+                 Int position = lowering.threadCoordinate(layoutOf(tile))[axis] +
+                                layoutOf(tile).valueCoordinate(first)[axis];
+                 values.append(
+                     loadHalfBytes(emit, Space::Shared, address, position & 1, length, inside));
+               });
   lowering.set(op, values);
 }
 
@@ -194,6 +236,11 @@ void lower(Lowering &lowering, ReadOp op) {
       for (auto [axis, stride] : llvm::enumerate(op.getStrides())) {
         // Padding repeats the last element, which keeps the address inside.
         Int coordinate = thread[axis] + step[axis];
+        if (ArrayRef<int64_t> shuffle = op.getShuffle();
+            !shuffle.empty() && std::cmp_equal(shuffle[0], axis)) {
+          Int other = (coordinate & ~shuffle[1]) ^ shuffle[2];
+          coordinate = emit.wrap(emit.select(other < tile.getDimSize(axis), other, coordinate));
+        }
         bool isPadded = layout.shape()[axis] > tile.getDimSize(axis);
         position =
             position +

@@ -96,8 +96,9 @@ Int ownLane(const Role &role) { return role.warp % (warpgroupSize / warpSize) * 
 } // namespace
 
 void lower(Lowering &lowering, TmemLoadOp op) {
-  lowering.set(op, Registers(loadWords(lowering.emit, accessesOf(lowering, op.getType(),
-                                                                 op.getSource(), sumShape))));
+  SmallVector<Value> words =
+      loadWords(lowering.emit, accessesOf(lowering, op.getType(), op.getSource(), sumShape));
+  lowering.set(op, Registers(lowering.emit.unpack(words, op.getType().getElementType())));
 }
 
 void lower(Lowering &lowering, TmemStoreOp op) {

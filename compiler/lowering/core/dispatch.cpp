@@ -61,16 +61,21 @@ void Lowering::lowerOp(Operation *op) {
       .Case<tile::CastOp, arith::UIToFPOp>([&](auto cast) { lowerCast(op->getOperand(0), cast); })
       .Case([&](cf::AssertOp check) { faultUnless(emit, scalar(check.getArg())); })
       .Case([](WindowOp) {})
+      .Case([&](tile::ContinuesOp test) { set(test, get(test.getCondition())); })
+      .Case<SendOp, ReceiveOp>([&](auto known) { mailboxes.lower(known); })
       .Case([&](TicketsOp source) { tickets.start(source); })
-      .Case<arith::ConstantOp, tile::BroadcastOp, tile::IotaOp, tile::DivOp, tile::ModOp, MaskOp,
-            RampOp, WarpAllOp, FindOp, CountOp, ReinterpretOp, ExchangeOp, PartialReduceOp,
-            ScaledExpOp, LoadOp, StoreOp, GatherOp, ScatterOp, StagedStoreOp, AllocOp, SmemStoreOp,
-            WriteOp, ReadOp, AcquireOp, CopyOp, SmemTransposeOp, PrefetchOp, CommitOp, PollOp,
-            WaitOp, SkipOp, SlotBufferOp, ReleaseOp, SmemLoadOp, SyncOp, PingpongWaitOp,
-            PingpongArriveOp, OrderOp>([&](auto known) { lower(*this, known); })
+      .Case<arith::ConstantOp, tile::BroadcastOp, tile::IotaOp, tile::DivOp, tile::ModOp,
+            tile::ShlOp, tile::ShrOp, tile::BitcastOp, tile::RandomOp, tile::ShuffleOp,
+            tile::ExtractOp, FetchOp, MaskOp, RampOp, WarpAllOp, FindOp, CountOp, ReinterpretOp,
+            ExchangeOp, PartialReduceOp, ScaledExpOp, LoadOp, StoreOp, GatherOp, ScatterOp,
+            StagedStoreOp, AllocOp, SmemStoreOp, WriteOp, ReadOp, AcquireOp, CopyOp,
+            SmemTransposeOp, PrefetchOp, CommitOp, PollOp, WaitOp, SkipOp, SlotBufferOp, ReleaseOp,
+            SmemLoadOp, SyncOp, PingpongWaitOp, PingpongArriveOp, OrderOp>(
+          [&](auto known) { lower(*this, known); })
       .Default([&](Operation *) {
         if (intersectMasks(*this, op) || divideByRepeated(*this, op) ||
-            rescaleAccumulator(*this, op) || lowerElementwise(*this, op))
+            rescaleAccumulator(*this, op) || subtractZeroPoints(*this, op) ||
+            lowerElementwise(*this, op))
           return;
         emitError(op->getLoc()) << "'" << op->getName() << "' can't be compiled for "
                                 << target.name;
@@ -78,7 +83,9 @@ void Lowering::lowerOp(Operation *op) {
         for (Value result : op->getResults())
           set(result, Registers(registerCount(result), emit.zero(registerType(result))));
       });
-  if (auto reinterpret = dyn_cast<ReinterpretOp>(op); reinterpret && packingOf(reinterpret) == 4)
+  if (auto reinterpret = dyn_cast<ReinterpretOp>(op);
+      reinterpret && packingOf(reinterpret) == 4 &&
+      !tile::isPacked(getElementTypeOrSelf(reinterpret)))
     packNow(reinterpret);
 }
 
@@ -89,6 +96,9 @@ void Lowering::packNow(Value source) {
 }
 
 void Lowering::lowerCast(Value source, Value result) {
+  if (auto op = result.getDefiningOp<tile::CastOp>())
+    if (std::optional<Registers> decoded = decode(*this, op))
+      return set(result, *decoded);
   set(result, castElements(emit, get(source), getElementTypeOrSelf(source),
                            getElementTypeOrSelf(result), registerType(result)));
   // Bytes that are about to be reordered are packed after that. ptxas 13.0 crashes if a converted
@@ -160,6 +170,9 @@ void Lowering::lowerLoop(AnyLoop loop) {
     end = max(end, end.like(0));
   auto sized = [&](Int bound) { return isNarrow ? bound.i32() : bound.i64(); };
   auto advance = [&](Int index) {
+    if (Value goesOn = tile::continuationOf(loop))
+      return emit.wrap(
+          emit.select(scalar(goesOn), emit.make<LLVM::AddOp>(index, sized(step)), sized(end)));
     return isTicketed ? tickets.advance(work.getDraws())
                       : emit.wrap(emit.make<LLVM::AddOp>(index, sized(step)));
   };

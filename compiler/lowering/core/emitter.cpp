@@ -186,7 +186,37 @@ SmallVector<Value> Emitter::unpack(ArrayRef<Value> words, Type element) {
   return elements;
 }
 
+SmallVector<Value> Emitter::unpackHalfBytes(Value integer, int64_t count) {
+  Int word = wrap(bitsOf(integer) < 32 ? make<LLVM::ZExtOp>(getI32Type(), integer) : integer);
+  return llvm::map_to_vector(llvm::seq(count), [&](int64_t place) {
+    return resize((word >> 4 * place) & 0xF, getI8Type());
+  });
+}
+
+std::pair<Value, int64_t> halfByteOriginOf(Value element) {
+  auto narrowed = element.getDefiningOp<LLVM::TruncOp>();
+  auto masked = narrowed ? narrowed.getArg().getDefiningOp<LLVM::AndOp>() : nullptr;
+  auto shifted = masked ? masked.getLhs().getDefiningOp<LLVM::LShrOp>() : nullptr;
+  APInt distance;
+  if (!shifted || bitsOf(shifted) != 32 ||
+      !matchPattern(shifted.getRhs(), m_ConstantInt(&distance)) || distance.urem(4) != 0)
+    return {};
+  return {shifted.getLhs(), distance.getSExtValue() / 4};
+}
+
 Value Emitter::shuffle(NVVM::ShflKind kind, Value value, Value lane) {
+  if (bitsOf(value) > 32) {
+    auto half = [&](Int bits) {
+      return make<LLVM::ZExtOp>(value.getType(), shuffle(kind, bits.i32(), lane));
+    };
+    Value low = half(wrap(value));
+    return make<LLVM::OrOp>(low, make<LLVM::ShlOp>(half(wrap(value) >> 32), i64(32)));
+  }
+  if (bitsOf(value) < 32) {
+    Type bits = getIntegerType(bitsOf(value));
+    Value word = make<LLVM::ZExtOp>(getI32Type(), bitcast(value, bits));
+    return bitcast(resize(shuffle(kind, word, lane), bits), value.getType());
+  }
   constexpr int64_t lastLane = 31;
   return make<NVVM::ShflOp>(value.getType(), i32(-1), value, lane, i32(lastLane), kind, nullptr);
 }

@@ -89,12 +89,14 @@ public:
   SmallVector<Value> pack(ArrayRef<Value> elements);
   SmallVector<Value> unpack(ArrayRef<Value> words, Type element);
 
+  /// The first `count` half bytes of an integer, each in an i8.
+  SmallVector<Value> unpackHalfBytes(Value integer, int64_t count);
   /// Nibble i of `selector` names byte i: 0 to 3 are `low`'s, and 4 to 7 are `high`'s.
   Value permuteBytes(Value low, Value high, Value selector) {
     return intrinsic("llvm.nvvm.prmt", getI32Type(), {low, high, selector});
   }
 
-  /// Among all lanes of the warp.
+  /// Among all lanes of the warp, for a value of any width.
   Value shuffle(NVVM::ShflKind kind, Value value, Value lane);
   Value vote(NVVM::VoteSyncKind kind, Value condition);
 
@@ -133,5 +135,7 @@ private:
 
 /// The word that `Emitter::unpack` took an element from and its place there, or the element itself.
 std::pair<Value, int64_t> originOf(Value element);
+/// Likewise for `Emitter::unpackHalfBytes`, with the integer widened to a word; or null.
+std::pair<Value, int64_t> halfByteOriginOf(Value element);
 
 } // namespace raddle::lowering

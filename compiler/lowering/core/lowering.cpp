@@ -72,6 +72,7 @@ void Lowering::layOutSharedMemory() {
   }
   if (contains<TicketsOp>(kernel))
     tickets = Tickets(*this, std::exchange(sharedBytes, sharedBytes + TicketsOp::ringBytes));
+  sharedBytes = mailboxes.place(sharedBytes);
   if (contains<ChannelOp>(kernel))
     spareOffset = std::exchange(sharedBytes, sharedBytes + mbarrierBytes);
   if (contains<OrderOp>(kernel))
@@ -121,6 +122,7 @@ void Lowering::setUpBarriers(bool orders) {
       initializeBarriers(*this, channel);
     if (contains<TicketsOp>(kernel))
       tickets.initializeBarriers();
+    mailboxes.initializeBarriers();
     if (contains<OrderOp>(kernel))
       emit.make<NVVM::MBarrierInitOp>(sharedPointer(emit.i32(idleBarrierOffset())), emit.i32(1),
                                       Value());
@@ -149,9 +151,11 @@ void Lowering::lowerRole(RoleOp op, Int thread, Int warp) {
   }
   values.clear();
   cursors = Cursors(emit, op);
+  mailboxes.startRole();
   // Each role computes the kernel's scalars for itself.
   for (Operation &outer : *kernel.getBody())
-    if (!isa<RoleOp, GridOp, ChannelOp, ReserveOp, tile::ShapeOp, tile::RequireOp>(outer))
+    if (!isa<RoleOp, GridOp, ChannelOp, MailboxOp, ReserveOp, tile::ShapeOp, tile::RequireOp>(
+            outer))
       lowerOp(&outer);
   if (contains<PingpongWaitOp>(op))
     startPingpong(*this);

@@ -12,6 +12,7 @@
 #include "compiler/lowering/core/parameters.h"
 #include "compiler/lowering/lower.h"
 #include "compiler/lowering/sync/cursors.h"
+#include "compiler/lowering/sync/mailboxes.h"
 #include "compiler/lowering/sync/tickets.h"
 
 namespace raddle::lowering {
@@ -87,6 +88,7 @@ public:
   bool isPaired = false; ///< Whether the CTAs of a cluster share their MMAs.
   Cursors cursors;
   Tickets tickets;
+  Mailboxes mailboxes{*this};
 
   /// Leaves out the terminator.
   void lowerBlock(Block &block);

@@ -18,6 +18,22 @@ Value convertFloat(Emitter &emit, Value value, Type to);
 /// Of a type that tensor cores multiply.
 StringRef ptxNameOf(Type element);
 
+// decoding.cpp
+/// Nothing for a cast that is no faster done by tricks with its bits.
+std::optional<Registers> decode(Lowering &lowering, tile::CastOp op);
+/// False unless `op` takes whole numbers off decoded integers, and so can take the bias off too.
+bool subtractZeroPoints(Lowering &lowering, Operation *op);
+
+// bits.cpp
+void lower(Lowering &lowering, tile::ShlOp op);
+void lower(Lowering &lowering, tile::ShrOp op);
+void lower(Lowering &lowering, tile::BitcastOp op);
+void lower(Lowering &lowering, tile::RandomOp op);
+
+// shuffles.cpp
+void lower(Lowering &lowering, tile::ShuffleOp op);
+void lower(Lowering &lowering, tile::ExtractOp op);
+
 // lane_programs.cpp
 void lower(Lowering &lowering, sched::ExchangeOp op);
 
@@ -28,7 +44,7 @@ void lower(Lowering &lowering, tile::ModOp op);
 // math_functions.cpp
 Value exp2(Emitter &emit, Value x);
 /// Null for an op that is none of the functions.
-Value mathFunction(Emitter &emit, Operation *op, Value x);
+Value mathFunction(Emitter &emit, Operation *op, ArrayRef<Value> operands);
 
 // register_ops.cpp
 void lower(Lowering &lowering, arith::ConstantOp op);
@@ -54,6 +70,7 @@ void lower(Lowering &lowering, sched::LoadOp op);
 void lower(Lowering &lowering, sched::StoreOp op);
 void lower(Lowering &lowering, sched::GatherOp op);
 void lower(Lowering &lowering, sched::ScatterOp op);
+void lower(Lowering &lowering, sched::FetchOp op);
 // searches.cpp
 void lower(Lowering &lowering, sched::FindOp op);
 void lower(Lowering &lowering, sched::CountOp op);

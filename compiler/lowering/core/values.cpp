@@ -18,6 +18,8 @@ bool isKernelArgument(Value value) {
 Type storedType(Type element) {
   if (tile::isNarrow(element))
     return IntegerType::get(element.getContext(), 8);
+  if (element.isUnsignedInteger())
+    return IntegerType::get(element.getContext(), element.getIntOrFloatBitWidth());
   return element.isTF32() ? Float32Type::get(element.getContext()) : element;
 }
 

@@ -17,7 +17,10 @@ constexpr int64_t scalesPerColumn = 4;
 uint32_t typeCode(Type element) {
   if (element.isTF32())
     return 2;
-  return element.isBF16() || isa<Float8E5M2Type>(element) || element.isInteger() ? 1 : 0;
+  return element.isBF16() || isa<Float8E5M2Type>(element) ||
+                 (element.isInteger() && !element.isUnsignedInteger())
+             ? 1
+             : 0;
 }
 
 /// An operand in shared memory, from `first` on along the axis that is not its depth.
@@ -47,7 +50,10 @@ private:
 std::string kindOf(TmemMmaOp op) {
   Type element = tileOf(op.getLhs()).getElementType();
   if (op.getScales().empty())
-    return tile::isFp8(element) ? "f8f6f4" : element.isTF32() ? "tf32" : "f16";
+    return element.isInteger()    ? "i8"
+           : tile::isFp8(element) ? "f8f6f4"
+           : element.isTF32()     ? "tf32"
+                                  : "f16";
   return llvm::formatv("{0}.block_scale.block{1}", tile::isFp8(element) ? "mxf8f6f4" : "mxf4nvf4",
                        tile::scaleGroupSize(tileOf(op.getScales()[0]).getElementType()));
 }
@@ -65,8 +71,9 @@ uint32_t instructionDescriptor(const InstructionShape &shape) {
   uint32_t bits = at(typeCode(shape.lhs), 7) | at(typeCode(shape.rhs), 10) |
                   at(shape.transposesLhs, 15) | at(shape.transposesRhs, 16) |
                   at(shape.columns >> 3, 17) | at(shape.rows >> 4, 24);
+  // Sums are f32, or i32 that saturate.
   if (!shape.scale)
-    return bits | at(1, 4);
+    return bits | (shape.lhs.isInteger() ? at(1, 3) | at(2, 4) : at(1, 4));
   return bits | at(shape.firstScale, 4) | at(isa<Float8E8M0FNUType>(shape.scale), 23) |
          at(shape.firstScale, 29);
 }

@@ -143,11 +143,13 @@ private:
       lhs = lhsFragment(row, depth);
     transposes += writeDescriptor("rhs", op.getRhs(), rhsOperand, 0, depth, column) ? ", 1" : ", 0";
     bool accumulates = op.getAcc() || depth > 0;
+    std::string immediates =
+        element.isInteger() ? "" : ", 1, 1" + (atom.transposes ? transposes : "");
     text += llvm::formatv(
-        "\twgmma.mma_async.sync.aligned.m{0}n{1}k{2}.f32.{3}.{4} {5}, {6}, rhs, {7}, 1, 1{8};\n",
-        atom.rows(), columns, atom.depth, ptxNameOf(element),
-        ptxNameOf(tileOf(op.getRhs()).getElementType()), operandList(results), lhs,
-        static_cast<int>(accumulates), atom.transposes ? transposes : "");
+        "\twgmma.mma_async.sync.aligned.m{0}n{1}k{2}.{3}.{4}.{5} {6}, {7}, rhs, {8}{9};\n",
+        atom.rows(), columns, atom.depth, element.isInteger() ? "satfinite.s32" : "f32",
+        ptxNameOf(element), ptxNameOf(tileOf(op.getRhs()).getElementType()), operandList(results),
+        lhs, static_cast<int>(accumulates), immediates);
   }
 
   Lowering &lowering;
@@ -181,14 +183,14 @@ private:
     Registers operands = op.getAcc() ? get(op.getAcc()) : Registers();
     unsigned tied = operands.size();
     operands.append(group.inputs);
-    SmallVector<Type> results(layoutOf(op).valueCount(), emit.getF32Type());
+    SmallVector<Type> results(layoutOf(op).valueCount(), registerType(op));
     set(op, Registers(emit.ptx(group.text, results, operands, Effects::Memory, tied)));
     group.lhsRegisters.append(operandsInFlight.lookup(op.getAcc()));
     operandsInFlight[op] = group.lhsRegisters;
   }
 
   void finishMmas(MutableArrayRef<Value> accumulators) override {
-    SmallVector<Type> types(accumulators.size(), emit.getF32Type());
+    SmallVector<Type> types(accumulators.size(), accumulators.front().getType());
     llvm::copy(
         emit.ptx(waitText(0), types, ValueRange(accumulators), Effects::Memory, types.size()),
         accumulators.begin());
@@ -219,7 +221,7 @@ private:
     // Results that nothing reads are still being written, unless the next MMA has taken them over.
     bool isTakenOver = op->use_empty() && !op.getPending().hasOneUse();
     Registers operands = isTakenOver ? Registers() : get(op.getPending());
-    SmallVector<Type> results(operands.size(), emit.getF32Type());
+    SmallVector<Type> results(operands.size(), registerType(op));
     operands.append(operandsInFlight.lookup(op.getPending()));
     std::string text = waitText(issuedSince(op.getPending(), op));
     set(op, Registers(emit.ptx(text, results, operands, Effects::Memory, results.size())));

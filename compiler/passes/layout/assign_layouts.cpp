@@ -152,7 +152,7 @@ private:
     for (Operation *op : ops) {
       for (OpOperand &use : op->getOpOperands()) {
         MaybeLayout source = find(use.get());
-        if (!source)
+        if (!source || isa<tile::ExtractOp>(op))
           continue;
         // What a loop's body yields matters more than what it starts from.
         if (isa<scf::YieldOp>(op))
@@ -199,6 +199,9 @@ private:
       return find(scatter.getValue());
     if (auto anchor = dyn_cast<AnchorOp>(op))
       return anchor.getLayout().getValue();
+    // Every thread gets a scalar.
+    if (isa<tile::ExtractOp>(op))
+      return coalescedLayout(tileOf(use.get()).getShape(), 0, 1, role.getWarpgroups());
     if (isa<CopyOp>(op))
       return pickLayout(tileOf(use.get()).getDimSize(0), copyingWarps());
     if (auto mma = dyn_cast<MmaOp>(op)) {
@@ -222,7 +225,7 @@ private:
     Operation *op = use.getOwner();
     MaybeLayout own = find(use.get());
     if (own && !isElementwise(op) && !flowTarget(use) &&
-        !isa<MmaOp, AnchorOp, ScatterOp, CopyOp>(op))
+        !isa<MmaOp, AnchorOp, ScatterOp, CopyOp, tile::ShuffleOp, tile::ExtractOp>(op))
       return *own;
     MaybeLayout preferred = preferredBy(use);
     return preferred ? *preferred : *own;

@@ -100,6 +100,13 @@ struct ReshapeRule : RuleFor<ReshapeRule, tile::ReshapeOp> {
   }
 };
 
+struct ShuffleRule : RuleFor<ShuffleRule, tile::ShuffleOp> {
+  static MaybeLayout forward(tile::ShuffleOp, const RegisterLayout &source) { return source; }
+  static MaybeLayout backward(tile::ShuffleOp, Value, const RegisterLayout &result) {
+    return result;
+  }
+};
+
 struct ConcatRule : RuleFor<ConcatRule, tile::ConcatOp> {
   static MaybeLayout forward(tile::ConcatOp op, const RegisterLayout &source) {
     return unlessWasteful(source.resized(op.getAxis(), shapeOf(op)[op.getAxis()]));
@@ -137,7 +144,7 @@ void registerLayoutRules(DialectRegistry &registry) {
   registry.addExtension(+[](MLIRContext *context, tile::TileDialect *) {
     for (auto attach :
          {ReduceRule::attach, BroadcastRule::attach, PermuteRule::attach, ReshapeRule::attach,
-          ConcatRule::attach, InterleaveRule::attach, SliceRule::attach})
+          ShuffleRule::attach, ConcatRule::attach, InterleaveRule::attach, SliceRule::attach})
       attach(*context);
   });
 }

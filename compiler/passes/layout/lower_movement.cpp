@@ -77,6 +77,48 @@ std::optional<Movement> movementOf(Operation *op) {
       .Default(std::nullopt);
 }
 
+Value constantAt(Operation *op, int64_t value) {
+  OpBuilder builder(op);
+  return arith::ConstantIntOp::create(builder, op->getLoc(), value, 64);
+}
+
+/// Writes a tile to shared memory, and reads it back in the same layout.
+ReadOp throughSharedMemory(ImplicitLocOpBuilder &builder, Value tile, Value zero) {
+  RankedTensorType type = tileOf(tile);
+  SmallVector<int64_t> strides = Placement::rowMajor(type).strides;
+  Value scratch = AllocOp::create(builder, builder.getType<ScratchType>(),
+                                  type.getNumElements() * bytesOf(type.getElementType()));
+  WriteOp::create(builder, tile, scratch, zero, strides);
+  return ReadOp::create(builder, type, scratch, zero, strides);
+}
+
+/// One that stays in its warp is left to the lanes.
+void lowerShuffle(tile::ShuffleOp op) {
+  auto axis = static_cast<int>(op.getAxis());
+  auto clear = static_cast<int64_t>(op.getClear()), flip = static_cast<int64_t>(op.getFlip());
+  if (layoutOf(op).keepsInWarp(axis, clear | flip))
+    return;
+  ImplicitLocOpBuilder builder(op.getLoc(), op);
+  ReadOp read = throughSharedMemory(builder, op.getSource(), constantAt(op, 0));
+  read.setShuffle({axis, clear, flip});
+  IRRewriter(op).replaceOp(op, read);
+}
+
+/// Of several warps that hold an element, one has fetched it.
+void shareFetched(FetchOp op) {
+  const RegisterLayout &layout = layoutOf(op);
+  if (op->use_empty() ||
+      llvm::none_of(llvm::seq<int64_t>(1, layout.threadCount() / warpSize), [&](int64_t warp) {
+        return layout.threadCoordinate(warp * warpSize) == layout.threadCoordinate(0);
+      }))
+    return;
+  SmallVector<OpOperand *> uses(llvm::make_pointer_range(op->getUses()));
+  ImplicitLocOpBuilder builder(op.getLoc(), op->getNextNode());
+  Value shared = throughSharedMemory(builder, op, constantAt(op, 0));
+  for (OpOperand *use : uses)
+    use->set(shared);
+}
+
 void lower(Operation *op, const Movement &movement) {
   IRRewriter rewriter(op);
   Location location = op->getLoc();
@@ -98,9 +140,7 @@ void lower(Operation *op, const Movement &movement) {
     return;
   }
 
-  auto constant = [&](int64_t value) {
-    return arith::ConstantIntOp::create(rewriter, location, value, 64);
-  };
+  auto constant = [&](int64_t value) { return constantAt(op, value); };
   Value scratch = AllocOp::create(rewriter, location, rewriter.getType<ScratchType>(),
                                   std::get<SharedExchange>(plan.means).bytes);
   for (auto [tile, source] : llvm::zip(op->getOperands(), movement.sources))
@@ -113,6 +153,8 @@ void lower(Operation *op, const Movement &movement) {
 
 LogicalResult lowerMovement(tile::KernelOp kernel, const PassContext &) {
   llvm::for_each(collect<tile::ReduceOp>(kernel), lowerReduction);
+  llvm::for_each(collect<tile::ShuffleOp>(kernel), lowerShuffle);
+  llvm::for_each(collect<FetchOp>(kernel), shareFetched);
   kernel.walk([](Operation *op) {
     if (std::optional<Movement> movement = movementOf(op))
       lower(op, *movement);

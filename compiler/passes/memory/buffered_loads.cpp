@@ -14,19 +14,19 @@ namespace raddle {
 
 using namespace sched;
 
-namespace {
+namespace {} // namespace
 
 StringRef tmaObstacleTo(LoadOp load, const PassContext &context) {
   BufferType buffer = bufferFor(load, context);
   SharedLayout layout = buffer.getLayout();
   WindowOp window = load.getWindowOp();
+  int axis = rowAxisOf(window, layout);
   if (StringRef obstacle = paddingObstacle(window, buffer); !obstacle.empty())
     return obstacle;
-  return tmaObstacle(window, rowAxisOf(window, layout), layout.swizzleBytes, context.tensors,
-                     context.target);
+  if (window.getShape()[axis] % elementsPerByte(window) != 0)
+    return "its rows are no whole bytes";
+  return tmaObstacle(window, axis, layout.swizzleBytes, context.tensors, context.target);
 }
-
-} // namespace
 
 std::optional<Place> placeToBuffer(LoadOp load, const PassContext &context) {
   const Target &target = context.target;
@@ -74,7 +74,11 @@ BufferType bufferFor(RankedTensorType tile, int contiguousAxis) {
 }
 
 BufferType bufferFor(LoadOp load, const PassContext &context) {
-  return bufferFor(tileOf(load), contiguousAxis(load.getWindowOp(), context.tensors).value_or(1));
+  RankedTensorType tile = tileOf(load);
+  int axis = contiguousAxis(load.getWindowOp(), context.tensors).value_or(1);
+  int packedAxis = tile.getRank() == 1 ? 0 : axis;
+  bool isInPairs = tile::isPacked(tile.getElementType()) && tile.getDimSize(packedAxis) % 2 == 0;
+  return bufferFor(isInPairs ? inPairs(tile, packedAxis) : tile, axis);
 }
 
 StringRef paddingObstacle(WindowOp window, BufferType buffer) {
@@ -99,6 +103,8 @@ StringRef bufferingObstacle(LoadOp load, const PassContext &context) {
     return "it depends on what the work item writes; write that in a block of its own";
   if (tile.getRank() > 2)
     return "it is large, and has over two axes; load it as a matrix";
+  if (tile::isPacked(tile.getElementType()))
+    return tmaObstacleTo(load, context);
   if (StringRef obstacle = typeObstacle(tile.getElementType()); !obstacle.empty())
     return obstacle;
   WindowOp window = load.getWindowOp();
@@ -109,18 +115,46 @@ StringRef bufferingObstacle(LoadOp load, const PassContext &context) {
   return suitsThreads ? "" : tmaObstacleTo(load, context);
 }
 
+Value copiedWindow(OpBuilder &builder, WindowOp window, BufferType buffer) {
+  if (!isPair(buffer.getTile().getElementType()))
+    return window;
+  Value inBytes = builder.clone(*window)->getResult(0);
+  inBytes.setType(builder.getType<WindowType>(buffer.getTile()));
+  return inBytes;
+}
+
+Value readBuffer(ImplicitLocOpBuilder &builder, RankedTensorType tile, Value buffer) {
+  if (!tile.getEncoding() || !tile::isNarrow(tile.getElementType()))
+    return SmemLoadOp::create(builder, tile, buffer);
+  // Narrow elements are read in the order in which they lie, so that they come in whole words.
+  const RegisterLayout &wanted = layoutOf(tile);
+  RegisterLayout stored = wanted.inRuns(
+      tile.getRank() == 1 ? 0 : cast<BufferType>(buffer.getType()).getLayout().contiguousAxis);
+  Value loaded = SmemLoadOp::create(builder, withLayout(tile, stored), buffer);
+  if (stored == wanted)
+    return loaded;
+  std::map<Coordinate, int32_t> places;
+  for (int64_t value : llvm::seq(stored.valueCount()))
+    places[stored.valueCoordinate(value)] = static_cast<int32_t>(value);
+  return ReinterpretOp::create(
+      builder, tile, loaded,
+      llvm::map_to_vector(llvm::seq(wanted.valueCount()),
+                          [&](int64_t value) { return places.at(wanted.valueCoordinate(value)); }));
+}
+
 CopyOp readThroughChannel(Value tile, WindowOp window, BufferType buffer) {
   Operation *maker = tile.getDefiningOp();
   ImplicitLocOpBuilder builder(window.getLoc(), maker->getParentOfType<RoleOp>());
   auto channel = ChannelOp::create(builder, nameOf(window), RoleKind::Loader, RoleKind::Consumer,
                                    Type(buffer));
   builder.setInsertionPoint(maker);
+  Value copied = copiedWindow(builder, window, buffer);
   Value free = AcquireOp::create(builder, channel);
-  auto copy = CopyOp::create(builder, window, channel, free, 0);
+  auto copy = CopyOp::create(builder, copied, channel, free, 0);
   CommitOp::create(builder, channel, free);
   Value full = WaitOp::create(builder, channel);
-  tile.replaceAllUsesWith(SmemLoadOp::create(
-      builder, tile.getType(), SlotBufferOp::create(builder, buffer, channel, full, 0)));
+  tile.replaceAllUsesWith(
+      readBuffer(builder, tileOf(tile), SlotBufferOp::create(builder, buffer, channel, full, 0)));
   ReleaseOp::create(builder, channel, full, ValueRange());
   return copy;
 }
@@ -169,6 +203,8 @@ bool readFromOperand(LoadOp load) {
 
 SmallVector<LoadOp> splitLoad(LoadOp load, int64_t bytes, const PassContext &context) {
   RankedTensorType whole = tileOf(load), part = whole;
+  if (tile::isPacked(whole.getElementType()))
+    return {};
   const RegisterLayout &layout = layoutOf(load);
   int axis = rowAxisOf(load.getWindowOp(), bufferFor(load, context).getLayout());
   SmallVector<int64_t> shape(whole.getShape());

@@ -40,4 +40,13 @@ bool readFromOperand(sched::LoadOp load);
 llvm::SmallVector<sched::LoadOp> splitLoad(sched::LoadOp load, int64_t bytes,
                                            const PassContext &context);
 
+llvm::StringRef tmaObstacleTo(sched::LoadOp load, const PassContext &context);
+
+/// The window that a copy into `buffer` names: one of pairs, if the buffer holds those.
+mlir::Value copiedWindow(mlir::OpBuilder &builder, sched::WindowOp window,
+                         sched::BufferType buffer);
+/// Reads a slot's buffer into a tile of this type.
+mlir::Value readBuffer(mlir::ImplicitLocOpBuilder &builder, mlir::RankedTensorType tile,
+                       mlir::Value buffer);
+
 } // namespace raddle

@@ -1,6 +1,7 @@
 #include "compiler/passes/memory/buffers.h"
 
 #include "compiler/analysis/access.h"
+#include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -84,6 +85,27 @@ ChannelOp storeThroughChannel(SmemStoreOp store, StringRef name, RoleKind reader
   readThrough(channel, store);
   alloc->erase();
   return channel;
+}
+
+bool hasRoomFor(tile::KernelOp kernel, int64_t bytes, const Target &target) {
+  for (AcquireOp acquire : collect<AcquireOp>(kernel))
+    bytes +=
+        acquire.getChannelOp().getSlotBytes() * (acquire->getParentOfType<scf::ForOp>() ? 2 : 1);
+  for (AllocOp alloc : collect<AllocOp>(kernel))
+    bytes += alloc.getBytes();
+  return bytes + 2 * target.heuristics.spareBytes <= target.sharedBytes;
+}
+
+bool hoistBefore(Value value, Operation *point) {
+  Operation *op = value.getDefiningOp();
+  if (!op || op->getBlock() != point->getBlock() || op->isBeforeInBlock(point))
+    return true;
+  bool isFree = isPure(op) || (isa<LoadOp, GatherOp>(op) && !dependsOnWrites(op));
+  if (op == point || !isFree || op->getNumRegions() != 0 ||
+      !llvm::all_of(op->getOperands(), [&](Value operand) { return hoistBefore(operand, point); }))
+    return false;
+  op->moveBefore(point);
+  return true;
 }
 
 } // namespace raddle

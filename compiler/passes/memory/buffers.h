@@ -1,6 +1,7 @@
 // Edits of the buffers that MMAs read, which several passes make.
 #pragma once
 
+#include "compiler/target/target.h"
 #include "dialects/sched/ops.h"
 
 namespace raddle {
@@ -24,5 +25,11 @@ void readThrough(sched::ChannelOp channel, llvm::ArrayRef<sched::SmemStoreOp> st
 /// Replaces the buffer of `store` with the slots of a new channel, from the consumers to `reader`.
 sched::ChannelOp storeThroughChannel(sched::SmemStoreOp store, llvm::StringRef name,
                                      sched::RoleKind reader);
+
+/// Whether shared memory holds two slots of every channel, beside `bytes` more.
+bool hasRoomFor(tile::KernelOp kernel, int64_t bytes, const Target &target);
+
+/// Moves what `value` needs from later in the block to before `point`, if that changes nothing.
+bool hoistBefore(mlir::Value value, mlir::Operation *point);
 
 } // namespace raddle

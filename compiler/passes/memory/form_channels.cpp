@@ -68,18 +68,6 @@ bool isNeededFirst(const Stream &stream) {
   });
 }
 
-/// Moves what `value` needs from later in the block to before `point`, if that changes nothing.
-bool hoistBefore(Value value, Operation *point) {
-  Operation *op = value.getDefiningOp();
-  if (!op || op->getBlock() != point->getBlock() || op->isBeforeInBlock(point))
-    return true;
-  if (op->getNumRegions() != 0 ||
-      !llvm::all_of(op->getOperands(), [&](Value operand) { return hoistBefore(operand, point); }))
-    return false;
-  op->moveBefore(point);
-  return true;
-}
-
 bool padsDepth(Value buffer, int axis) {
   return llvm::any_of(buffer.getUses(), [&](OpOperand &use) {
     Operation *user = use.getOwner();
@@ -200,16 +188,6 @@ void setPicks(CopyOp copy, const RowPicks &picked) {
   copy.getPicksMutable().assign(picked.picks);
   if (!picked.axes.empty())
     copy.setPickedAxes(picked.axes);
-}
-
-/// Whether shared memory holds two slots of every channel, beside `bytes` more.
-bool hasRoomFor(tile::KernelOp kernel, int64_t bytes, const Target &target) {
-  for (AcquireOp acquire : collect<AcquireOp>(kernel))
-    bytes +=
-        acquire.getChannelOp().getSlotBytes() * (acquire->getParentOfType<scf::ForOp>() ? 2 : 1);
-  for (AllocOp alloc : collect<AllocOp>(kernel))
-    bytes += alloc.getBytes();
-  return bytes + 2 * target.heuristics.spareBytes <= target.sharedBytes;
 }
 
 /// Sends a gather that feeds arithmetic in a loop of MMAs through a channel of its own.

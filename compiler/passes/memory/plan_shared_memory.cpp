@@ -75,6 +75,7 @@ public:
         barrierBytesPerStage(2 * context.target.barriers.mbarrierBytes),
         replicas(role.getReplicas()), budget(context.target.sharedBytes) {
     replicaBytes = packAllocations(role, offsets, /*roomy=*/false);
+    signalBytes += mailboxBytesOf(kernel);
     for (ChannelOp channel : kernel.getOps<ChannelOp>()) {
       if (channel.getBuffers().empty())
         signalBytes += channel.getStages() * channel.getRings() * barrierBytesPerStage;
@@ -403,7 +404,7 @@ private:
   const PassContext &context;
   const Heuristics &tuned;
   int64_t barrierBytesPerStage, replicas, budget, replicaBytes = 0, stages = 1, residentStages = 1;
-  int64_t signalBytes = barrierBytesPerStage; ///< Of mbarriers that guard no buffer.
+  int64_t signalBytes = barrierBytesPerStage; ///< Of mailboxes, and mbarriers that guard no buffer.
   DenseMap<Operation *, int64_t> offsets;     ///< Of each allocation, in its replica's bytes.
   SmallVector<ChannelOp> streamed;            ///< Refilled in a loop.
   SmallVector<ChannelOp> shallow;  ///< Likewise, but with room for only one slot at first.

@@ -42,7 +42,7 @@ int64_t slowdownOf(Operation *op, int64_t cycles, const Target &target) {
 
 } // namespace
 
-bool suitsNoCopy(Type type) { return isa<Float4E2M1FNType, Float8E8M0FNUType>(type); }
+bool suitsNoCopy(Type type) { return tile::isPacked(type) || isa<Float8E8M0FNUType>(type); }
 
 bool waitsForMemoryAnyway(Operation *op) {
   auto loop = op->getParentOfType<scf::ForOp>();
@@ -75,6 +75,16 @@ void reportComputedOperands(RoleOp role, const PassContext &context) {
         !isSharedByWorkItems(tile))
       return;
     llvm::SetVector<Operation *> makers = sourcesIn(*tile.getParentBlock(), tile.getDefiningOp());
+    // Quantized weights are decoded each time on purpose, since they then take fewer bytes to load.
+    if (llvm::any_of(makers,
+                     [&](Operation *op) {
+                       RankedTensorType codes =
+                           isa<LoadOp, SmemLoadOp>(op) ? tileOf(op->getResult(0)) : nullptr;
+                       return codes && (codes.getElementType().isInteger() ||
+                                        tile::isPacked(codes.getElementType()));
+                     }) &&
+        isa<MmaOp>(user))
+      return;
     auto store = dyn_cast<SmemStoreOp>(user);
     auto cycles = static_cast<int64_t>(store ? alignedBytes(store.getBuffer().getType()) /
                                                    cardFor(context.target.name).sharedRate

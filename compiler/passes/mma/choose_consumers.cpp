@@ -6,6 +6,7 @@
 //                                     }
 #include "compiler/model/resources.h"
 #include "compiler/passes/mma/mma_tiling.h"
+#include "compiler/passes/mma/operands.h"
 #include "compiler/passes/passes.h"
 
 using namespace mlir;
@@ -26,8 +27,7 @@ public:
       : work(work), context(context), tuned(context.target.heuristics) {
     work.walk([&](Operation *op) {
       if (const MmaAtom *atom = atomOf(op, context.target))
-        atomRows = std::max(
-            atomRows, llvm::divideCeilSigned(tileOf(op->getResult(0)).getDimSize(0), atom->rows()));
+        atomRows = std::max(atomRows, llvm::divideCeilSigned(extentsOf(op).first, atom->rows()));
     });
   }
 
@@ -55,6 +55,13 @@ public:
   }
 
 private:
+  /// The rows and the columns of a dot's MMA, as far as they are known yet.
+  std::pair<int64_t, int64_t> extentsOf(Operation *dot) const {
+    RankedTensorType sum = tileOf(dot->getResult(0));
+    bool swaps = decodesRightOperands(dot, context);
+    return {sum.getDimSize(swaps), sum.getDimSize(!swaps)};
+  }
+
   int64_t mostConsumers() const {
     if (atomRows > 0)
       return tuned.mostMmaConsumers;
@@ -71,8 +78,8 @@ private:
     int64_t largest = 0;
     work.walk([&](Operation *op) {
       if (const MmaAtom *atom = atomOf(op, context.target)) {
-        RankedTensorType sum = tileOf(op->getResult(0));
-        MmaTiling tiling(*atom, sum.getDimSize(0), sum.getDimSize(1), warpgroups);
+        auto [rows, columns] = extentsOf(op);
+        MmaTiling tiling(*atom, rows, columns, warpgroups);
         largest = std::max(largest, tiling.paddedRows() * tiling.paddedColumns());
       }
     });
@@ -106,7 +113,8 @@ private:
     const Knobs &knobs = context.knobs;
     if (context.target.mma.issuer != RoleKind::Consumer || knobs.pingpong.isPinnedOff() ||
         knobs.persistent.isPinnedOff() || knobs.specialize.isPinnedOff() ||
-        knobs.consumers.pin.value_or(2) != 2 || !work.getOps<tile::ParallelOp>().empty())
+        knobs.consumers.pin.value_or(2) != 2 || !work.getOps<tile::ParallelOp>().empty() ||
+        contains<tile::ExtractOp>(work))
       return false;
     bool multipliesInLoop = false, computesInLoop = false;
     work.walk([&](Operation *op) {

@@ -21,8 +21,17 @@ const MmaAtom *atomOf(mlir::Operation *op, const Target &target) {
       (target.mma.issuer != RoleKind::Consumer && isControlledByWrites(op)))
     return nullptr;
   mlir::Type element = tileOf(op->getOperand(0)).getElementType();
-  bool isPacked = llvm::isa<mlir::Float4E2M1FNType>(element);
-  return target.mmaAtom(isPacked ? mlir::IntegerType::get(op->getContext(), 8) : element);
+  return target.mmaAtom(tile::isPacked(element) ? pairType(op->getContext()) : element);
+}
+
+mlir::Value addSums(mlir::ImplicitLocOpBuilder &builder, mlir::Value lhs, mlir::Value rhs) {
+  if (tileOf(lhs).getElementType().isFloat())
+    return mlir::arith::AddFOp::create(builder, lhs, rhs);
+  mlir::Type wide = tileOf(lhs).clone(builder.getI64Type());
+  mlir::Value left = tile::CastOp::create(builder, wide, lhs);
+  mlir::Value sum =
+      mlir::arith::AddIOp::create(builder, left, tile::CastOp::create(builder, wide, rhs));
+  return tile::CastOp::create(builder, lhs.getType(), sum);
 }
 
 MmaTiling::MmaTiling(const MmaAtom &atom, int64_t rows, int64_t columns, int64_t warpgroups)

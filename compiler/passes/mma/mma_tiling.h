@@ -39,4 +39,7 @@ private:
   int64_t bystanders = 1; ///< Where one warpgroup multiplies: all those of the replica.
 };
 
+/// Adds two tiles of products as an MMA would: integers saturate.
+mlir::Value addSums(mlir::ImplicitLocOpBuilder &builder, mlir::Value lhs, mlir::Value rhs);
+
 } // namespace raddle

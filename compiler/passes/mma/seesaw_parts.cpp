@@ -88,6 +88,8 @@ StringRef SeesawParts::obstacleIn(Operation &op) {
     return "the loop holds a branch or another loop";
   if (writesGlobalMemory(&op))
     return "the loop stores";
+  if (isa<tile::ExtractOp, tile::ShuffleOp>(op))
+    return "the loop sorts, scans, or takes a scalar from a tile";
   return llvm::any_of(op.getOperands(), isCarriedScalar) ? "the loop carries a scalar" : "";
 }
 

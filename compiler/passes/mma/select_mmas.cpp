@@ -12,8 +12,8 @@
 #include "compiler/model/resources.h"
 #include "compiler/passes/layout/layout_rules.h"
 #include "compiler/passes/memory/buffered_loads.h"
-#include "compiler/passes/memory/picked_rows.h"
 #include "compiler/passes/mma/mma_tiling.h"
+#include "compiler/passes/mma/operands.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
 
@@ -24,46 +24,6 @@ using namespace mlir;
 namespace raddle {
 using namespace sched;
 namespace {
-
-/// A matrix as it was made, and whether the product takes its transpose.
-struct Operand {
-  Value tile;
-  bool isTransposed = false;
-
-  static Operand of(Value value) {
-    auto permute = value.getDefiningOp<tile::PermuteOp>();
-    return permute && permute.getOrder()[0] == 1 ? of(permute.getSource()).transposed()
-                                                 : Operand{value};
-  }
-  Operand transposed() const { return {tile, !isTransposed}; }
-  /// The axis of `tile` that the product sees as `axis`.
-  int tileAxis(int axis) const { return isTransposed ? 1 - axis : axis; }
-  int64_t extent(int axis) const { return tileOf(tile).getDimSize(tileAxis(axis)); }
-  /// The axis of `tile` that is contiguous in memory, if a copy can bring the tile from there.
-  std::optional<int> storedAxis(TensorClasses tensors) const {
-    if (SmallVector<LoadOp> loads = stackedLoads(tile); !loads.empty())
-      return contiguousAxis(loads.front().getWindowOp(), tensors).value_or(1);
-    std::optional<PickedRows> rows = PickedRows::of(tile, tensors);
-    return rows && rows->obstacle.empty() ? std::optional(1 - rows->rowAxis) : std::nullopt;
-  }
-};
-
-/// Whether a product becomes the left operand of another, element by element. That is free only
-/// while its rows are the MMA's.
-bool feedsLeftOperand(Operation *dot) {
-  llvm::SetVector<Value> tiles;
-  tiles.insert(dot->getResult(0));
-  for (size_t next = 0; next < tiles.size(); ++next) {
-    for (OpOperand &use : tiles[next].getUses()) {
-      Operation *user = use.getOwner();
-      if (isa<tile::DotOp>(user) && use.getOperandNumber() == 0)
-        return true;
-      if (isElementwise(user) || (isa<tile::DotOp>(user) && use.getOperandNumber() == 2))
-        tiles.insert(user->getResult(0));
-    }
-  }
-  return false;
-}
 
 bool isReduced(Operation *dot) {
   Block &item = *dot->getParentOfType<tile::ParallelOp>().getBody();
@@ -95,7 +55,11 @@ public:
       : rewriter(role), warpgroups(role.getWarpgroups()),
         freeRegisters(tileRegisters(context.target, role.getTotalWarpgroups(), true) -
                       peakRegisters(*role.getBody(), role.getReplicaThreads())),
-        isThin(areAllThin(role, context.target)), context(context) {}
+        isThin(areAllThin(role, context.target)), context(context) {
+    for (tile::DotOp dot : collect<tile::DotOp>(role))
+      if (decodesRightOperands(dot, context))
+        decodingRight.insert(dot);
+  }
 
   template <typename Dot>
   void selectMma(Dot dot, const MmaAtom &atom, ValueRange scales = {}) {
@@ -109,6 +73,11 @@ public:
                                             : "the computed operand then stays in registers");
       std::tie(lhs, rhs) = std::pair{rhs.transposed(), lhs.transposed()};
       swappedAny = true;
+      // Which way a decoded tile lies in registers is open until layouts are assigned.
+      if (lhs.isTransposed && decodingRight.contains(dot)) {
+        rewriter.setInsertionPoint(dot);
+        lhs = {tile::PermuteOp::create(rewriter, dot.getLoc(), lhs.tile, ArrayRef<int64_t>{1, 0})};
+      }
     }
     MmaTiling tiling(atom, lhs.extent(0), rhs.extent(1), warpgroups);
     Value left = scales.empty() && staysInRegisters(lhs, dot, atom, tiling)
@@ -172,27 +141,17 @@ private:
            bufferingObstacle(load, context).empty();
   }
 
-  /// Only a left operand can stay in registers, and so a loaded one gives way to a computed one.
   bool takesRightFromRegisters(Operation *dot, Operand lhs, Operand rhs,
                                const MmaAtom &atom) const {
-    MmaTiling swapped(atom, rhs.extent(1), lhs.extent(0), warpgroups);
-    return context.target.mma.computedLhs == Storage::Registers && atom.lhs && isLoaded(lhs) &&
-           !isLoaded(rhs) && rhs.isTransposed && isDecoded(rhs.tile) &&
-           rhs.tile.getParentBlock() == dot->getBlock() && !swapped.splitsColumns() &&
-           swapped.paddedRows() == rhs.extent(1) &&
-           collect<tile::DotOp>(dot->getParentOp()).size() +
-                   collect<MmaOp>(dot->getParentOp()).size() ==
-               1 &&
-           !feedsLeftOperand(dot);
+    return decodingRight.contains(dot) &&
+           !MmaTiling(atom, rhs.extent(1), lhs.extent(0), warpgroups).splitsColumns();
   }
   /// A load of e2m1 as one of bytes; any other operand as it is.
   Operand inPairs(Operand operand, int depthAxis) {
     if (!isa<Float4E2M1FNType>(getElementTypeOrSelf(operand.tile)))
       return operand;
     auto load = operand.tile.getDefiningOp<LoadOp>();
-    SmallVector<int64_t> shape(tileOf(load).getShape());
-    shape[operand.tileAxis(depthAxis)] /= 2;
-    auto bytes = RankedTensorType::get(shape, rewriter.getI8Type());
+    RankedTensorType bytes = sched::inPairs(tileOf(load), operand.tileAxis(depthAxis));
     rewriter.setInsertionPoint(load);
     Value window = rewriter.clone(*load.getWindowOp())->getResult(0);
     window.setType(rewriter.getType<WindowType>(bytes));
@@ -288,6 +247,7 @@ private:
   bool isThin;
   const PassContext &context;
   DenseMap<std::pair<Value, Type>, SmemStoreOp> stores;
+  llvm::DenseSet<Operation *> decodingRight;
 };
 
 } // namespace

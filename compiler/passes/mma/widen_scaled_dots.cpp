@@ -63,8 +63,7 @@ bool arrivesPacked(Value operand, int depthAxis, const PassContext &context) {
 
 StringRef obstacleTo(tile::DotScaledOp dot, const PassContext &context) {
   Type lhs = getElementTypeOrSelf(dot.getLhs()), rhs = getElementTypeOrSelf(dot.getRhs());
-  const MmaAtom *atom =
-      context.target.mmaAtom(tile::isFp8(lhs) ? lhs : IntegerType::get(dot.getContext(), 8));
+  const MmaAtom *atom = context.target.mmaAtom(tile::isFp8(lhs) ? lhs : pairType(dot.getContext()));
   if (!atom || !context.target.mma.takesBlockScales)
     return "this target has no MMA with block scales";
   if (isControlledByWrites(dot))

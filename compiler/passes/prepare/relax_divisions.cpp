@@ -22,7 +22,7 @@ enum class Need : uint8_t {
   Sign,
   /// A comparison.
   Order,
-  /// A cast that rounds in one direction.
+  /// A rounding to a whole number or in one direction, or the bits themselves.
   Bits,
 };
 
@@ -37,6 +37,8 @@ Need needOfOperands(Operation *op) {
     auto isZero = [](Value value) { return matchPattern(value, m_AnyZeroFloat()); };
     return llvm::any_of(op->getOperands(), isZero) ? Need::Sign : Need::Order;
   }
+  if (isa<tile::BitcastOp, math::FloorOp, math::CeilOp, math::RoundEvenOp>(op))
+    return Need::Bits;
   if (!isa<tile::CastOp>(op) || !getElementTypeOrSelf(op->getOperand(0)).isFloat())
     return Need::None;
   Type to = getElementTypeOrSelf(op->getResult(0));

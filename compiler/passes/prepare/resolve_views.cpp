@@ -140,6 +140,11 @@ LogicalResult resolveViews(tile::KernelOp kernel, const PassContext &context) {
       Value indices = spreadIndices(scatter, scatter.getValue().getType());
       rewriter.replaceOpWithNewOp<sched::ScatterOp>(op, scatter.getValue(), window, indices,
                                                     scatter.getAlong(), scatter.getAdd());
+    } else if (auto fetch = dyn_cast<tile::FetchOp>(op)) {
+      Value window = windowOf(fetch, fetch.getTarget(), fetch);
+      Value indices = spreadIndices(fetch, fetch.getType());
+      rewriter.replaceOpWithNewOp<sched::FetchOp>(op, fetch.getType(), fetch.getValue(), window,
+                                                  indices, fetch.getAlong(), fetch.getKind());
     }
   });
   kernel.walk([&](tile::ExtentOp extent) {

@@ -51,7 +51,7 @@ std::optional<Address> addressOf(Operation *op) {
       })
       .Case<tile::LoadOp, tile::StoreOp>(
           [&](auto access) { return Address{view, access.getOffsetsMutable(), access.getAxes()}; })
-      .Case<tile::GatherOp, tile::ScatterOp>([&](auto access) {
+      .Case<tile::GatherOp, tile::ScatterOp, tile::FetchOp>([&](auto access) {
         return Address{view, access.getOffsetsMutable(), access.getAxes(),
                        &access.getIndicesMutable(), static_cast<int64_t>(access.getAlong())};
       })
@@ -65,7 +65,7 @@ std::optional<Address> addressOf(Value value) {
 /// The values from which `value` inherits being outside.
 SmallVector<Value> sourcesOf(Value value) {
   std::optional<Address> address = addressOf(value);
-  if (tile::picksExtreme(value.getDefiningOp()))
+  if (tile::picksExtreme(value.getDefiningOp()) || value.getDefiningOp<tile::SortOp>())
     return value.getDefiningOp()->getOperands();
   if (!address)
     return tile::elementSourcesOf(value);
@@ -207,6 +207,8 @@ private:
     Value result = op->getResult(0);
     if (tile::picksExtreme(op))
       return anyAlong(maskOf(op->getOperand(0)), cast<tile::ReduceOp>(op).getAxis());
+    if (auto sort = dyn_cast<tile::SortOp>(op))
+      return spread(anyAlong(maskOf(sort.getSource()), sort.getAxis()), result);
     if (tile::rearranges(op)) {
       auto operands = llvm::map_to_vector(op->getOperands(), [&](Value v) { return maskOf(v); });
       return clone(builder, op, maskTypeOf(result), operands)->getResult(0);
@@ -218,7 +220,7 @@ private:
                   maskOf(select.getCondition()));
     for (Value operand : op->getOperands())
       mask = both(mask, maskOf(operand));
-    if (isa<arith::AndIOp, arith::OrIOp>(op))
+    if (tile::isLogical(op))
       for (Value operand : op->getOperands()) {
         Value decides =
             make<arith::XOrIOp>(operand, uniform(operand.getType(), isa<arith::AndIOp>(op)));

@@ -103,6 +103,8 @@ private:
 
   bool canPack(Operation *op) const {
     bool usesHead = llvm::any_of(op->getOperands(), [&](Value v) { return isHeadScalar(v); });
+    if (isa<tile::FetchOp, tile::ContinuesOp>(op))
+      return false;
     if (auto store = dyn_cast<tile::StoreOp>(op))
       return rowAxisOf(store.getValue()) && headAxisOf(store) &&
              !byHead.contains(store.getTarget());

@@ -187,8 +187,7 @@ Repacking planRepacking(tile::ParallelOp block, const PassContext &context) {
   for (auto [tensor, known] : llvm::zip(kernel.getBody()->getArguments(), context.tensors)) {
     auto view = dyn_cast<tile::ViewType>(tensor.getType());
     if (view && view.getRank() >= 2 && view.getRank() <= context.target.tma.rank &&
-        !isa<Float4E2M1FNType>(view.getElementType()) &&
-        known.alignment == runtime::Alignment::Element)
+        !tile::isPacked(view.getElementType()) && known.alignment == runtime::Alignment::Element)
       if (std::optional<Operand> operand = asOperand(tensor, block))
         operands.push_back(*operand);
   }

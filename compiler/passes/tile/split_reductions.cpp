@@ -91,7 +91,9 @@ StringRef obstacleInMemory(scf::ForOp loop, tile::ParallelOp block) {
     if (!tensor)
       return;
     bool writes = hasEffect<MemoryEffects::Write>(op), isInLoop = loop->isAncestor(op);
-    if (writes && block.getBody()->findAncestorOpInBlock(*op)->isBeforeInBlock(loop))
+    if (isa<tile::FetchOp>(op))
+      obstacle = "the work item fetches atomically";
+    else if (writes && block.getBody()->findAncestorOpInBlock(*op)->isBeforeInBlock(loop))
       obstacle = "the work item stores before its loop";
     else if (writes && isInLoop && !isAtomicAdd(op))
       obstacle = "the loop stores";

@@ -73,7 +73,7 @@ std::optional<unsigned> findSharedIndex(tile::ParallelOp work, ArrayRef<TmemMmaO
       needed.add(mma->getParentOp());
   }
   for (unsigned position : llvm::reverse(llvm::seq<unsigned>(work.getIndices().size())))
-    if (!needed.contains(work.getIndices()[position]))
+    if (!needed.mayVaryWith(work.getIndices()[position]))
       return position;
   return std::nullopt;
 }
@@ -146,6 +146,8 @@ LogicalResult pairBlocks(tile::KernelOp kernel, const PassContext &context) {
       }))
     return reportMissed(knob, work.getLoc(),
                         "a CTA that repeats an item would load what its neighbour writes");
+  if (knob.pin.value_or(2) == 2 && contains<FetchOp>(kernel))
+    return reportMissed(knob, work.getLoc(), "a CTA that repeats an item would fetch twice");
   if (knob.pin.value_or(2) != 2)
     return reportMissed(knob, work.getLoc(), "on this target a cluster is a pair of CTAs");
   for (TmemMmaOp mma : mmas)

@@ -17,7 +17,8 @@ MmaOp accumulatingOnto(OpOperand *use) {
 class SumFinder {
 public:
   SumFinder(const Target &target, OpOperand *start) : target(target) {
-    if (start && !matchPattern(start->get(), m_PosZeroFloat()))
+    if (start && !matchPattern(start->get(), m_PosZeroFloat()) &&
+        !matchPattern(start->get(), m_Zero()))
       sum.start = start;
   }
 

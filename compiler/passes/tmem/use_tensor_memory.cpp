@@ -29,22 +29,28 @@ constexpr int64_t mostRings = 2;
 
 /// Whether `tile` becomes an MMA's left operand without leaving its threads.
 bool becomesOperand(Value tile) {
-  return llvm::any_of(tile.getUses(), [](OpOperand &use) {
-    Operation *user = use.getOwner();
-    return isa<MmaOp>(user) ? use.getOperandNumber() == 0
-                            : isElementwise(user) && becomesOperand(user->getResult(0));
-  });
+  llvm::SetVector<Value> tiles;
+  tiles.insert(tile);
+  for (size_t next = 0; next < tiles.size(); ++next) {
+    for (OpOperand &use : tiles[next].getUses()) {
+      if (isa<MmaOp>(use.getOwner()) && use.getOperandNumber() == 0)
+        return true;
+      if (isElementwise(use.getOwner()))
+        tiles.insert(use.getOwner()->getResult(0));
+    }
+  }
+  return false;
 }
 
 /// Moves the ops that make a small tile up to where their operands are ready.
-void computeEarly(Value tile, Block *block) {
+void computeEarly(Value tile, Block *block, llvm::DenseSet<Operation *> &moved) {
   Operation *op = tile.getDefiningOp();
   if (!op || op->getBlock() != block || !isPure(op) || isa<tile::ReduceOp>(op) ||
-      op->getNumRegions() > 0)
+      op->getNumRegions() > 0 || !moved.insert(op).second)
     return;
   Operation *latest = nullptr;
   for (Value operand : op->getOperands()) {
-    computeEarly(operand, block);
+    computeEarly(operand, block, moved);
     Operation *maker = operand.getDefiningOp();
     if (maker && maker->getBlock() == block && (!latest || latest->isBeforeInBlock(maker)))
       latest = maker;
@@ -109,7 +115,7 @@ public:
     CommitOp::create(builder, sumChannel, free);
     Value result = read(layout, mma.getSwapped());
     if (start)
-      result = arith::AddFOp::create(builder, start, result);
+      result = addSums(builder, start, result);
     for (OpOperand *use : uses)
       use->set(result);
     while (!replaced.empty())
@@ -223,7 +229,8 @@ private:
 
     // The sooner the factors are sent, the more of the rescaling hides behind the consumers' work.
     Block *block = step.product->getBlock();
-    computeEarly(factors, block);
+    llvm::DenseSet<Operation *> moved;
+    computeEarly(factors, block, moved);
     if (factors.getParentBlock() == block)
       builder.setInsertionPointAfterValue(factors);
     else

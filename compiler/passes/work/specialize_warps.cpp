@@ -21,10 +21,26 @@ using namespace sched;
 namespace {
 
 void cloneSlice(ArrayRef<Operation *> roots, Block &from, OpBuilder &builder, IRMapping &mapping) {
-  Slice slice;
+  Slice slice = Slice::ofAnotherRole();
   for (Operation *root : roots)
     slice.add(root);
   slice.clone(from, builder, mapping);
+  // Only the consumers have the tiles, so they send the scalars that are taken from those.
+  auto consumer = from.getParent()->getParentOfType<RoleOp>();
+  for (tile::ExtractOp extract : collect<tile::ExtractOp>(from.getParentOp())) {
+    if (!slice.contains(extract.getOperation()))
+      continue;
+    ImplicitLocOpBuilder at(extract.getLoc(), consumer->getBlock(), consumer->getBlock()->begin());
+    Value mailbox = MailboxOp::create(at);
+    at.setInsertionPointAfter(extract);
+    SendOp::create(at, extract, mailbox);
+    Operation *copy = mapping.lookup(extract.getResult()).getDefiningOp();
+    at.setInsertionPoint(copy);
+    copy->replaceAllUsesWith(ReceiveOp::create(at, extract.getType(), mailbox));
+    copy->erase();
+    remark(extract.getLoc(), "specialize.sent_scalar",
+           "the loads that this scalar steers wait until the consumers have sent it");
+  }
 }
 
 bool isInItemLoop(Operation *op) {

@@ -127,7 +127,8 @@ private:
   StringRef obstacleToTickets() {
     auto kernel = work->getParentOfType<tile::KernelOp>();
     // Shared memory is planned in whole KiB, and the last one also holds the barriers.
-    int64_t used = likelyFootprint(kernel, context.target).sharedBytes + TicketsOp::ringBytes;
+    int64_t used = likelyFootprint(kernel, context.target).sharedBytes + TicketsOp::ringBytes +
+                   mailboxBytesOf(kernel);
     for (ChannelOp channel : kernel.getOps<ChannelOp>())
       used += 2 * (channel.getStages() * channel.getRings() + 1) *
               context.target.barriers.mbarrierBytes;
@@ -215,6 +216,9 @@ private:
       return reportMissed(knob, work.getLoc(), "a cluster's size is a power of two");
     if (context.knobs.specialize.isPinnedOff())
       return reportMissed(knob, work.getLoc(), "a cluster needs a producer");
+    if (contains<FetchOp>(work))
+      return reportMissed(knob, work.getLoc(),
+                          "what an item fetches may part it from its neighbours");
     if (order.trend != 0)
       return reportMissed(knob, work.getLoc(),
                           "neighbouring items run different numbers of iterations");
@@ -258,7 +262,7 @@ private:
       for (Operation *user : copy.getChannel().getUsers())
         if (isa<AcquireOp>(user))
           slice.add(user);
-      return !slice.contains(index);
+      return !slice.mayVaryWith(index);
     };
     for (CopyOp copy : streams)
       if (copy.getTma() && isSameForNeighbours(copy) &&
