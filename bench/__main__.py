@@ -8,6 +8,7 @@ from collections import Counter
 
 from bench import options, tables
 from bench.families import tables as family_tables
+from bench.inference import tables as inference_tables
 from bench.report import Report
 from bench.variants import DEFAULT
 from bench.worker import work
@@ -51,7 +52,11 @@ def main() -> int:
     if chosen.compile_only:
         print(tables.builds(report))
     else:
-        summaries = tables.summary(report), family_tables.summary(report, chosen.cases)
+        summaries = (
+            tables.summary(report),
+            inference_tables.summary(report, chosen.cases),
+            family_tables.summary(report, chosen.cases),
+        )
         print("", *filter(None, summaries), sep="\n")
     failed = any("failed" in entries.get(DEFAULT, {}) for entries in report.cases.values())
     return 0 if complete and not failed else 1

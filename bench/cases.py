@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 from bench.case import Bar, Case
 from bench.cliffs.cases import CLIFF_CASES
+from bench.inference.cases import INFERENCE_CASES
 from bench.models.cases import MODEL_CASES
 from raddle.ops import Recipe
 
@@ -246,6 +247,7 @@ _CASES: tuple[Case, ...] = (
     SwiGlu(4096, 14336, 4096),
     Attention(128, 8192, causal=True, softcap=50.0),
     Attention(128, 8192, causal=True, window=1024),
+    *INFERENCE_CASES,
     *MODEL_CASES,
 )
 CASES = {case.name: case for case in _CASES}

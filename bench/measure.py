@@ -18,6 +18,8 @@ from bench.families import tables as family_tables
 from bench.families.builds import build_variants
 from bench.families.cases import Drawn
 from bench.families.registry import DRAWN_PROBLEMS
+from bench.inference.cases import InferenceCase
+from bench.inference.registry import INFERENCE_PROBLEMS
 from bench.models import cases as models
 from bench.models import decode, delta_rule, layers, prefill
 from bench.options import Options
@@ -28,7 +30,7 @@ from raddle.ops import Recipe
 
 _RADDLE_SECONDS = 30  # enough to build a few variants, so longer than this is a hang
 _SET_UP, _SET_UP_SECONDS = "reference", 60
-_BUILD, _BUILD_SECONDS = "build", 30  # for each drawn case
+_BUILD, _BUILD_SECONDS = "build", 30  # for each case that is built ahead
 
 _PROBLEMS: dict[type[Case], type[Problem]] = {
     cases.Gemm: problems.Gemm,
@@ -53,6 +55,7 @@ _PROBLEMS: dict[type[Case], type[Problem]] = {
     models.Grouped: layers.Grouped,
     models.Logprobs: layers.Logprobs,
     models.DeltaRule: delta_rule.DeltaRule,
+    **INFERENCE_PROBLEMS,
     **DRAWN_PROBLEMS,
 }
 
@@ -77,7 +80,7 @@ class Bench:
         report.regimes = {"burst": asdict(self.burst), "solo": asdict(timing.SOLO)}
 
     def run(self) -> None:
-        self._build_drawn()
+        self._build_ahead()
         for case in self.options.cases:
             if case.name in self.report.finished:
                 continue
@@ -89,13 +92,13 @@ class Bench:
             else:
                 print(tables.case_lines(self.report, case.name), flush=True)
 
-    def _build_drawn(self) -> None:
-        """A crash is recorded under the first drawn case. Each then builds its code in its turn."""
-        drawn = [case for case in self.options.cases if isinstance(case, Drawn)]
-        left = [_PROBLEMS[type(c)](c) for c in drawn if c.name not in self.report.finished]
+    def _build_ahead(self) -> None:
+        """A crash is recorded under the first such case. Each then builds its code in its turn."""
+        ahead = [case for case in self.options.cases if isinstance(case, Drawn | InferenceCase)]
+        left = [_PROBLEMS[type(c)](c) for c in ahead if c.name not in self.report.finished]
         if left:
             build = partial(build_variants, left, self.options.peers)
-            self._attempt(drawn[0], _BUILD, _BUILD_SECONDS * len(left), build)
+            self._attempt(ahead[0], _BUILD, _BUILD_SECONDS * len(left), build)
 
     def _measure(self, case: Case) -> None:
         problem = _PROBLEMS[type(case)](case)

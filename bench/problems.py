@@ -36,6 +36,16 @@ class Yardstick:
         return self.call()
 
 
+@dataclass(frozen=True)
+class Prepared:
+    """A peer that first converts each set of inputs to a form of its own, which isn't timed."""
+
+    prepare: Callable[..., Call]
+
+    def __call__(self, *inputs: Tensor) -> Tensor:
+        return self.prepare(*inputs)()
+
+
 def randn(*shape: int) -> Tensor:
     return torch.randn(shape, device=DEVICE, dtype=torch.bfloat16)
 
@@ -82,6 +92,8 @@ class Problem(ABC):
 
     def bind(self, contender: Contender, inputs: Inputs) -> Call:
         """The call that is timed."""
+        if isinstance(contender, Prepared):
+            return contender.prepare(*inputs)
         return partial(contender, *inputs)
 
     def more_sets(self, inputs: Inputs, l2_bytes: int) -> int:

@@ -5,6 +5,7 @@ from statistics import geometric_mean
 
 from bench.case import Bar, Case
 from bench.cases import CASES
+from bench.inference.cases import InferenceCase
 from bench.models.cases import ModelCase
 from bench.report import Json, Report
 from bench.variants import DEFAULT
@@ -90,6 +91,8 @@ def summary(report: Report) -> str:
     against_peers: dict[str, list[float]] = defaultdict(list)
     against_default: dict[str, list[float]] = defaultdict(list)
     for name, case in CASES.items():
+        if isinstance(case, InferenceCase):
+            continue
         rates = report.rates(name)
         if DEFAULT not in rates:
             lines += [f"{name:{width}} no result"] if name in report.cases else []

@@ -1,4 +1,4 @@
-"""Builds the code that the drawn shapes need, on every core, before the GPU waits for it."""
+"""Builds the code that the cases' shapes need, on every core, before the GPU waits for it."""
 
 import os
 import re

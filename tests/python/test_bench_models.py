@@ -13,6 +13,8 @@ from bench import measure, options, problems, tables, timing  # noqa: E402
 from bench.builds import build_all  # noqa: E402
 from bench.cases import CASES, UnalignedGemm  # noqa: E402
 from bench.cliffs import cases as cliffs  # noqa: E402
+from bench.inference import cases as inference  # noqa: E402
+from bench.inference import tables as inference_tables  # noqa: E402
 from bench.models import cases, decode, layers, prefill  # noqa: E402
 from bench.report import Report  # noqa: E402
 from bench.variants import Sweep  # noqa: E402
@@ -95,6 +97,38 @@ def test_the_operator_the_kernel_and_the_peer_agree_with_the_reference(run, name
         assert f"bar {case.bar.least:.2f}" in tables.summary(report)
     assert not failures
     assert {"raddle", "stages=auto"} <= set(report.rates(name))
+
+
+def _tiny_inference(case):
+    if isinstance(case, inference.Product):
+        return dataclasses.replace(case, m=min(case.m, 16), n=64, k=256)
+    if isinstance(case, inference.Experts):
+        return dataclasses.replace(case, tokens=3, experts=4, hidden=128, inner=128, top_k=2)
+    if isinstance(case, inference.Sample):
+        return dataclasses.replace(case, rows=2, vocabulary=600)
+    return dataclasses.replace(case, rows=3, columns=200)
+
+
+# The last of each kind stands for its sizes.
+TINY_INFERENCE = {
+    each.name.rpartition("/")[0]: each for each in map(_tiny_inference, inference.INFERENCE_CASES)
+}
+
+
+@pytest.mark.parametrize("kind", TINY_INFERENCE)
+def test_the_cases_of_inference_agree_with_their_references(run, monkeypatch, kind):
+    monkeypatch.setitem(sys.modules, "humming", None)  # It runs only on a GPU.
+    timed = timing.Timing(1e-6, 0)
+    monkeypatch.setattr(timing, "time_interleaved", lambda each, _: dict.fromkeys(each, timed))
+    case = TINY_INFERENCE[kind]
+    report = run(case)
+    entries = report.cases[case.name]
+    failures = {who: each["failed"] for who, each in entries.items() if "failed" in each}
+    assert bool(failures.pop("humming", None)) == ("humming" in case.floors)
+    assert not failures
+    assert set(report.rates(case.name)) == {"raddle", "stages=auto", case.baseline}
+    table = inference_tables.summary(report, [case])
+    assert ("not judged" in table) == ("humming" in case.floors)
 
 
 def test_a_case_that_fails_leaves_the_next_to_run(run, monkeypatch):

@@ -1,6 +1,8 @@
 """What the operators need of their operands, alike for torch, numpy and CuPy."""
 
+import math
 import sys
+from types import ModuleType
 
 from raddle.errors import ArgumentError
 from raddle.runtime.tensors import Array, is_cupy, is_numpy, library_type, type_name
@@ -86,10 +88,29 @@ def empty(like: Array, *shape: int, element: str | None = None) -> Array:
     return sys.modules["numpy"].empty(shape, dtype)
 
 
+def library(array: Array) -> ModuleType:
+    return sys.modules["torch" if is_torch(array) else "cupy" if is_cupy(array) else "numpy"]
+
+
+def converted(array: Array, element: str | None = None) -> Array:
+    """A row-major copy, by default of the same type."""
+    copy = empty(array, *array.shape, element=element)
+    copy[...] = array
+    return copy
+
+
+def reinterpreted(array: Array, element: str) -> Array:
+    return array.view(library_type(element, is_torch(array)))
+
+
+def as_rows(array: Array) -> Array:
+    return array if array.ndim == 2 else array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
+
+
 def expand(array: Array, *shape: int) -> Array:
     if is_torch(array):
         return array.expand(shape)
-    return sys.modules["cupy" if is_cupy(array) else "numpy"].broadcast_to(array, shape)
+    return library(array).broadcast_to(array, shape)
 
 
 def is_capturing(array: Array) -> bool:

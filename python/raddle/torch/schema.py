@@ -14,8 +14,11 @@ _TYPES: dict[Any, str] = {
     Updated: "Tensor(a!)",
     DType: "ScalarType?",
     bool: "bool",
+    int: "SymInt",
+    str: "str",
     float: "float",
     float | None: "float?",
+    Sequence[int]: "SymInt[]",
     Sequence[int] | None: "int[]?",
 }
 
@@ -39,7 +42,7 @@ def schema_of(function: Callable[..., Any]) -> str:
     for each in signature.parameters.values():
         if each.kind == each.KEYWORD_ONLY and "*" not in declared:
             declared.append("*")
-        default = "" if each.default is each.empty else f"={each.default}"
+        default = "" if each.default is each.empty else f"={each.default!r}"
         declared.append(f"{_TYPES[each.annotation]} {each.name}{default}")
     result = signature.return_annotation
     several = ", ".join(_TYPES[each] for each in get_args(result))

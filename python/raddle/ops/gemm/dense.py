@@ -1,17 +1,11 @@
 """Matrix products."""
 
-import math
-
 from raddle.errors import ArgumentError
-from raddle.ops.operands import FP8, WIDE, bind_sizes, chosen_type, element_type, empty
+from raddle.ops.operands import FP8, WIDE, as_rows, bind_sizes, chosen_type, element_type, empty
 from raddle.ops.operator import operator, shapes_only
 from raddle.ops.recipe import shipped
 from raddle.runtime.tensors import Array, type_name
 from raddle.torch.schema import DType
-
-
-def _as_rows(array: Array) -> Array:
-    return array if array.ndim == 2 else array.reshape(math.prod(array.shape[:-1]), array.shape[-1])
 
 
 @operator
@@ -32,7 +26,7 @@ def matmul(a: Array, b: Array) -> Array:
     c = empty(a, *a.shape[:-1], *b.shape[1:])
     if shapes_only():
         return c
-    rows, columns = _as_rows(a), b.T if b.ndim == 2 else b[None]
+    rows, columns = as_rows(a), b.T if b.ndim == 2 else b[None]
     shipped("gemm", T=type_name(a.dtype))(rows, columns, c.reshape(rows.shape[0], columns.shape[0]))
     return c
 
@@ -49,7 +43,7 @@ def swiglu(x: Array, gate: Array, up: Array) -> Array:
     y = empty(x, *x.shape[:-1], gate.shape[0])
     if shapes_only():
         return y
-    shipped("swiglu", T=type_name(x.dtype))(_as_rows(x), gate, up, _as_rows(y))
+    shipped("swiglu", T=type_name(x.dtype))(as_rows(x), gate, up, as_rows(y))
     return y
 
 

@@ -25,6 +25,7 @@ _BLOCK = 128
 _MAX_BLOCK_ELEMENTS = 128 * 128
 _GROUPS = {"e8m0": 32, "e4m3": 16}
 _E4M3_NAN = 0x7F
+_INT8 = "i8", "u8"
 
 
 def _elements(name: str, x: Array, element: str) -> Array:
@@ -62,12 +63,15 @@ def quantize(
     """The matrix `x` as elements of `dtype` (e4m3), and their scales of `scale_dtype` (f32).
 
     There is a scale for each `block` of (rows, columns), or else for each row. It takes the largest
-    magnitude there to that of `dtype`. e2m1 comes in pairs, so its matrix is half as wide.
+    magnitude there to that of `dtype`. e2m1 comes in pairs, so its matrix is half as wide. i8 is
+    symmetric, from -127 to 127, and takes no block.
 
     Scales of e4m3 hold only values near 1, so the call waits to see that they did, and raises if
     not; in a CUDA graph such rows get scales of NaN. `quantize_nvfp4` takes any magnitude.
     """
-    element = chosen_type("quantize", "dtype", dtype, (*FP8, "e2m1"))
+    element = chosen_type("quantize", "dtype", dtype, (*FP8, "e2m1", "i8"))
+    if element == "i8" and block is not None:
+        raise NotImplementedError("quantize takes no block for i8, which has a scale for each row")
     scale = chosen_type("quantize", "scale_dtype", scale_dtype, ("f32", *_GROUPS))
     q, scales = _elements("quantize", x, element), _scales(x, block, scale)
     if shapes_only():
@@ -166,6 +170,35 @@ def matmul_fp8(
     rows, columns = c.shape if scaling == "row" else (1, 1)
     scales = expand(scale_a.reshape(-1), rows), expand(scale_b.reshape(-1), columns)
     shipped("gemm_fp8", **types, rowwise=scaling == "row", fast=fast)(a, b.T, *scales, c)
+    return c
+
+
+@operator
+def matmul_int8(
+    a: Array, b: Array, scale_a: Array, scale_b: Array, *, out_dtype: DType = None
+) -> Array:
+    """`(a * scale_a) @ (b * scale_b)` in `out_dtype` (bf16), for 8-bit integers [M, K] and [K, N].
+
+    The sum is exact, in i32. Either f32 scale is one for the tensor, or else they are [M, 1] and
+    [1, N]. `b` is fastest with K contiguous.
+    """
+    name = "matmul_int8"
+    types = {"A": element_type(name, _INT8, a=a), "B": element_type(name, _INT8, b=b)}
+    element_type(name, ("f32",), scale_a=scale_a, scale_b=scale_b)
+    if a.ndim != 2 or b.ndim != 2 or a.shape[1] != b.shape[0]:
+        raise ArgumentError(f"{name} needs shapes [M, K] and [K, N], but {_shapes(a=a, b=b)}")
+    m, n = a.shape[0], b.shape[1]
+    for scale, whole in (scale_a, (m, 1)), (scale_b, (1, n)):
+        if tuple(scale.shape) != whole and math.prod(scale.shape) != 1:
+            raise ArgumentError(
+                f"{name} needs scales of one element, or {[m, 1]} and {[1, n]}, but "
+                + _shapes(scale_a=scale_a, scale_b=scale_b)
+            )
+    c = empty(a, m, n, element=chosen_type(name, "out_dtype", out_dtype, WIDE))
+    if shapes_only():
+        return c
+    scales = expand(scale_a.reshape(-1), m), expand(scale_b.reshape(-1), n)
+    shipped("gemm_int8", **types, Out=type_name(c.dtype))(a, b.T, *scales, c)
     return c
 
 
