@@ -61,8 +61,11 @@ def prose_of(page):
 
 
 def builtins():
-    table = read("compiler/frontend/irgen/builtins.cpp").split("Builtin table[]")[1]
-    return {*re.findall(r'^ +[\w:<>]*[{(]"(\w+)"', table, re.MULTILINE), "tiles"}
+    """The names in the table of builtins.cpp, and in those of the topics that it adds."""
+    sources = "".join(map(read, ROOT.glob("compiler/frontend/irgen/*.cpp")))
+    tables = "".join(re.findall(r"^\S+ \w*[bB]uiltins\(\) \{$(?s:.*?)^\}", sources, re.MULTILINE))
+    entry = r'^ +(?:return \{)?[\w:<>]*[{(]"(\w+)"'
+    return {*re.findall(entry, tables, re.MULTILINE), "tiles"}
 
 
 def types():

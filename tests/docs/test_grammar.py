@@ -54,6 +54,11 @@ def test_members():
         ('print("# if", x)  # "then"', '"# if"', "string"),
         ('print("# if", x)  # "then"', '# "then"', "comment"),
         ("zeros<f32>(4)", "zeros", "support.function"),
+        ("bitcast<u4>(words)", "bitcast", "support.function"),
+        ("x = 0x1e-3", "0x1e", "constant.numeric"),
+        ("h <<= ~n", "<<=", "keyword.operator"),
+        ("while !done {", "while", "keyword.control"),
+        ("if done { break }", "break", "keyword.control"),
         ("b[n, k].T", "T", "variable.other.member"),
     ],
 )
@@ -62,7 +67,7 @@ def test_a_construct_gets_its_scope(line, text, scope):
 
 
 def test_words_that_are_special_only_in_their_place_are_otherwise_names():
-    line = "out = max + static * x2 - rows[schedule]"
+    line = "out = max + static * x2 - rows[schedule] + while * round[break]"
     assert {scope for _, scope in scopes_in(line)} == {"keyword.operator.tile"}
 
 

@@ -1,7 +1,8 @@
 # Like the execution tests, these link no LLVM, so that they run on a GPU host.
 raddle_library(raddle_generator
-  SOURCES choices.cpp draft.cpp generate.cpp memory.cpp names.cpp operands.cpp products.cpp ranges.cpp
-          shrink.cpp streams.cpp terms.cpp tiles.cpp trial.cpp worker.cpp ../execution/array.cpp
+  SOURCES atomics.cpp bits.cpp choices.cpp draft.cpp generate.cpp memory.cpp names.cpp operands.cpp
+          orders.cpp products.cpp ranges.cpp shrink.cpp steering.cpp streams.cpp terms.cpp tiles.cpp
+          trial.cpp worker.cpp ../execution/array.cpp
   LINK raddle::jit raddle_cuda_driver)
 # Only the loops over elements repay the optimizer's time.
 target_compile_options(raddle_generator PUBLIC -O0)

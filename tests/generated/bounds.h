@@ -49,12 +49,18 @@ inline TypeFacts factsOf(Type type) {
   switch (type) {
   case RADDLE_BOOL:
     return {false, 1, 1};
+  case RADDLE_I4:
+    return {false, 8, 7};
+  case RADDLE_U4:
+    return {false, 15, 15};
   case RADDLE_I8:
     return {false, 128, 127};
   case RADDLE_U8:
     return {false, 255, 255};
   case RADDLE_I32:
     return {false, 0x1p31, 0x1p30};
+  case RADDLE_U32:
+    return {false, 0x1p32, 0x1p30};
   case RADDLE_I64: // The tests hold elements as doubles.
     return {false, 0x1p52, 0x1p52};
   case RADDLE_F32:
@@ -75,6 +81,12 @@ inline TypeFacts factsOf(Type type) {
     return {true, 0x1p127, 1};
   }
   return {};
+}
+
+inline bool isPacked(Type type) { return raddle_type_bits(type) == 4; }
+
+inline bool isUnsigned(Type type) {
+  return type == RADDLE_BOOL || type == RADDLE_U4 || type == RADDLE_U8 || type == RADDLE_U32;
 }
 
 inline Bounds afterCast(Bounds value, Type type) {

@@ -28,6 +28,11 @@ struct Extent {
 
 inline Extent fixed(int64_t size) { return {std::to_string(size), size}; }
 
+/// The extent, or the next even one if elements of this type come in pairs.
+inline Extent suiting(Type type, const Extent &extent) {
+  return isPacked(type) && extent.size % 2 ? fixed(extent.size + 1) : extent;
+}
+
 struct DraftTensor {
   std::string name;
   Type type;
@@ -45,6 +50,14 @@ inline DraftTensor &makeReadable(DraftTensor &tensor) {
     tensor.data = "from=1 to=1" + tensor.data;
   }
   return tensor;
+}
+
+/// Gives an output small random contents, and returns their bounds.
+inline Bounds fill(DraftTensor &tensor) {
+  bool hasSign = !isUnsigned(tensor.type) && tensor.type != RADDLE_E8M0;
+  tensor.access = "inout";
+  tensor.data = fmt::format("from={} to=3{}", hasSign ? -3 : 1, tensor.data);
+  return afterCast({3}, tensor.type);
 }
 
 class Draft {

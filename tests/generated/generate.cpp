@@ -94,6 +94,12 @@ void Writer::block() {
     });
   nested(fmt::format("parallel {}", fmt::join(ranges, ", ")), [&] {
     nesting = 0;
+    choose.part("jump", [&] {
+      if (!choose.chance(5))
+        return;
+      jump("continue");
+      scope.indices.front().coversExtent = false;
+    });
     choose.repeat("statement", 1, 2, [&] { statement(shape); });
   });
   draft.line("}");
@@ -115,7 +121,8 @@ void Writer::nested(const std::string &header, const std::function<void()> &body
 
 void Writer::statement(const Shape &shape) {
   bool hasVariables = !scope.variables.empty(), mayNest = nesting < 3 && termsLeft > 0;
-  switch (choose.weighted({50, 12, mayNest ? 12 : 0, hasVariables ? 150 : 0, 8})) {
+  switch (choose.weighted(
+      {50, 12, mayNest ? 12 : 0, hasVariables ? 150 : 0, 8, draft.isInvariant ? 0 : 8})) {
   case 0:
     return store(shape);
   case 1:
@@ -124,8 +131,10 @@ void Writer::statement(const Shape &shape) {
     return control(shape, [&] { choose.part("statement", [&] { statement(shape); }); });
   case 3:
     return update(scope.variables.size() - choose.between(1, std::ssize(scope.variables)));
-  default:
+  case 4:
     return store(broadcastable({RADDLE_F32, shape}).shape);
+  default:
+    return fetchShared(choose.chance(25) ? Shape() : shape);
   }
 }
 

@@ -43,6 +43,8 @@ TEST(Generator, CoversTheLanguage) {
                            "colsum(",
                            "where(",
                            "exp2(",
+                           "log1p(",
+                           "expm1(",
                            "cdiv(",
                            "} else {",
                            "in static",
@@ -75,6 +77,38 @@ TEST(Generator, CoversTheLanguage) {
                            "colmin(",
                            "4294967296"})
     EXPECT_TRUE(has(all, part)) << part;
+}
+
+TEST(Generator, GivesIntegersSelectionAndControlAFairShare) {
+  constexpr int seeds = 2000;
+  std::vector<std::string> kernels;
+  for (uint64_t seed = 0; seed < seeds; ++seed) {
+    Chooser chooser(seed);
+    kernels.push_back(generateKernel(chooser));
+  }
+  for (std::string_view part : {" & ",        " | ",
+                                " ^ ",        "~",
+                                " << ",       " >> ",
+                                "0x",         "bitcast<",
+                                "u32[",       "i4[",
+                                "u4[",        "= zeros<i32>(",
+                                "repeat(",    "from_operand_order(",
+                                "argmax(",    "argmin(",
+                                "topk(",      "sort(",
+                                "scan(",      "scan([",
+                                "any(",       "all(",
+                                "= span(j",   "while true",
+                                "{ break }",  "{ continue }",
+                                "fetch_add(", "fetch_max(",
+                                "fetch_min(", "random(",
+                                "floor(",     "ceil(",
+                                "round(",     "pow(",
+
+                                "axis = "})
+    EXPECT_GE(
+        std::ranges::count_if(kernels, [&](const std::string &text) { return has(text, part); }),
+        seeds / 100)
+        << part;
 }
 
 TEST(Shrinker, KeepsOnlyWhatFails) {

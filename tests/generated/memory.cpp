@@ -22,8 +22,7 @@ struct Subscript {
     std::vector<Extent> extents;
     for (const Axis &axis : axes)
       if (!axis.isNew)
-        extents.push_back(type == RADDLE_E2M1 && axis.extent.size % 2 ? fixed(axis.extent.size + 1)
-                                                                      : axis.extent);
+        extents.push_back(suiting(type, axis.extent));
     return extents;
   }
 
@@ -47,20 +46,12 @@ Subscript::Axis axisOf(const Index &index) {
 }
 
 Subscript::Axis ordinalOf(const Index &index) {
-  return index.length ? Subscript::Axis{index.name + ".index", fixed(index.trips)} : axisOf(index);
+  return index.length ? Subscript::Axis{index.ordinal(), fixed(index.trips)} : axisOf(index);
 }
 
-/// ':' needs an extent that is just the tile's, which e2m1 may not have.
+/// ':' needs an extent that is just the tile's, which a packed type may not have.
 Subscript::Axis wholeAxis(int64_t length, Type type) {
-  return {type == RADDLE_E2M1 ? fmt::format("span(0, {})", length) : ":", fixed(length)};
-}
-
-/// Gives an output small random contents, and returns their bounds.
-Bounds fill(DraftTensor &tensor) {
-  bool hasSign = tensor.type != RADDLE_U8 && tensor.type != RADDLE_E8M0;
-  tensor.access = "inout";
-  tensor.data = fmt::format("from={} to=3{}", hasSign ? -3 : 1, tensor.data);
-  return afterCast({3}, tensor.type);
+  return {isPacked(type) ? fmt::format("span(0, {})", length) : ":", fixed(length)};
 }
 
 } // namespace
@@ -76,12 +67,14 @@ std::string Writer::placement() {
                     " placement=reversed"}[choose.weighted({66, 12, odd(16), odd(7), 5, odd(5)})];
 }
 
-DraftTensor &Writer::input(Type type, std::vector<Extent> shape) {
-  double largest = std::min(choose.oneOf({3.0, 1.0, 2.0, 3.0, 3.0, isStreaming ? 2.0 : 100.0}),
-                            factsOf(type).largest);
-  double least = type == RADDLE_E8M0 ? 1 : type == RADDLE_U8 || type == RADDLE_BOOL ? 0 : -largest;
+/// Its elements go up to `reach`, if that is given.
+DraftTensor &Writer::input(Type type, std::vector<Extent> shape, std::optional<double> reach) {
+  double largest =
+      std::min(reach ? *reach : choose.oneOf({3.0, 1.0, 2.0, 3.0, 3.0, isStreaming ? 2.0 : 100.0}),
+               factsOf(type).largest);
+  double least = type == RADDLE_E8M0 ? 1 : isUnsigned(type) ? 0 : -largest;
   std::string data = fmt::format("from={} to={}{}", least, largest, placement());
-  if (type != RADDLE_E2M1 && choose.chance(6))
+  if (!isPacked(type) && choose.chance(6))
     data += fmt::format(" repeated={}", choose.between(0, std::ssize(shape) - 1));
   DraftTensor &tensor =
       draft.add({draft.fresh("a"), type, std::move(shape), "", data, afterCast({largest}, type)});
@@ -148,7 +141,8 @@ Term Writer::loadAsStored(const Want &want) {
       bool gathers = want.leaning == Leaning::Gather && !hasGather;
       switch (gathers ? 3
                       : choose.weighted({index ? 500 : 0, tensor ? 0 : 70, odd(32),
-                                         hasGather ? 0 : odd(16), mayAdd * 200})) {
+                                         hasGather ? 0 : odd(16), mayAdd * 200,
+                                         termsLeft > -4 ? 3 : 0})) {
       case 0:
         axis = axisOf(*index);
         break;
@@ -169,8 +163,10 @@ Term Writer::loadAsStored(const Want &want) {
           taken.push_back(index->name);
         break;
       }
-      default:
+      case 4:
         return {.index = "None", .isNew = true};
+      default:
+        axis = {fmt::format("span({0} * {1}, {1})", elementBelow(3), length), sized(3 * length)};
       }
       taken.push_back(axis.index);
       if (size_t form = choose.weighted({180, 8, 6}); form == 1) {
@@ -222,7 +218,7 @@ std::string Writer::scatterIndex(const Extent &extent, const std::string &along,
 Place Writer::place(Type type, const Shape &shape, bool mayCollide) {
   Subscript subscript;
   std::vector<std::string> taken;
-  bool isCovered = type != RADDLE_E2M1, hasScatter = false;
+  bool isCovered = !isPacked(type), hasScatter = false;
   for (int64_t length : shape)
     subscript.axes.push_back(choose.part("axis", [&]() -> Subscript::Axis {
       std::optional<Index> index = spanInScope(length, taken);
@@ -291,25 +287,6 @@ void Writer::store(const Shape &shape) {
     target.tensor->access = "scratch";
 }
 
-void Writer::addAtomically(const Shape &shape) {
-  Type type =
-      choose.oneOf({RADDLE_I32, RADDLE_I64, RADDLE_F32, RADDLE_F32, RADDLE_F16, RADDLE_BF16});
-  // A scatter whose indices may collide can send all of an axis to one element.
-  auto count = static_cast<double>(trips());
-  auto longest = static_cast<double>(shape.empty() ? 1 : std::ranges::max(shape));
-  if (count >= stepsOf(type) - 3 || (draft.isInvariant && factsOf(type).isFloat))
-    type = RADDLE_I32;
-  bool mayCollide = count * longest < stepsOf(type) - 3;
-  count *= mayCollide ? longest : 1;
-  Term value = tame(term({type, shape, Leaning::Product}), (stepsOf(type) - 3) / count);
-  Place target = choose.part("place", [&] { return place(type, shape, mayCollide); });
-  draft.line(fmt::format("{} += {}", target.text, value.text));
-  target.tensor->access = "inout";
-  target.tensor->data = "from=-3 to=3" + target.tensor->data;
-  target.tensor->bounds = times(count, value.bounds) + Bounds{3};
-  written.push_back(target.tensor);
-}
-
 /// A work item reads what it has stored, or what is there before it stores.
 Term Writer::throughMemory(const Want &want) {
   Term value = term({want.type, want.shape});
@@ -320,7 +297,7 @@ Term Writer::throughMemory(const Want &want) {
   if (choose.chance(35)) {
     earlier = read();
     makeReadable(*target.tensor);
-  } else if (want.type != RADDLE_E2M1 && choose.chance(35)) {
+  } else if (!isPacked(want.type) && choose.chance(35)) {
     target.tensor->access = "scratch";
   }
   draft.line(fmt::format("{} = {}", target.text, value.text));
@@ -328,7 +305,8 @@ Term Writer::throughMemory(const Want &want) {
 }
 
 bool Writer::mayUpdate(const Want &want) const {
-  return scope.indices.size() + want.shape.size() < mostAxes && factsOf(want.type).steps >= 8;
+  return scope.indices.size() + want.shape.size() < mostAxes && factsOf(want.type).steps >= 8 &&
+         !isPacked(want.type) && want.type != RADDLE_U32;
 }
 
 /// A tile of a tensor that the work item also writes: in the same place, in a part that it never

@@ -55,6 +55,61 @@ Term Writer::widened(const Want &want) {
   return let(want.type, want.shape, wide.bounds, wide.text + ".T");
 }
 
+/// A right operand, which may be quantized.
+Term Writer::weights(Type type, Shape shape) {
+  if (!factsOf(type).isFloat)
+    return operand(partnerOf(type), shape);
+  return choose.part("weights", [&] {
+    return choose.chance(isWide ? 4 : 20) ? cast(decoded({type, shape}), type)
+                                          : operand(type, shape);
+  });
+}
+
+/// Weights stored as codes, with a scale and perhaps a zero for each group along the depth.
+Term Writer::decoded(const Want &want) {
+  int64_t length = want.shape[0], width = want.shape[1];
+  auto [along, end] = movingSpan(length);
+  std::optional<Index> index = spanInScope(width, {along});
+  std::string across = index ? index->name : fmt::format("span(0, {})", width);
+  Extent outputs = index ? index->end : fixed(width);
+
+  Type code = choose.oneOf({RADDLE_U4, RADDLE_U4, RADDLE_U4, RADDLE_I4, RADDLE_E2M1, RADDLE_I8});
+  DraftTensor &stored = input(code, {suiting(code, outputs), suiting(code, end)}, 15);
+  std::string codes = fmt::format("{}[{}, {}]", stored.name, across, along);
+  if (choose.chance(length % 32 == 0 ? 60 : 0))
+    codes = fmt::format("from_operand_order({})",
+                        choose.chance(10) ? fmt::format("to_operand_order({})", codes) : codes);
+
+  Shape groups{length};
+  for (int64_t size : {8, 16, 32, 64, 128})
+    if (length % size == 0)
+      groups.push_back(size);
+  int64_t group = choose.oneOf(groups);
+  Extent count = sized(std::max<int64_t>((end.size + group - 1) / group, 1));
+  auto spread = [&](Type type, double reach) {
+    DraftTensor &tensor = input(type, {suiting(type, count), suiting(type, outputs)}, reach);
+    return let(type, {width, length}, tensor.bounds,
+               fmt::format("repeat({}[span({}.start / {}, {}), {}].T, {}, 1)", tensor.name, along,
+                           group, length / group, across, group));
+  };
+
+  // In f32 the product may need rounding; in 16 bits it is kept exact.
+  Type half = want.type == RADDLE_F16 ? RADDLE_F16 : RADDLE_BF16;
+  Type working = choose.chance(40) ? RADDLE_F32 : half;
+  Term scales = spread(half, working == RADDLE_F32 && choose.chance(30) ? 19 : 3);
+  Bounds bounds = stored.bounds;
+  std::string centred = fmt::format("{}({})", working, codes);
+  if (code != RADDLE_E2M1 && choose.chance(70)) {
+    Term zeros = spread(choose.oneOf({RADDLE_U4, RADDLE_I8}), 15);
+    bounds = bounds + zeros.bounds;
+    centred =
+        fmt::format(fmt::runtime(choose.chance(50) ? "{0}({1} - {2})" : "({0}({1}) - {0}({2}))"),
+                    working, codes, zeros.text);
+  }
+  return let(half, want.shape, afterCast(bounds * scales.bounds, half),
+             fmt::format("{}({} * {}({})).T", half, centred, working, scales.text));
+}
+
 /// A span of this length: one in scope, or one that moves with the innermost index.
 std::pair<std::string, Extent> Writer::movingSpan(int64_t length) {
   if (std::optional<Index> index = spanInScope(length))

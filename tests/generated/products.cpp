@@ -20,6 +20,21 @@ Type Writer::factorType() {
       {48, 20, 14, 4, 8, 4, 2})];
 }
 
+Type Writer::integerFactorType() {
+  return std::array{RADDLE_I8, RADDLE_U8, RADDLE_I4, RADDLE_U4}[choose.weighted({60, 24, 8, 8})];
+}
+
+Type Writer::anyFactorType() {
+  return choose.chance(hasShortSums ? 0 : 10) ? integerFactorType() : factorType();
+}
+
+/// A type that this one may be multiplied by.
+Type Writer::partnerOf(Type type) {
+  if (!factsOf(type).isFloat)
+    return choose.chance(35) ? integerFactorType() : type;
+  return isFp8(type) && choose.chance(20) ? RADDLE_E5M2 : type;
+}
+
 Term Writer::factor(Type type, Shape shape) {
   return term({type, std::move(shape), choose.chance(22) ? Leaning::Product : Leaning::Load});
 }
@@ -33,14 +48,15 @@ Term Writer::multiply(Term left, Term right, double limit) {
     right = tame(right, std::sqrt(steps));
     left = tame(left, steps / right.bounds.magnitude);
   }
-  return let(RADDLE_F32, {left.shape[0], right.shape[1]}, times(length, left.bounds * right.bounds),
+  return let(factsOf(left.type).isFloat ? RADDLE_F32 : RADDLE_I32, {left.shape[0], right.shape[1]},
+             times(length, left.bounds * right.bounds),
              fmt::format("dot({}, {}{})", left.text, right.text,
                          hasShortSums && choose.chance(70) ? ", fast = true" : ""));
 }
 
 Term Writer::product(const Want &want) {
   --dotsLeft;
-  Type type = factorType();
+  Type type = anyFactorType();
   int64_t widest = std::ranges::max(want.shape);
   int64_t length = choose.part("length", [&] {
     for (const Index &index : std::views::reverse(scope.indices))
@@ -50,8 +66,7 @@ Term Writer::product(const Want &want) {
     return extent(widest);
   });
   Term left = factor(type, {want.shape[0], length});
-  Term right =
-      factor(isFp8(type) && choose.chance(20) ? RADDLE_E5M2 : type, {length, want.shape[1]});
+  Term right = factor(partnerOf(type), {length, want.shape[1]});
   return multiply(left, right, stepsOf(RADDLE_F32));
 }
 

@@ -66,7 +66,7 @@ Extent Writer::sized(int64_t size) {
 }
 
 /// Completes an index that has its length, and returns `name in range`. Since a parallel header
-/// has no room for statements, it writes none.
+/// has no room for statements, it writes none for one.
 std::string Writer::range(Index &index, int64_t mostTrips) {
   int64_t step = std::max<int64_t>(index.length, 1);
   index.name = draft.fresh(index.length ? "m" : "j");
@@ -93,8 +93,8 @@ std::string Writer::range(Index &index, int64_t mostTrips) {
   };
   std::string low, high = index.end.text;
   int dependent = scope.indices.empty() ? 0 : index.isParallel ? 4 : isStreaming ? 20 : 10;
-  size_t form = choose.weighted(
-      {75, 3, dependent, dependent, isStreaming ? 14 : 6, 3, integers.empty() ? 0 : 14});
+  size_t form = choose.weighted({75, 3, dependent, dependent, isStreaming ? 14 : 6, 3,
+                                 integers.empty() ? 0 : 14, index.isParallel ? 2 : 8});
   index.coversExtent = form == 0;
   if (form == 1) {
     low = std::to_string(choose.between(lowestStart, 9));
@@ -119,6 +119,11 @@ std::string Writer::range(Index &index, int64_t mostTrips) {
     index.owner = batch.name;
     index.packed = sized(total * 2 / 3);
     high = fmt::format("{0}[{1} + 1] - {0}[{1}]", starts, batch.name);
+  } else if (form == 7 && index.isParallel) {
+    std::string data = fmt::format("from=-1 to={}", index.end.size);
+    high = fmt::format("max({}[:], axis = 0)[0]", table(fixed(3), data, index.end.size).name);
+  } else if (form == 7) {
+    high = fmt::format("min(({} + 1) * {}, {})", elementBelow(index.trips), step, high);
   }
   if (index.length == 0)
     return fmt::format("{} in {}{}{}", index.name, low, low.empty() ? "" : ":", high);
@@ -132,6 +137,14 @@ void Writer::loop(int64_t length, const std::function<void()> &body, int64_t lon
                           ? longest
                           : std::clamp<int64_t>(mostTripsInAll / trips(), isStreaming ? 3 : 2,
                                                 length ? longest : 3);
+  auto withJumps = [&] {
+    choose.part("jump",
+                [&] { choose.chance(12) ? jump(choose.oneOf({"continue", "break"})) : void(); });
+    body();
+    choose.part("jump", [&] { choose.chance(5) ? jump("break") : void(); });
+  };
+  if (choose.part("while", [&] { return choose.chance(10); }))
+    return whileLoop(index, mostTrips, withJumps);
   std::string header = choose.part("range", [&] {
     if (length > 0 || !choose.chance(20))
       return range(index, mostTrips);
@@ -139,7 +152,7 @@ void Writer::loop(int64_t length, const std::function<void()> &body, int64_t lon
     return index.name + " in static 2";
   });
   scope.indices.push_back(index);
-  nested("for " + header, body);
+  nested("for " + header, withJumps);
   draft.line("}");
   scope.indices.pop_back();
 }
@@ -147,8 +160,10 @@ void Writer::loop(int64_t length, const std::function<void()> &body, int64_t lon
 /// An integer from the indices in scope. It writes no line.
 Term Writer::position() {
   const Index &index = scope.indices.end()[-choose.between(1, std::ssize(scope.indices))];
-  std::string member = index.length ? choose.oneOf({".start", ".end", ".index"}) : "";
-  return {index.name + member, RADDLE_I64, {}, boundsOf(index)};
+  std::string text =
+      index.length ? choose.oneOf({index.name + ".start", index.name + ".end", index.ordinal()})
+                   : index.name;
+  return {text, RADDLE_I64, {}, boundsOf(index)};
 }
 
 /// A small integer, for a start or a bound that is often within a tensor and sometimes not.
@@ -178,13 +193,15 @@ Term Writer::offset() {
   });
 }
 
+/// The same integer, which the front end can't work out.
+std::string Writer::atRunTime(const std::string &integer) const {
+  return fmt::format("({} + min({}, 0))", integer, scope.indices.front().ordinal());
+}
+
 /// An offset for a subscript, where one that is negative at compile time would be an error.
 std::string Writer::subscriptOffset() {
   std::string text = offset().text;
-  const Index &first = scope.indices.front();
-  if (std::isdigit(text[0]))
-    return text;
-  return fmt::format("{} + min({}{}, 0)", text, first.name, first.length ? ".index" : "");
+  return std::isdigit(text[0]) ? text : atRunTime(text);
 }
 
 /// Prefers the innermost.

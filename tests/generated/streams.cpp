@@ -16,7 +16,7 @@ std::string Writer::condition() {
                                : fmt::format("{} * {} {} {} + {}", inner.ordinal(), slope, relation,
                                              outer.ordinal(), choose.between(0, 2) * slope);
     };
-    switch (choose.weighted({40, 25, 10, 12, 5, 8})) {
+    switch (choose.weighted({40, 25, 10, 12, 5, 8, 20})) {
     case 0: {
       int64_t most = inner.trips > 9 ? choose.oneOf({3, 12, 30}) : choose.oneOf({1, 2});
       std::string name =
@@ -34,8 +34,10 @@ std::string Writer::condition() {
       return fmt::format("{} % 2 == 0", outer.ordinal());
     case 4:
       return fmt::format("{} % 3 != 1", inner.ordinal());
-    default:
+    case 5:
       return term({RADDLE_BOOL, {}}).text;
+    default:
+      return verdict();
     }
   });
 }
@@ -85,10 +87,10 @@ Term Writer::adjusted(Term tile) {
 
 /// A product that feeds another: one dot, the sum of two, a chain, or a short loop of them.
 Term Writer::scores(const Want &want) {
-  Type type = factorType();
+  Type type = anyFactorType();
   int64_t length = choose.part("length", [&] { return extent(2 * std::ranges::max(want.shape)); });
   auto multiplied = [&](const Term &left) {
-    return multiply(left, operand(type, {length, want.shape[1]}), 0x1p12);
+    return cast(multiply(left, operand(type, {length, want.shape[1]}), 0x1p12), RADDLE_F32);
   };
   auto plain = [&] { return multiplied(operand(type, {want.shape[0], length})); };
   Term result;
@@ -175,7 +177,7 @@ void Writer::addProduct(size_t sum, Type type, int64_t length, bool isChained) {
   Shape shape{target.shape[0], length};
   Term left = isChained ? choose.part("scores", [&] { return scores({RADDLE_F32, shape}); })
                         : operand(type, shape);
-  Term right = operand(type, {length, target.shape[1]});
+  Term right = weights(type, {length, target.shape[1]});
   std::string factor;
   for (size_t variable = sum + 1; variable < scope.variables.size(); ++variable)
     choose.part("reduction", [&] {
@@ -191,13 +193,13 @@ void Writer::addProduct(size_t sum, Type type, int64_t length, bool isChained) {
         return;
       // As in a softmax, the column changes both the operand and the sum.
       const std::string &after = scope.variables[variable].term.text;
-      factor = fmt::format(" * where({} > {}, f32(-1), 1)", after, before.text);
+      factor = fmt::format(" * where({} > {}, {}(-1), 1)", after, before.text, target.type);
       left = let(RADDLE_F32, shape, left.bounds,
                  fmt::format("where({0} < {1}, {0}, -{0})", left.text, after));
     });
   if (isChained)
     left = cast(tame(left, factsOf(type).steps), type);
-  Term product = tame(multiply(left, right, roomIn(sum)), roomIn(sum));
+  Term product = tame(cast(multiply(left, right, roomIn(sum)), target.type), roomIn(sum));
   if (roomIn(sum) < 1)
     return draft.line(fmt::format("{} *= {}", target.text, product.text));
   scope.variables[sum].term.bounds.magnitude += repeatsOf(sum) * product.bounds.magnitude;
@@ -208,7 +210,8 @@ void Writer::addProduct(size_t sum, Type type, int64_t length, bool isChained) {
 Term Writer::streamed(const Want &want) {
   size_t sum = scope.variables.size();
   termsLeft = static_cast<int>(choose.between(0, 2));
-  choose.part("variable", [&] { declare({RADDLE_F32, want.shape}); });
+  bool isInteger = choose.chance(hasShortSums || isWide ? 0 : 18);
+  choose.part("variable", [&] { declare({isInteger ? RADDLE_I32 : RADDLE_F32, want.shape}); });
   choose.repeat("running", 0, 2, [&] {
     declareRunning({RADDLE_F32, isWide || !choose.chance(35) ? Shape{want.shape[0], 1}
                                                              : Shape{1, want.shape[1]}});
@@ -216,7 +219,7 @@ Term Writer::streamed(const Want &want) {
   Type type = RADDLE_BF16;
   int64_t length = 0;
   auto chooseTiles = [&] {
-    type = factorType();
+    type = isInteger || choose.chance(hasShortSums ? 0 : 3) ? integerFactorType() : factorType();
     length = isWide ? choose.oneOf({32, 64, 16}) : extent(std::ranges::max(want.shape));
   };
   choose.part("tiles", chooseTiles);
@@ -254,7 +257,7 @@ Term Writer::streamed(const Want &want) {
                 });
   sometimes(10, add);
 
-  Term result = scope.variables[sum].term;
+  Term result = cast(scope.variables[sum].term, RADDLE_F32);
   for (size_t variable = sum + 1; variable < scope.variables.size(); ++variable)
     result = combine('+', result, scope.variables[variable].term, false);
   scope.variables.resize(sum);

@@ -15,6 +15,7 @@ Term Writer::term(const Want &want) {
     int dots = rank == 2 && !isBool && dotsLeft > 0 && termsLeft > -8;
     auto leans = [&](Leaning leaning, int weight) { return want.leaning == leaning ? weight : 0; };
     bool hasUnitAxis = std::ranges::count(want.shape, 1) > 0;
+    int isSmall = elementsOf(want.shape) <= 4096; // Some forms take many registers for an element.
     const std::pair<Term (Writer::*)(const Want &), int> forms[] = {
         {&Writer::load, 60 + leans(Leaning::Load, 330)},
         {&Writer::uniform, rank > 0 ? 6 : 40},
@@ -28,7 +29,7 @@ Term Writer::term(const Want &want) {
         {&Writer::arithmetic, 14 * number},
         {&Writer::quotient, odd((isInteger ? 8 : 1) * number)},
         {&Writer::selection, 6 * number},
-        {&Writer::function, want.toleratesError ? 14 * inner : 0},
+        {&Writer::function, want.toleratesError ? 60 * inner : 0},
         {&Writer::reduction, hasUnitAxis ? 45 * number : 0},
         {&Writer::centred, rank > 0 ? 4 * number : 0},
         {&Writer::runningSum, rank > 0 ? odd(number) : 0},
@@ -53,7 +54,17 @@ Term Writer::term(const Want &want) {
         {&Writer::queried, rank > 0           ? odd(2 * inner)
                            : readable.empty() ? 0
                                               : 15},
-        {&Writer::optional, rank > 0 ? 0 : 8}};
+        {&Writer::optional, rank > 0 ? 0 : 8},
+        {&Writer::bitwise, (isInteger ? 12 : 2) * number},
+        {&Writer::hashed, (isInteger ? 4 : 1) * number},
+        {&Writer::reinterpreted, 2 * number},
+        {&Writer::drawn, isSmall * 2 * number},
+        {&Writer::rounded, 3 * number},
+        {&Writer::ranked, rank > 0 ? isSmall * (hasUnitAxis ? 30 : 2) * number : 0},
+        {&Writer::scanned, rank > 0 ? isSmall * 2 * number : 0},
+        {&Writer::element, rank > 0 ? 0 : 5 * inner},
+        {&Writer::fetched,
+         !draft.isInvariant && scope.indices.size() + rank < 7 ? isSmall * 2 * number : 0}};
     std::vector<int> weights;
     std::ranges::copy(std::views::values(forms), std::back_inserter(weights));
     auto form = forms[choose.weighted(weights)].first;
@@ -88,6 +99,8 @@ Term Writer::cast(Term term, Type type) {
   if (type == RADDLE_E8M0) {
     term.text = fmt::format("max(abs(i32({})), 1)", term.text);
     term.bounds = afterCast(term.bounds, RADDLE_I32);
+  } else if (type == RADDLE_U32 && !factsOf(term.type).isFloat && !isUnsigned(term.type)) {
+    term.text = fmt::format("abs({})", term.text); // A negative one would wrap past the bounds.
   } else if (term.bounds.magnitude > factsOf(type).largest &&
              (type == RADDLE_F16 || type == RADDLE_I64)) {
     term = tame(term, factsOf(type).largest);
@@ -123,13 +136,16 @@ double Writer::stepsOf(Type type) const {
 }
 
 Type Writer::anyType() {
-  return choose.oneOf({RADDLE_F32, RADDLE_BF16, RADDLE_BF16, RADDLE_BF16, RADDLE_F16, RADDLE_F16,
-                       RADDLE_TF32, RADDLE_I32, RADDLE_I32, RADDLE_I64, RADDLE_BOOL, RADDLE_I8,
-                       RADDLE_U8, RADDLE_E4M3, RADDLE_E5M2, RADDLE_E2M1, RADDLE_E8M0});
+  return choose.oneOf({RADDLE_F32,  RADDLE_BF16, RADDLE_BF16, RADDLE_BF16, RADDLE_F16,
+                       RADDLE_F16,  RADDLE_TF32, RADDLE_I32,  RADDLE_I32,  RADDLE_I64,
+                       RADDLE_BOOL, RADDLE_I8,   RADDLE_U8,   RADDLE_E4M3, RADDLE_E5M2,
+                       RADDLE_E2M1, RADDLE_E8M0, RADDLE_U32,  RADDLE_I4,   RADDLE_U4});
 }
 
-/// The type itself if it is roomy enough to compute in.
+/// The type itself if it is roomy enough to compute in, and doesn't wrap.
 Type Writer::arithmeticType(Type wanted) {
+  if (wanted == RADDLE_U32)
+    return RADDLE_I64;
   return factsOf(wanted).steps >= 256 ? wanted : factsOf(wanted).isFloat ? RADDLE_F32 : RADDLE_I32;
 }
 
@@ -199,7 +215,7 @@ Term Writer::combine(char sign, Term left, Term right, bool toleratesError) {
 }
 
 Term Writer::arithmetic(const Want &want) {
-  bool isNarrow = want.type != RADDLE_E8M0 && choose.chance(20);
+  bool isNarrow = want.type != RADDLE_E8M0 && want.type != RADDLE_U32 && choose.chance(20);
   Want operands = want.as(isNarrow ? want.type : arithmeticType(want.type));
   Type type = factsOf(operands.type).isFloat ? operands.type : RADDLE_I64;
   size_t form = choose.weighted({30, 14, 24, 12, 8, 12});
@@ -286,11 +302,27 @@ Term Writer::comparison(const Want &want) {
 Term Writer::logic(const Want &want) {
   Term left = term(want);
   if (choose.chance(20))
-    return let(RADDLE_BOOL, want.shape, {1}, "!" + left.text);
+    return let(RADDLE_BOOL, want.shape, {1}, (choose.chance(25) ? "~" : "!") + left.text);
   Term right = broadcastable(want);
+  return let(RADDLE_BOOL, want.shape, {1},
+             fmt::format("{} {} {}", left.text,
+                         choose.oneOf({"&&", "&&", "&&", "||", "!=", "&", "|", "^"}), right.text));
+}
+
+/// A fraction made whole, or a small power, which are both exact.
+Term Writer::rounded(const Want &want) {
+  Type type = arithmeticType(want.type);
+  if (choose.chance(25)) {
+    Term base = tame(term({type, want.shape}), 4);
+    return let(factsOf(type).isFloat ? type : RADDLE_I64, want.shape, {256},
+               fmt::format("pow({}, {})", base.text, choose.between(2, 4)));
+  }
+  type = factsOf(type).isFloat ? type : RADDLE_F32;
+  Term whole = tame(term({type, want.shape, want.leaning}), stepsOf(type) / 4);
+  const char *function = choose.oneOf({"floor", "ceil", "round"});
   return let(
-      RADDLE_BOOL, want.shape, {1},
-      fmt::format("{} {} {}", left.text, choose.oneOf({"&&", "&&", "||", "!="}), right.text));
+      type, want.shape, whole.bounds,
+      fmt::format("{}({} {})", function, whole.text, choose.oneOf({"* 0.5", "* 0.375", "/ 3"})));
 }
 
 /// A function that the hardware approximates, within the errors of docs/accuracy.md.
@@ -305,6 +337,10 @@ Term Writer::function(const Want &want) {
       {"exp2({} * 0.25 - 1)", 2, 0x1p-19},
       {"log(abs({}) + 0.5)", 4, 0x1p-19},
       {"log2(abs({}) + 1)", 4, 0x1p-19},
+      {"log1p(abs({}) * 0.25)", 2, 0x1p-19},
+      {"expm1({} * 0.25)", 8, 0x1p-17},
+      {"pow(abs({}) + 0.5, 0.75)", 8, 0x1p-16},
+      {"pow(1.5, {} * 0.25)", 4, 0x1p-17},
       {"sqrt(abs({}))", 4, 0x1p-20},
       {"rsqrt(abs({}) + 1)", 1, 0x1p-21},
       {"3 / ({} + 0.5)", 8, 0x1p-18},

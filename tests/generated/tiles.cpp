@@ -11,9 +11,13 @@ Term Writer::reduce(Term term, size_t axis, bool toleratesError) {
   Shape shape = term.shape;
   shape[axis] = 1;
   std::string direction = axis == 0 ? "col" : "row";
-  if (shape.size() == 2 && choose.chance(45))
+  if (choose.chance(45)) {
+    const char *pattern =
+        shape.size() != 2 || choose.chance(30) ? "{1}({2}, axis = {3})" : "{}{}({})";
     return let(type, shape, term.bounds,
-               fmt::format("{}{}({})", direction, choose.oneOf({"max", "min"}), term.text));
+               fmt::format(fmt::runtime(pattern), direction, choose.oneOf({"max", "min"}),
+                           term.text, axis));
+  }
 
   double steps = stepsOf(type == RADDLE_I64 ? type : RADDLE_F32);
   if (type == RADDLE_F16)

@@ -43,9 +43,12 @@ struct Index {
   std::string window = {};  ///< For a sequence of a packed batch, its `lo:hi`,
   std::string owner = {};   ///< the index that chose it,
   Extent packed = {};       ///< and the length of the whole batch.
+  std::string counter = {}; ///< The number of the trip, in a `while`.
 
   /// The number of the trip, as an expression.
-  std::string ordinal() const { return length ? name + ".index" : name; }
+  std::string ordinal() const {
+    return !counter.empty() ? counter : length ? name + ".index" : name;
+  }
 };
 
 struct Variable {
@@ -88,6 +91,7 @@ private:
   void loop(int64_t length, const std::function<void()> &body, int64_t longest = 6);
   Term position();
   Term offset();
+  std::string atRunTime(const std::string &integer) const;
   std::string subscriptOffset();
   std::string scatterIndex(const Extent &extent, const std::string &along, bool mayCollide);
   std::optional<Index> spanInScope(int64_t length, const std::vector<std::string> &taken = {});
@@ -96,17 +100,30 @@ private:
 
   // memory.cpp
   std::string placement();
-  DraftTensor &input(Type type, std::vector<Extent> shape);
+  DraftTensor &input(Type type, std::vector<Extent> shape, std::optional<double> reach = {});
   DraftTensor &table(Extent size, std::string_view data, int64_t largest);
   std::string uniformWindow(const Extent &extent);
   Term load(const Want &want);
   Term loadAsStored(const Want &want);
   Place place(Type type, const Shape &shape, bool mayCollide);
   void store(const Shape &shape);
-  void addAtomically(const Shape &shape);
   Term throughMemory(const Want &want);
   bool mayUpdate(const Want &want) const;
   Term updated(const Want &want);
+
+  // atomics.cpp
+  void addAtomically(const Shape &shape);
+  Type fetchedType();
+  void fetchShared(const Shape &shape);
+  Term fetched(const Want &want);
+
+  // steering.cpp: scalars from tiles, `while`, and jumps.
+  Term steeringTile();
+  Term element(const Want &want);
+  std::string elementBelow(int64_t count);
+  std::string verdict();
+  void jump(std::string_view word);
+  void whileLoop(Index index, int64_t mostTrips, const std::function<void()> &body);
 
   // terms.cpp: the choice of a form, and the forms that work by element.
   Term term(const Want &want);
@@ -127,7 +144,15 @@ private:
   Term selection(const Want &want);
   Term comparison(const Want &want);
   Term logic(const Want &want);
+  Term rounded(const Want &want);
   Term function(const Want &want);
+
+  // bits.cpp
+  Term bitwise(const Want &want);
+  Term hashed(const Want &want);
+  Term withFixedBits(const Want &want);
+  Term reinterpreted(const Want &want);
+  Term drawn(const Want &want);
 
   // tiles.cpp: the forms that move elements.
   Term reduce(Term term, size_t axis, bool toleratesError);
@@ -139,6 +164,10 @@ private:
   Term sliced(const Want &want);
   Term joined(const Want &want);
 
+  // orders.cpp: sorts and scans.
+  Term ranked(const Want &want);
+  Term scanned(const Want &want);
+
   // names.cpp
   Term called(const Want &want);
   std::string constant(int64_t number);
@@ -147,6 +176,9 @@ private:
 
   // products.cpp
   Type factorType();
+  Type integerFactorType();
+  Type anyFactorType();
+  Type partnerOf(Type type);
   Term factor(Type type, Shape shape);
   Term multiply(Term left, Term right, double limit);
   Term product(const Want &want);
@@ -157,6 +189,8 @@ private:
   Term operand(Type type, Shape shape);
   Term picked(const Want &want);
   Term widened(const Want &want);
+  Term decoded(const Want &want);
+  Term weights(Type type, Shape shape);
   std::pair<std::string, Extent> movingSpan(int64_t length);
   std::string labels(const Shape &shape);
   std::string lineMask(const Shape &shape);

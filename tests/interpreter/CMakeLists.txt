@@ -1,2 +1,2 @@
-raddle_unit_test(interpreter_tests SOURCES interpreter_test.cpp
+raddle_unit_test(interpreter_tests SOURCES interpreter_test.cpp numbers_test.cpp selection_test.cpp
   LINK raddle_frontend raddle_interpreter)

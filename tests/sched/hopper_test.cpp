@@ -2,6 +2,7 @@
 #include "compiler/lowering/mma/tensor_cores.h"
 #include "compiler/passes/mma/mma_tiling.h"
 #include "compiler/target/target.h"
+#include "dialects/layout/algebra.h"
 
 #include <gtest/gtest.h>
 
@@ -35,6 +36,17 @@ TEST(Fragments, AccumulatorIsTheManuals) {
                   (Coordinate{thread / 32 * 16 + thread % 32 / 4 + value / 2 % 2 * 8,
                               value / 4 * 8 + thread % 4 * 2 + value % 2}));
   }
+}
+
+// Weights that were ordered once must serve every target.
+TEST(Fragments, OperandOrderIsTheSameOnEveryTarget) {
+  using layout::Layout;
+  for (const Target &target : everyTarget())
+    for (int64_t bits : {4, 8}) {
+      Layout order = Layout::tuple({Layout(16 / bits, 8), Layout(2, 1), Layout(4, 2)});
+      EXPECT_EQ(operandOrder(*target.mma.sixteenBit, bits).str(), layout::coalesce(order).str())
+          << target.name.str();
+    }
 }
 
 TEST(Fragments, AnAccumulatorIsTheNextLeftOperand) {

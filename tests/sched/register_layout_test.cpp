@@ -177,6 +177,35 @@ TEST_P(RegisterLayouts, PartialResultsSplitEachLine) {
   }
 }
 
+TEST_P(RegisterLayouts, PuttingInRunsOnlyRenumbersValues) {
+  RegisterLayout runs = layout.inRuns(axis);
+  expectSameOwners(runs, nullptr);
+  EXPECT_EQ(runs.inRuns(axis), runs);
+  // The run is all that a thread holds next to its first element.
+  Holding held = heldBy(layout, 0);
+  Coordinate next(shape.size(), 0);
+  for (; held.contains(next); ++next[axis])
+    EXPECT_EQ(runs.valueCoordinate(next[axis]), next);
+  EXPECT_EQ(runs.runLength(axis), next[axis]);
+}
+
+TEST_P(RegisterLayouts, BitsThatKeepInAWarpLeadToItsOwnElements) {
+  int64_t extent = layout.shape()[axis];
+  std::vector<Holding> warps(layout.threadCount() / warpSize);
+  for (int64_t thread : llvm::seq(layout.threadCount()))
+    warps[thread / warpSize].merge(heldBy(layout, thread));
+  for (int64_t bit = 1; bit < extent; bit *= 2) {
+    bool stays = llvm::all_of(warps, [&](const Holding &held) {
+      return llvm::all_of(held, [&](Coordinate partner) {
+        return (partner[axis] ^= bit) >= extent || held.contains(partner);
+      });
+    });
+    bool keeps = layout.keepsInWarp(axis, bit);
+    EXPECT_TRUE(llvm::isPowerOf2_64(extent) ? keeps == stays : !keeps || stays) << "bit " << bit;
+    EXPECT_EQ(layout.keepsInWarp(axis, bit | 1), keeps && layout.keepsInWarp(axis, 1));
+  }
+}
+
 INSTANTIATE_TEST_SUITE_P(Seeded, RegisterLayouts, testing::Range(0, 60));
 
 TEST(RegisterLayout, CoversItsShapeOnlyWithoutGapsOrOverlaps) {

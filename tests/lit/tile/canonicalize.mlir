@@ -94,3 +94,21 @@ tile.kernel @accumulate_scaled(inout "c" %c: !tile.view<8x8xf32>) {
   // CHECK-NEXT: tile.store %[[SUM]]
   tile.store %sum, %c[%0, %0] axes [0, 1] : tensor<8x8xf32>, !tile.view<8x8xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @accumulate_integers
+tile.kernel @accumulate_integers(in "a" %a: !tile.view<8x8xi8>, inout "c" %c: !tile.view<8x8xi32>) {
+  %0 = arith.constant 0 : i64
+  %x = tile.load %a[%0, %0] axes [0, 1] : !tile.view<8x8xi8> -> tensor<8x8xi8>
+  // CHECK: %[[OLD:.*]] = tile.load %c
+  %old = tile.load %c[%0, %0] axes [0, 1] : !tile.view<8x8xi32> -> tensor<8x8xi32>
+  // CHECK-NEXT: %[[SUM:.*]] = tile.dot {{.*}} acc(%[[OLD]] :
+  // CHECK-NEXT: tile.store %[[SUM]]
+  %d = tile.dot %x, %x : tensor<8x8xi8>, tensor<8x8xi8> -> tensor<8x8xi32>
+  %start = tile.cast %old : tensor<8x8xi32> to tensor<8x8xi64>
+  %term = tile.cast %d : tensor<8x8xi32> to tensor<8x8xi64>
+  %wide = arith.addi %start, %term : tensor<8x8xi64>
+  %sum = tile.cast %wide : tensor<8x8xi64> to tensor<8x8xi32>
+  tile.store %sum, %c[%0, %0] axes [0, 1] : tensor<8x8xi32>, !tile.view<8x8xi32>
+}

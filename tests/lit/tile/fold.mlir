@@ -67,3 +67,43 @@ tile.kernel @encodings(inout "x" %x: !tile.view<4xi64>) {
   %v = tile.div %t, %u : tensor<4xi64, "c"> (tensor<4xi64, "a">, tensor<4xi64, "b">)
   tile.store %v, %x[%0] axes [0] : tensor<4xi64, "c">, !tile.view<4xi64>
 }
+
+// CHECK-LABEL: @bits
+tile.kernel @bits(out "n" %n: !tile.view<4xi64>) {
+  %2 = arith.constant 2 : i64
+  %64 = arith.constant 64 : i64
+  %minus7 = arith.constant -7 : i64
+  // CHECK: tile.store %c-28_i64, %n[%c-2_i64]
+  %left = tile.shl %minus7, %2 : i64
+  %right = tile.shr %minus7, %2 : i64
+  tile.store %left, %n[%right] axes [] : i64, !tile.view<4xi64>
+
+  // CHECK-NEXT: tile.store %c0_i64, %n[%c-1_i64]
+  %none = tile.shl %minus7, %64 : i64
+  %sign = tile.shr %minus7, %minus7 : i64
+  tile.store %none, %n[%sign] axes [] : i64, !tile.view<4xi64>
+
+  // A cast to ui32 wraps, and a bitcast to a wider type adds zeros.
+  // CHECK-NEXT: tile.store %c4294967289_i64, %n[%c249_i64]
+  %word = tile.cast %minus7 : i64 to ui32
+  %wrapped = tile.cast %word : ui32 to i64
+  %byte = tile.bitcast %minus7 : i64 to i8
+  %low = tile.bitcast %byte : i8 to i64
+  tile.store %wrapped, %n[%low] axes [] : i64, !tile.view<4xi64>
+}
+
+// CHECK-LABEL: @scalars
+tile.kernel @scalars(in "i" %i: i64, in "go" %go: i1, out "f" %f: !tile.view<4xf32>) {
+  // CHECK: %[[THREE:.*]] = arith.constant 3.000000e+00 : f32
+  // CHECK-NEXT: scf.if %go
+  // CHECK-NEXT: tile.store %[[THREE]], %f[%i]
+  %bits = arith.constant dense<0x40400000> : tensor<1xi32>
+  %threes = tile.bitcast %bits : tensor<1xi32> to tensor<1xf32>
+  %three = tile.extract %threes : tensor<1xf32> -> f32
+  %spread = tile.broadcast %i : i64 -> tensor<1x1xi64>
+  %index = tile.extract %spread : tensor<1x1xi64> -> i64
+  %outsideLoop = tile.continues %go at %i
+  scf.if %outsideLoop {
+    tile.store %three, %f[%index] axes [] : f32, !tile.view<4xf32>
+  }
+}

@@ -1,6 +1,6 @@
 // RUN: raddle-opt %s --split-input-file --verify-diagnostics
 
-// expected-error @below {{a view holds i1, i8, ui8, i32, i64, f32, tf32, f16, bf16, f8E4M3FN, f8E5M2, f4E2M1FN or f8E8M0FNU, not 'f64'}}
+// expected-error @below {{a view holds i1, i4, ui4, i8, ui8, i32, ui32, i64, f32, tf32, f16, bf16, f8E4M3FN, f8E5M2, f4E2M1FN or f8E8M0FNU, not 'f64'}}
 tile.kernel @k(in "x" %x: !tile.view<4xf64>) {}
 
 // -----
@@ -249,7 +249,7 @@ tile.kernel @k() {
 tile.kernel @k() {
   %a = arith.constant dense<0.0> : tensor<4x8xf32>
   %h = arith.constant dense<0.0> : tensor<8x2xf16>
-  // expected-error @below {{needs operands of one float type of 16 bits or more, or of f8E4M3FN and f8E5M2, not 'f32' and 'f16'}}
+  // expected-error @below {{needs operands of one float type of 16 bits or more, of f8E4M3FN and f8E5M2, or of i8 and ui8, not 'f32' and 'f16'}}
   %r = tile.dot %a, %h : tensor<4x8xf32>, tensor<8x2xf16> -> tensor<4x2xf32>
 }
 
@@ -266,7 +266,7 @@ tile.kernel @k() {
 tile.kernel @k() {
   %a = arith.constant dense<0.0> : tensor<4x8xf32>
   %b = arith.constant dense<0.0> : tensor<8x2xf32>
-  // expected-error @below {{gives f32, not 'f16'}}
+  // expected-error @below {{gives 'f32', not 'f16'}}
   %r = tile.dot %a, %b : tensor<4x8xf32>, tensor<8x2xf32> -> tensor<4x2xf16>
 }
 
@@ -494,4 +494,165 @@ tile.kernel @k(in "n" %n: ui8) {}
 tile.kernel @k(in "n" %n: i64) {
   // expected-error @below {{it has a text before each value and one after the last}}
   tile.print ["n"] of %n : i64
+}
+
+// -----
+
+tile.kernel @k() {
+  %a = arith.constant dense<1> : tensor<4x4xi8>
+  // expected-error @below {{gives 'i32', not 'f32'}}
+  %r = tile.dot %a, %a : tensor<4x4xi8>, tensor<4x4xi8> -> tensor<4x4xf32>
+}
+
+// -----
+
+tile.kernel @k() {
+  %a = arith.constant dense<1> : tensor<4x4xi8>
+  %c = arith.constant dense<1.0> : tensor<4x4xf32>
+  // expected-error @below {{needs an accumulator like its result}}
+  %r = tile.dot %a, %a acc(%c : tensor<4x4xf32>) : tensor<4x4xi8>, tensor<4x4xi8> -> tensor<4x4xi32>
+}
+
+// -----
+
+tile.kernel @k() {
+  %a = arith.constant dense<1> : tensor<4x4xi4>
+  // expected-error @below {{or of i8 and ui8, not 'i4' and 'i4'}}
+  %r = tile.dot %a, %a : tensor<4x4xi4>, tensor<4x4xi4> -> tensor<4x4xi32>
+}
+
+// -----
+
+tile.kernel @k(in "s" %s: f32) {
+  // expected-error @below {{can't take or give 'tf32'}}
+  %r = tile.bitcast %s : f32 to tf32
+}
+
+// -----
+
+tile.kernel @k(in "s" %s: i1) {
+  // expected-error @below {{can't take or give 'i1'}}
+  %r = tile.bitcast %s : i1 to i8
+}
+
+// -----
+
+tile.kernel @k(in "s" %s: f32) {
+  // expected-error @below {{operand #0 must be}}
+  %r = tile.shl %s, %s : f32
+}
+
+// -----
+
+tile.kernel @k(in "s" %s: i32) {
+  // expected-error @below {{must be i64 scalar or tile}}
+  %r = tile.random %s, %s : i32, i32 -> f32
+}
+
+// -----
+
+tile.kernel @k() {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  // expected-error @below {{axis 2}}
+  %r = tile.sort %t axis 2 : tensor<4x8xf32> -> tensor<4x8xf32>
+}
+
+// -----
+
+tile.kernel @k() {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  // expected-error @below {{gives 'i64', not 'f32'}}
+  %r = tile.sort places %t axis 1 : tensor<4x8xf32> -> tensor<4x8xf32>
+}
+
+// -----
+
+tile.kernel @k() {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  // expected-error @below {{shape}}
+  %r = tile.sort %t axis 1 : tensor<4x8xf32> -> tensor<4x9xf32>
+}
+
+// -----
+
+tile.kernel @k() {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  // expected-error @below {{shape}}
+  %r = tile.sort %t axis 1 : tensor<4x8xf32> -> tensor<2x8xf32>
+}
+
+// -----
+
+tile.kernel @k() {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  // expected-error @below {{changes bits that no index into a tile has}}
+  %r = tile.shuffle %t axis 1 clear 0 flip -1 : tensor<4x8xf32> -> tensor<4x8xf32>
+}
+
+// -----
+
+tile.kernel @k() {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  // expected-error @below {{axis 2}}
+  %r = tile.shuffle %t axis 2 clear 0 flip 1 : tensor<4x8xf32> -> tensor<4x8xf32>
+}
+
+// -----
+
+tile.kernel @k() {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  // expected-error @below {{shape}}
+  %r = tile.shuffle %t axis 1 clear 0 flip 1 : tensor<4x8xf32> -> tensor<4x4xf32>
+}
+
+// -----
+
+tile.kernel @k() {
+  %t = arith.constant dense<1.0> : tensor<4x8xf32>
+  // expected-error @below {{needs a tile of one element}}
+  %r = tile.extract %t : tensor<4x8xf32> -> f32
+}
+
+// -----
+
+tile.kernel @k(inout "x" %x: !tile.view<8xf16>) {
+  %0 = arith.constant 0 : i64
+  %v = arith.constant dense<1.0> : tensor<4xf16>
+  %i = tile.iota 0 : tensor<4xi64>
+  // expected-error @below {{takes and gives one tile type of f32, i32, ui32 or i64}}
+  %r = tile.fetch max %v, %x[%0] axes [0] by %i along 0
+      : tensor<4xf16>, !tile.view<8xf16>, tensor<4xi64> -> tensor<4xf16>
+}
+
+// -----
+
+tile.kernel @k(inout "x" %x: !tile.view<8xf32>) {
+  %0 = arith.constant 0 : i64
+  %v = arith.constant dense<1.0> : tensor<4xf32>
+  %i = tile.iota 0 : tensor<4xi64>
+  // expected-error @below {{takes and gives one tile type}}
+  %r = tile.fetch max %v, %x[%0] axes [0] by %i along 0
+      : tensor<4xf32>, !tile.view<8xf32>, tensor<4xi64> -> tensor<2xf32>
+}
+
+// -----
+
+tile.kernel @k(in "x" %x: !tile.view<8xf32>) {
+  %0 = arith.constant 0 : i64
+  %v = arith.constant dense<1.0> : tensor<4xf32>
+  %i = tile.iota 0 : tensor<4xi64>
+  // expected-error @below {{'x'}}
+  %r = tile.fetch max %v, %x[%0] axes [0] by %i along 0
+      : tensor<4xf32>, !tile.view<8xf32>, tensor<4xi64> -> tensor<4xf32>
+}
+
+// -----
+
+tile.kernel @k(inout "x" %x: !tile.view<8xf32>) {
+  %0 = arith.constant 0 : i64
+  %v = arith.constant dense<1.0> : tensor<4xf32>
+  %i = tile.iota 0 : tensor<2xi64>
+  // expected-error @below {{indices}}
+  %r = tile.fetch max %v, %x[%0] axes [0] by %i along 0
+      : tensor<4xf32>, !tile.view<8xf32>, tensor<2xi64> -> tensor<4xf32>
 }
