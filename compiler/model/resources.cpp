@@ -211,9 +211,10 @@ Cycles cyclesOf(Operation *op, const Target &target) {
     return {.alu = values * tile::RandomOp::rounds * perRandomRound};
   if (auto load = dyn_cast<SmemLoadOp>(op); load && tile::isPacked(getElementTypeOrSelf(load)))
     return {.alu = values / runLength(load.getType(), load.getBuffer().getType().getLayout())};
-  if (isa<arith::AddFOp, arith::SubFOp, arith::MulFOp>(op) &&
-      bytesOf(getElementTypeOrSelf(op->getResult(0))) == 2)
-    return {.alu = values / 2};
+  // A pair of codes takes a shift and a mask, both at half the rate of other instructions.
+  if (isa<CastOpInterface>(op) && values > 0 &&
+      tile::isPacked(getElementTypeOrSelf(op->getOperand(0))))
+    return {.alu = 2 * values};
   if (auto division = dyn_cast<arith::DivFOp>(op);
       division && isRelaxed(division) &&
       isRepeated(division.getRhs(), target.heuristics.leastRepeats))

@@ -210,11 +210,16 @@ void Sketcher::addCosts(Operation *op, StretchCosts &costs) const {
   }
 }
 
-/// On average, where tiles cover the axis.
-Symbol Sketcher::spanInside(WindowOp window, int64_t axis) {
+/// In the tensor's elements, which a window of pairs has twice as many of as its own.
+double Sketcher::spanOf(WindowOp window, int64_t axis) const {
   bool countsPairs =
       isPair(window.getElementType()) && axis == tensors[window.getArgument()].unitAxis;
-  auto span = static_cast<double>(window.getSpan(axis) * (countsPairs ? 2 : 1));
+  return static_cast<double>(window.getSpan(axis) * (countsPairs ? 2 : 1));
+}
+
+/// On average, where tiles cover the axis.
+Symbol Sketcher::spanInside(WindowOp window, int64_t axis) {
+  double span = spanOf(window, axis);
   Counts &first = places.front();
   Symbol extent = first.extentOf(window.getTensor(), axis);
   if (const int64_t *bound = llvm::find(window.getBoundedAxes(), axis);
@@ -290,7 +295,7 @@ Symbol Sketcher::copiedBytesOf(CopyOp copy) {
   SharedLayout layout = copy.getBufferType().getLayout();
   Symbol bytes = elementBytesOf(window);
   for (auto [position, axis] : llvm::enumerate(window.getAxes())) {
-    auto span = static_cast<double>(window.getSpan(axis));
+    double span = spanOf(window, axis);
     bool isRow = std::cmp_equal(position, layout.contiguousAxis);
     if (isRow ? !skipsOutsideSlabs(copy) : !skipsOutsideRows(copy)) {
       bytes = bytes * span;

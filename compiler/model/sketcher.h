@@ -40,6 +40,7 @@ private:
   void addBytes(sched::GlobalAccess access, size_t stretch);
   Symbol bytesIn(mlir::Value tensor);
   Symbol copiedBytesOf(sched::CopyOp copy);
+  double spanOf(sched::WindowOp window, int64_t axis) const;
   Symbol spanInside(sched::WindowOp window, int64_t axis);
   Symbol straddlingShare(sched::WindowOp window, int64_t pieceBytes);
 

@@ -32,7 +32,9 @@ double elementBytes(WindowOp window) {
 
 /// A tile that is larger than its tensor moves only the tensor.
 int64_t extentMoved(WindowOp window, int64_t axis, const ScalarTracer &tracer) {
-  return std::min(window.getSpan(axis), tracer.extentOf(window.getTensor(), axis));
+  Value tensor = window.getTensor();
+  bool countsPairs = isPair(window.getElementType()) && tracer.strideOf(tensor, axis) == 1;
+  return std::min(window.getSpan(axis) * (countsPairs ? 2 : 1), tracer.extentOf(tensor, axis));
 }
 
 Traffic measure(Operation *op, const ScalarTracer &tracer, int64_t clusterSize) {

@@ -137,7 +137,7 @@ Axis ladderOf(Axis::Kind kind, const Traits &block, bool maySwap) {
     int64_t line = 128 * CHAR_BIT / std::max<int64_t>(block.operandBits, CHAR_BIT);
     // Packed weights fill a line of their own only at a greater depth.
     if (block.loadsPacked && block.operandBits > CHAR_BIT)
-      return ladder(kind, {line, 2 * line, 4 * line, 8 * line}, {line, 4 * line});
+      return ladder(kind, {line / 2, line, 2 * line, 4 * line, 8 * line}, {line, 4 * line});
     return ladder(kind, {line / 4, line / 2, line, 2 * line, 4 * line}, {line});
   }
   if (kind == Inner)

@@ -111,6 +111,8 @@ private:
       return reportMissed(knob, loop.getLoc(), "");
     if (loadsForItself(loop) && multiplies)
       return reportMissed(knob, loop.getLoc(), "its warpgroups fill their own channels");
+    if (isSteeredByConsumers())
+      return reportMissed(knob, loop.getLoc(), "its loads wait for a scalar from the last pass");
 
     InitiationInterval sequential = best.interval;
     ModuloSchedule inPlace = best;
@@ -185,6 +187,15 @@ private:
     int64_t need = peakRegisters(trial.getRegion().front(), role.getReplicaThreads());
     trial.erase();
     return need;
+  }
+
+  /// Then a pass that waited early for its tiles would hold up the scalar that they wait for.
+  bool isSteeredByConsumers() {
+    RoleOp consumer = consumerOf(role->getParentOfType<tile::KernelOp>());
+    return role != consumer && llvm::any_of(collect<SendOp>(consumer), [&](SendOp send) {
+             auto around = send->getParentOfType<scf::ForOp>();
+             return isOverWorkItems(loop) || (around && !isOverWorkItems(around));
+           });
   }
 
   bool hasSingleSlot() const {
