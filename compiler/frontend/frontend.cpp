@@ -44,19 +44,25 @@ ParsedKernel translateLanguage(MLIRContext &context, StringRef path, std::string
       kernels[chooseKernel(names.getArrayRef(), options.kernel, wholeFile(context, path))];
 
   std::exception_ptr firstError;
+  std::optional<ParsedKernel> best;
   for (size_t standIn : llvm::seq(Generator::standIns)) {
     ParsedKernel parsed{ModuleOp::create(kernel.name.location)};
     try {
       Generator(parsed, program, standIn).generate(kernel, options.parameters);
-      parsed.imports = std::move(program.imports);
-      return parsed;
+      if (!best || parsed.standInsFit)
+        best = std::move(parsed);
+      if (best->standInsFit)
+        break;
     } catch (const SourceError &) {
       firstError = firstError ? firstError : std::current_exception();
       if (llvm::none_of(parsed.parameters, std::mem_fn(&Parameter::isAuto)))
         break;
     }
   }
-  std::rethrow_exception(firstError);
+  if (!best)
+    std::rethrow_exception(firstError);
+  best->imports = std::move(program.imports);
+  return std::move(*best);
 }
 
 /// The module is null if MLIR's parser has reported an error.

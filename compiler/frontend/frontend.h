@@ -51,6 +51,7 @@ struct ParsedKernel {
   std::vector<Parameter> parameters;
   std::vector<Source> imports;              ///< All that is imported or added, directly or not.
   std::vector<runtime::Presence> presences; ///< Of each argument; empty for the dialect's text.
+  bool standInsFit = true; ///< Whether the values that stand in for `auto` meet the requirements.
 };
 
 /// Translates one kernel of `source`, loading the dialects that it needs. Errors go to the

@@ -83,6 +83,7 @@ def check_linear(device, weight, values, dtype=torch.float16, rows=(5,)):
         (256, 128, {"version": 2}),
         (160, 16, {}),
         (288, 128, {"group_size": 128}),
+        (288, 96, {"group_size": 96}),
         (288, 288, {"group_size": -1}),
     ],
 )
@@ -276,7 +277,7 @@ def test_refusals():
     for message, call in {
         "multiple of 32 inputs": lambda: ops.prepare_gptq(qweight[1:], qzeros, scales),
         "each group 128 inputs": lambda: ops.prepare_gptq(*checkpoint, g_idx * 0, group_size=128),
-        "from 16 up, not 96": lambda: ops.prepare_gptq(*checkpoint, group_size=96),
+        "a multiple of 32, not 100": lambda: ops.prepare_gptq(*checkpoint, group_size=100),
         "no block for i8": lambda: ops.quantize(x, torch.int8, block=(1, 32)),
     }.items():
         with pytest.raises(NotImplementedError, match=message):

@@ -111,6 +111,19 @@ def test_the_frequencies_match(device, limits):
     assert ((counts - expected) ** 2 / expected)[expected > 0].sum() < 30
 
 
+@pytest.mark.parametrize("top_k", [7, 150])
+def test_the_likeliest_share_bins(device, top_k):
+    logits = torch.randn(9000, device=device) - 20
+    likeliest = torch.arange(top_k + 2, device=device)
+    places = likeliest // 3 * 5 + likeliest % 3 * 4096
+    logits[places] = -likeliest / 1000
+    draws = 3 if device == "cpu" else 20_000
+    tokens = ops.sample(logits.expand(draws, -1), seed=3, top_k=top_k, top_p=0.5)
+    allowed = set(chances(logits, top_k=top_k, top_p=0.5).nonzero().flatten().tolist())
+    drawn = set(tokens.tolist())
+    assert drawn <= allowed if device == "cpu" else drawn == allowed
+
+
 def test_a_temperature_of_zero_takes_the_first_maximum(device):
     logits = torch.randn(4, 1500, device=device).bfloat16()
     logits[0, [600, 601, 1400]], logits[1, 5], logits[2, [9, 900]] = 9, math.nan, math.inf

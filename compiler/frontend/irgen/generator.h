@@ -16,7 +16,7 @@ public:
   using Overrides = std::map<std::string, std::string>;
 
   /// How many values there are to stand in for `auto`. A kernel may refuse some.
-  static constexpr size_t standIns = 6;
+  static constexpr size_t standIns = 7;
 
   Generator(ParsedKernel &parsed, const Program &program, size_t standIn)
       : parsed(parsed), standIn(standIn),

@@ -54,10 +54,11 @@ Value scalarIndex(Arithmetic arithmetic, const Item &index) {
 
 Value tileIndex(Arithmetic arithmetic, const Item &index) {
   Type type = index.as<Value>()->getType(), element = getElementTypeOrSelf(type);
-  if (tile::shapeOf(type).size() != 1 || !element.isInteger() || element.isInteger(1))
-    fail(index.location, "a tile that is an index holds integers along one axis, but this is {0}",
+  if (!element.isInteger() || element.isInteger(1))
+    fail(index.location, "a tile that is an index holds integers, but this is {0}",
          index.describe());
-  return arithmetic.cast(index, IntegerType::get(type.getContext(), 64));
+  return arithmetic.reshape(arithmetic.cast(index, IntegerType::get(type.getContext(), 64)),
+                            {cast<RankedTensorType>(type).getNumElements()});
 }
 
 /// The slice at a run-time index, which keeps its axis; zeros if there is none.
@@ -224,6 +225,8 @@ Generator::Address Generator::address(View view, const ast::Expr &subscript) {
       place.indices = tileIndex(at(index.location), item);
       place.along = std::ssize(place.axes);
       keep(at(index.location).integer(0), tile::shapeOf(place.indices.getType())[0]);
+      place.writtenShape.pop_back();
+      llvm::append_range(place.writtenShape, tile::shapeOf(item.as<Value>()->getType()));
     } else {
       place.offsets.push_back(scalarIndex(at(index.location), item));
     }

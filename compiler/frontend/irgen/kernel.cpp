@@ -54,7 +54,10 @@ void Generator::generate(const ast::Kernel &source, const Overrides &overrides) 
     if (presence == runtime::Presence::Absent)
       findBinding(argument.name.text)->item.held = None{};
   bool canRun = llvm::all_of(source.requirements, [&](const ast::Expr &condition) {
-    return !openParameterIn(condition).empty() || declareRequirement(condition, source);
+    if (openParameterIn(condition).empty())
+      return declareRequirement(condition, source);
+    parsed.standInsFit &= evaluate(condition).knownTruth() != false;
+    return true;
   });
   inContract = false;
 

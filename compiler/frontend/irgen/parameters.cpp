@@ -131,7 +131,7 @@ void Generator::declareParameters(const ast::Kernel &source, const Overrides &ov
 
 void Generator::declareParameter(const ast::Kernel &source, const ast::Parameter &parameter,
                                  const std::string *override) {
-  constexpr std::array<int64_t, standIns> usualSizes{64, 128, 16, 256, 4, 1};
+  constexpr std::array<int64_t, standIns> usualSizes{64, 128, 16, 256, 32, 4, 1};
   const auto &[name, location] = parameter.name;
   std::optional<Item> value;
   Parameter &declared = parsed.parameters.emplace_back(name.str());

@@ -46,7 +46,8 @@ bool isKnownAhead(const Slice &condition, scf::ForOp loop) {
            if (!loop->isProperAncestor(op))
              return true;
            auto load = dyn_cast<LoadOp>(op);
-           return !isa<scf::ForOp>(op) && !(load && isWritable(load.getWindowOp())) &&
+           return !isa<scf::ForOp, tile::ExtractOp>(op) &&
+                  !(load && isWritable(load.getWindowOp())) &&
                   llvm::none_of(op->getResultTypes(), llvm::IsaPred<RankedTensorType>);
          });
 }

@@ -134,8 +134,10 @@ private:
       keys = make<arith::SelectOp>(swaps, other, keys);
       places = places ? make<arith::SelectOp>(swaps, otherPlaces, places) : places;
     };
-    for (int64_t sorted = 1; sorted < extent; sorted *= 2) {
-      exchange(2 * sorted - 1);
+    // Two runs merge into one, of which only as many as may be wanted are put in order.
+    for (int64_t run = 1; run < extent; run *= 2) {
+      auto sorted = std::min(run, static_cast<int64_t>(llvm::PowerOf2Ceil(count)));
+      exchange(run + sorted - 1);
       for (int64_t distance = sorted / 2; distance > 0; distance /= 2)
         exchange(distance);
     }

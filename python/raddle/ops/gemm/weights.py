@@ -76,8 +76,8 @@ def _group_size(name: str, k: int, groups: int, given: int | None) -> int:
             f"{name} has scales for {groups} groups, which {k} inputs with a group_size of "
             f"{size} don't make"
         )
-    if size < 16 or size.bit_count() != 1:
-        raise NotImplementedError(f"{name} takes groups of a power of two from 16 up, not {size}")
+    if size != 16 and size % _ORDERED_RUN:
+        raise NotImplementedError(f"{name} takes groups of 16 or a multiple of 32, not {size}")
     return size
 
 
@@ -130,7 +130,7 @@ def prepare_gptq(
     """The weight in a GPTQ checkpoint's [K / 8, N], [groups, N / 8] and [groups, N].
 
     Version 1 stores each zero less one, and version 2 ("gptq_v2") as it is. `group_size` is needed
-    only if the last group is shorter than the others; -1 means one group.
+    unless the groups are equal and a power of two; -1 means one group.
     """
     name = "prepare_gptq"
     n, k, groups = _integer_sizes(name, qweight, qzeros, scales, packs_inputs=True)
