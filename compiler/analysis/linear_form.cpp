@@ -104,18 +104,21 @@ public:
   }
 
 private:
-  /// The most that the start has, and that each iteration keeps if it begins with as many.
-  int carried(scf::ForOp loop, BlockArgument variable) {
-    int bits = zeroBitsOf(loop.getTiedLoopInit(variable)->get());
-    while (bits > 0) {
+  /// Gives each variable the most that it starts with, and that an iteration keeps if all begin so.
+  void settle(scf::ForOp loop) {
+    auto bits = llvm::map_to_vector(loop.getInitArgs(), [&](Value start) {
+      return start.getType().isInteger(64) ? zeroBitsOf(start) : 0;
+    });
+    for (bool isStable = false; !std::exchange(isStable, true);) {
       Alignments assuming = *this;
-      assuming.known[variable] = bits;
-      int kept = assuming.zeroBitsOf(loop.getTiedLoopYieldedValue(variable)->get());
-      if (kept >= bits)
-        break;
-      bits = kept;
+      for (auto [variable, own] : llvm::zip(loop.getRegionIterArgs(), bits))
+        assuming.known[variable] = own;
+      for (auto [next, own] : llvm::zip(loop.getYieldedValues(), bits))
+        if (int kept = own > 0 ? assuming.zeroBitsOf(next) : 0; kept < own)
+          std::tie(own, isStable) = std::pair(kept, false);
     }
-    return bits;
+    for (auto [variable, own] : llvm::zip(loop.getRegionIterArgs(), bits))
+      known[variable] = own;
   }
 
   int computed(Value term) {
@@ -123,7 +126,9 @@ private:
       auto loop = dyn_cast<scf::ForOp>(argument.getOwner()->getParentOp());
       if (!loop || term == loop.getInductionVar())
         return 0;
-      return known.contains(term) ? known[term] : carried(loop, argument);
+      if (!known.contains(term))
+        settle(loop);
+      return known[term];
     }
     unsigned position = cast<OpResult>(term).getResultNumber();
     return llvm::TypeSwitch<Operation *, int>(term.getDefiningOp())

@@ -2,6 +2,8 @@
 
 #include "compiler/analysis/slice.h"
 
+#include "compiler/analysis/slice.h"
+
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 #include "mlir/IR/Iterators.h"
@@ -106,7 +108,15 @@ int64_t loaderWarpsOf(tile::KernelOp kernel) {
 int64_t mailboxBytesOf(tile::KernelOp kernel) {
   // Each warp of the producer may get a scalar by itself, and so may a rescaler.
   constexpr int64_t mostReceivers = sched::warpgroupSize / sched::warpSize + 1;
-  return std::ssize(collect<tile::ExtractOp>(kernel)) * mostReceivers * sched::MailboxOp::bytes;
+  // Any load may yet become a copy, and every role walks the work items.
+  Slice steering = Slice::ofAnotherRole();
+  kernel.walk([&](mlir::Operation *op) {
+    if (sched::roleKindOf(op) || mlir::isa<sched::LoadOp, sched::GatherOp>(op) ||
+        (op->getNumRegions() > 0 && !mlir::isa<mlir::scf::ForOp, mlir::scf::IfOp>(op)))
+      steering.add(op);
+  });
+  return llvm::count_if(steering.ops(), llvm::IsaPred<tile::ExtractOp>) * mostReceivers *
+         sched::MailboxOp::bytes;
 }
 
 int64_t allocatedColumnsOf(tile::KernelOp kernel) {

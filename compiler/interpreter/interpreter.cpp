@@ -306,8 +306,9 @@ private:
   }
 
   Action compileOp(tile::FetchOp op) {
-    auto how =
-        static_cast<Touch>(llvm::to_underlying(Touch::Add) + llvm::to_underlying(op.getKind()));
+    Touch how = op.getKind() == tile::ReduceKind::Sum   ? Touch::Add
+                : op.getKind() == tile::ReduceKind::Max ? Touch::Raise
+                                                        : Touch::Lower;
     return compileAccess(op, op, how,
                          [this, how, target = view(op.getTarget()), value = slot(op.getValue()),
                           old = slot(op)](const View::Box &box) {

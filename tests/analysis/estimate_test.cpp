@@ -115,8 +115,10 @@ kernel copy(x: f32[M, N], out y: f32[M, N]) {
 }
 
 TEST(Estimate, CoversEveryShippedKernelWhoseSizesSetItsTripCounts) {
-  const std::set<std::string> ragged{"attention_decode", "attention_varlen", "gemm_grouped",
-                                     "gemm_grouped_fp8", "latent_decode"};
+  const std::set<std::string> ragged{"attention_decode", "attention_varlen",
+                                     "gemm_grouped",     "gemm_grouped_fp8",
+                                     "latent_decode",    "moe",
+                                     "moe_fp8",          "sample"};
   for (const auto &file : std::filesystem::directory_iterator(RADDLE_KERNELS)) {
     if (file.is_directory())
       continue;

@@ -60,7 +60,7 @@ INSTANTIATE_TEST_SUITE_P(
                     Cliff{"gemm", "gathered", "load.by_cp_async", 0.8},
                     Cliff{"gemm", "skipping", "loop.compacted", 0.92},
                     Cliff{"gemm", "gained", "load_ahead.by_copy", 0.92},
-                    Cliff{"gemm", "widened", "load_ahead.by_copy", 0.8},
+                    Cliff{"gemm", "widened", "load_ahead.with_operand", 0.8},
                     Cliff{"gemm", "residual", "stages.shared_ring", 0.92},
                     Cliff{"gemm", "two_blocks", "load.by_tma", 0.8},
                     Cliff{"attention", "two_loops", "stages.shared_ring", 0.92},

@@ -10,6 +10,7 @@ TEST_F(Interpreter, BitOperatorsBindAsInPython) {
   expectScalar("6 * one & 3 == 2", 1);
   expectScalar("~(5 * one) + (-3 * one & 0xFF)", -6 + 253);
   expectScalar("0xFFFFFFFFFFFFFFFF * one + 0x1e-1", 28);
+  expectScalar("~u8(0b101 * one)", 250);
   expectScalar("(one > 0) ^ (one > 1) & ~(one > 2)", 1);
 }
 

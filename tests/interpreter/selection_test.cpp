@@ -37,6 +37,7 @@ TEST_F(Interpreter, TakesScalarsFromTiles) {
   expectScalar("any(x[:, :] > 5) && !any(x[:, :] > 6)", 1);
   expectScalar("all(x[:, :] > 0) && !all(x[:, :] > 1)", 1);
   expectTile("t[:, one]", {2, 5});
+  expectTile("f32(1 / (t * -0.0)[:, one] < 0)", {1, 1});
   expectTile("repeat(max(t, axis = 0), 2, 1)", {4, 4, 5, 5, 6, 6});
 }
 

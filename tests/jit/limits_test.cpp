@@ -216,6 +216,16 @@ INSTANTIATE_TEST_SUITE_P(
                     Growth{"dotsInAMainLoop", "t = dot(bf16(t), w)\n", 30, mainLoop, "}"}),
     testing::PrintToStringParamName());
 
+TEST(Limits, TenTimesTheVariablesOfALoopTakeAboutTenTimesTheWork) {
+  auto withVariables = [](int count) {
+    return around(repeated("var v@ = 128 * @\n", count) + "for i in n {\n" +
+                  "t += x[m, span(v2, 16)]\nvar least = v2\n" +
+                  repeated("least = min(least, v@)\n", count) +
+                  repeated("v@ += least + 4 * @\n", count) + "}\n");
+  };
+  expectLinear(withVariables(3), withVariables(30));
+}
+
 TEST(Limits, TenTimesTheBlocksTakeAboutTenTimesTheWork) {
   auto source = [](int blocks) {
     return around("", repeated("parallel i in tiles(M, 64) { y[i, 0] = x[i, @] }\n", blocks - 1));

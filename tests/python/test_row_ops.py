@@ -32,6 +32,10 @@ def test_layer_norm(device, shape, axes, dtype):
     assert_near(ops.layer_norm(x, weight.shape, weight, bias, 0.1), exact)
 
 
+def test_layer_norm_of_a_huge_constant_is_zero(device):
+    assert not ops.layer_norm(torch.full((2, 1001), 1e30, device=device), [1001]).any()
+
+
 def test_layer_norm_keeps_the_variance_beside_a_large_mean(device):
     x = 1e4 + torch.randn(3, 300, device=device)
     assert_near(ops.layer_norm(x, [300]), functional.layer_norm(x.double(), [300]))
@@ -136,6 +140,19 @@ def test_rows_without_a_finite_maximum(device, limits):
     logits = torch.zeros(3, 700, device=device)
     logits[0], logits[1], logits[2, 600] = -math.inf, math.nan, math.inf
     assert ops.sample(logits, seed=0, **limits).tolist() == [0, 0, 600]
+
+
+def test_the_least_finite_logit_beats_minus_infinity(device):
+    logits = torch.full((4, 3), torch.finfo(torch.float32).min, device=device)
+    logits[:, 0] = -math.inf
+    assert ops.sample(logits, seed=2**64 - 1).all()
+
+
+def test_a_certain_class_has_no_negative_loss(device):
+    logits = torch.zeros(8, 4, device=device)
+    logits[:, 0] = 30 + 1.37 * torch.arange(8)
+    losses = ops.cross_entropy(logits, logits.argmax(1), reduction="none")
+    assert 0 <= losses.min() <= losses.max() < 1e-5
 
 
 def test_a_draw_follows_its_seed_and_its_stream(device):

@@ -316,9 +316,12 @@ Item Arithmetic::unary(StringRef name, const Item &operand) {
   if (name == "~" && element.isFloat())
     fail(location, "'~' needs integers or bools, but has {0}; bitcast<u32>(x) gives a float's bits",
          operand.describe());
-  if (name == "~")
-    return element.isInteger(1) ? unary("!", operand)
-                                : binary("^", operand, item(Literal{int64_t{-1}}));
+  if (name == "~" && element.isInteger(1))
+    return unary("!", operand);
+  if (name == "~") {
+    auto [least, greatest] = tile::integerLimits(element);
+    return binary("^", operand, item(Literal{least == 0 ? greatest : int64_t{-1}}));
+  }
   if (element.isInteger(1) != (name == "!"))
     fail(location, "'{0}' needs {1}, but has {2}", name, name == "!" ? "a bool" : "a number",
          operand.describe());

@@ -44,6 +44,13 @@ Item bitcast(Arithmetic &a, Arguments arguments) {
          "a scalar keeps its width in a bitcast, but this is {0} of {1} bits "
          "and {2} has {3}; cast it first",
          arguments[1].describe(), own, spell(to), wanted);
+  if (Operation *maker = source.getDefiningOp(); own == 64 && !to.isUnsignedInteger(32) && maker &&
+                                                 maker->getNumOperands() == 2 &&
+                                                 maker->hasTrait<OpTrait::Elementwise>())
+    fail(arguments[1].location,
+         "arithmetic on integers gives i64, so this would make {0} {1} of each element; for the "
+         "low 32 bits write bitcast<{1}>(u32(...)), and for all of them go through bitcast<u32>",
+         ratio, spell(to));
   if (own < wanted && shape.back() % ratio != 0)
     fail(arguments[1].location, "each {0} takes {1} elements of the last axis, but this is {2}",
          spell(to), ratio, arguments[1].describe());

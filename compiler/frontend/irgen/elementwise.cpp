@@ -65,8 +65,9 @@ Item power(Arithmetic &a, Arguments arguments) {
   constexpr int64_t mostMultiplied = 64;
   const Item &base = arguments[0], &exponent = arguments[1];
   std::optional<int64_t> count = exponent.knownInteger();
-  if (a.isInteger(base) && a.isInteger(exponent) && !(base.as<Literal>() && count < 0 && count)) {
-    if (count < 0)
+  bool isNegative = count && *count < 0;
+  if (a.isInteger(base) && a.isInteger(exponent) && !(base.as<Literal>() && isNegative)) {
+    if (!count || isNegative)
       fail(exponent.location, "a power of integers needs a compile-time exponent of 0 or more; "
                               "cast them with f32(...), or write 1 << n");
     return count == 0 ? a.binary("|", a.binary("&", base, exponent), a.item(Literal{int64_t{1}}))

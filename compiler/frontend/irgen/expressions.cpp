@@ -104,10 +104,13 @@ Item Generator::evaluateNumber(const ast::Expr &expr) {
       fail(expr.location, "'{0}' is out of range for {1}", expr.token, type);
     return Item{Literal{number}, expr.location};
   };
-  if (expr.token.starts_with_insensitive("0x")) {
+  if (expr.token.starts_with_insensitive("0x") || expr.token.starts_with_insensitive("0b")) {
     uint64_t bits = 0;
-    if (expr.token.drop_front(2).getAsInteger(16, bits))
-      fail(expr.location, "'{0}' is not a number; 0x takes 1 to 16 hexadecimal digits", expr.token);
+    if (expr.token.getAsInteger(0, bits))
+      fail(expr.location,
+           "'{0}' is not a number; 0x takes hexadecimal digits and 0b binary ones, for up to 64 "
+           "bits and with no separators",
+           expr.token);
     return {Literal{static_cast<int64_t>(bits)}, expr.location};
   }
   return expr.kind == Kind::Integer ? parse(int64_t{}, "i64") : parse(double{}, "a float");

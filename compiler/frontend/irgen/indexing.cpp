@@ -65,16 +65,21 @@ Value tileIndex(Arithmetic arithmetic, const Item &index) {
 Value pickAlong(Arithmetic arithmetic, Value source, int64_t axis, Value index) {
   Type element = getElementTypeOrSelf(source);
   Builder types(element.getContext());
-  Item wide = arithmetic.item(arithmetic.cast(
-      arithmetic.item(source), element.isFloat() ? Type(types.getF32Type()) : types.getI64Type()));
+  auto readAs = [&](Type type, Value tile) {
+    return arithmetic.emit<tile::BitcastOp>(cast<RankedTensorType>(tile.getType()).clone(type),
+                                            tile);
+  };
+  // A sum of floats would lose a zero's sign, so it is one of their bits.
+  Type f32 = types.getF32Type(), i64 = types.getI64Type();
+  Value wide = arithmetic.cast(arithmetic.item(source), element.isFloat() ? f32 : i64);
+  Item bits = arithmetic.item(element.isFloat() ? readAs(i64, wide) : wide);
   Item isPicked = arithmetic.binary(
       "==", arithmetic.item(arithmetic.positions(tile::shapeOf(source.getType()), axis)),
       arithmetic.item(index));
   Value terms =
-      arithmetic.value(arithmetic.select(isPicked, wide, arithmetic.item(Literal{int64_t{0}})));
-  return arithmetic.cast(
-      arithmetic.item(arithmetic.emit<tile::ReduceOp>(terms, axis, tile::ReduceKind::Sum)),
-      element);
+      arithmetic.value(arithmetic.select(isPicked, bits, arithmetic.item(Literal{int64_t{0}})));
+  Value sum = arithmetic.emit<tile::ReduceOp>(terms, axis, tile::ReduceKind::Sum);
+  return arithmetic.cast(arithmetic.item(element.isFloat() ? readAs(f32, sum) : sum), element);
 }
 
 } // namespace

@@ -7,6 +7,14 @@ using namespace mlir;
 
 namespace raddle::frontend {
 
+namespace {
+
+Value uniformLike(Arithmetic &a, Value like, int64_t number) {
+  return a.broadcast(a.integer(number), tile::shapeOf(like.getType()));
+}
+
+} // namespace
+
 /// Folds `i - start` to a constant in a static loop, even where `start` is a run-time value.
 Value Arithmetic::subtract(Value lhs, Value rhs) {
   if (auto index = lhs.getDefiningOp<tile::FreezeOp>())
@@ -18,13 +26,10 @@ Value Arithmetic::subtract(Value lhs, Value rhs) {
 
 /// With a constant, most are a product, a quotient or a remainder, of which the analyses know more.
 Value Arithmetic::bitOp(StringRef name, Value lhs, Value rhs) {
-  auto uniform = [&](int64_t number) {
-    return broadcast(integer(number), tile::shapeOf(lhs.getType()));
-  };
   APInt constant;
   bool isConstant = matchPattern(rhs, m_ConstantInt(&constant));
   if (name == "&" && isConstant && constant.isMask() && constant.getActiveBits() < 63)
-    return emit<tile::ModOp>(lhs, uniform(constant.getSExtValue() + 1));
+    return emit<tile::ModOp>(lhs, uniformLike(*this, lhs, constant.getSExtValue() + 1));
   if (name == "&")
     return emit<arith::AndIOp>(lhs, rhs);
   if (name == "|")
@@ -32,7 +37,8 @@ Value Arithmetic::bitOp(StringRef name, Value lhs, Value rhs) {
   if (name == "^")
     return emit<arith::XOrIOp>(lhs, rhs);
   if (isConstant && constant.ult(63))
-    return integerOp(name == "<<" ? "*" : "/", lhs, uniform(int64_t{1} << constant.getZExtValue()));
+    return integerOp(name == "<<" ? "*" : "/", lhs,
+                     uniformLike(*this, lhs, int64_t{1} << constant.getZExtValue()));
   return name == "<<" ? emit<tile::ShlOp>(lhs, rhs) : emit<tile::ShrOp>(lhs, rhs);
 }
 
@@ -54,12 +60,10 @@ Value Arithmetic::integerOp(StringRef name, Value lhs, Value rhs) {
   if (name != "cdiv")
     return bitOp(name, lhs, rhs);
 
-  auto uniform = [&](int64_t number) {
-    return broadcast(integer(number), tile::shapeOf(lhs.getType()));
-  };
   if (APInt divisor; matchPattern(rhs, m_ConstantInt(&divisor)) && divisor.isStrictlyPositive())
-    return emit<tile::DivOp>(emit<arith::AddIOp>(lhs, uniform(divisor.getSExtValue() - 1)), rhs);
-  Value zero = uniform(0);
+    return emit<tile::DivOp>(
+        emit<arith::AddIOp>(lhs, uniformLike(*this, lhs, divisor.getSExtValue() - 1)), rhs);
+  Value zero = uniformLike(*this, lhs, 0);
   return emit<arith::SubIOp>(zero, emit<tile::DivOp>(emit<arith::SubIOp>(zero, lhs), rhs));
 }
 

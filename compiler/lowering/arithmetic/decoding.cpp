@@ -15,16 +15,16 @@ bool isHalf(Type element) { return element.isBF16() || element.isF16(); }
 /// The float from which on the last bit is worth 1.
 int64_t baseOf(Type real) { return int64_t{1} << (cast<FloatType>(real).getFPMantissaWidth() - 1); }
 
-int64_t codeOf(Type real, double number) {
+int64_t bitsOf(Type real, double number) {
   return FloatAttr::get(real, number).getValue().bitcastToAPInt().getSExtValue();
 }
 
 Value twice(Emitter &emit, Type half, double number) {
-  return emit.i32((codeOf(half, number) & 0xFFFF) * bothHalves);
+  return emit.i32((bitsOf(half, number) & 0xFFFF) * bothHalves);
 }
 
 template <typename Op>
-Value inPairs(Emitter &emit, Type half, Value lhs, Value rhs) {
+Value twoAtATime(Emitter &emit, Type half, Value lhs, Value rhs) {
   Type pair = VectorType::get(2, half);
   return emit.bitcast(emit.make<Op>(emit.bitcast(lhs, pair), emit.bitcast(rhs, pair)),
                       emit.getI32Type());
@@ -89,7 +89,7 @@ std::optional<Biased> biasedPairs(Lowering &lowering, Value value) {
       continue;
     }
     auto code = [&](Value integer) {
-      return emit.wrap(integer).i32() + codeOf(half, static_cast<double>(biased.bias));
+      return emit.wrap(integer).i32() + bitsOf(half, static_cast<double>(biased.bias));
     };
     biased.words.push_back(emit.permuteBytes(code(low), code(high), emit.i32(0x5410)));
   }
@@ -108,10 +108,11 @@ Value widenE2m1Pair(Emitter &emit, Value low, Value high, Type half) {
                              : maskAndFlip(emit, magnitudes, magnitudeBits,
                                            wrappingProduct(codes, 1 << 12) & signs);
   int leastExponent = APFloat::semanticsMinExponent(cast<FloatType>(half).getFloatSemantics());
-  return inPairs<LLVM::FMulOp>(emit, half, bits, twice(emit, half, std::ldexp(1, -leastExponent)));
+  return twoAtATime<LLVM::FMulOp>(emit, half, bits,
+                                  twice(emit, half, std::ldexp(1, -leastExponent)));
 }
 
-/// Null unless the integers are few enough to be codes, which indices aren't.
+/// Nothing unless the integers are few enough to be codes, which indices aren't.
 std::optional<Registers> smallIntegersToF32(Lowering &lowering, tile::CastOp op) {
   constexpr int64_t reach = 256;
   Emitter &emit = lowering.emit;
@@ -126,7 +127,7 @@ std::optional<Registers> smallIntegersToF32(Lowering &lowering, tile::CastOp op)
   return llvm::map_to_vector<4>(
       castElements(emit, lowering.get(op.getSource()), from, emit.getI64Type(), emit.getI32Type()),
       [&](Value integer) -> Value {
-        return emit.make<LLVM::FSubOp>(emit.bitcast(emit.wrap(integer) + codeOf(f32, bias), f32),
+        return emit.make<LLVM::FSubOp>(emit.bitcast(emit.wrap(integer) + bitsOf(f32, bias), f32),
                                        emit.f32(bias));
       });
 }
@@ -140,8 +141,8 @@ std::optional<Registers> decode(Lowering &lowering, tile::CastOp op) {
   Registers codes = lowering.get(op.getSource());
   if (std::optional<Biased> biased = biasedPairs(lowering, op)) {
     for (Value word : biased->words)
-      words.push_back(inPairs<LLVM::FSubOp>(emit, to, word,
-                                            twice(emit, to, static_cast<double>(biased->bias))));
+      words.push_back(twoAtATime<LLVM::FSubOp>(emit, to, word,
+                                               twice(emit, to, static_cast<double>(biased->bias))));
   } else if (isHalf(to) && isa<Float4E2M1FNType>(getElementTypeOrSelf(op.getSource())) &&
              codes.size() % 2 == 0) {
     for (size_t index = 0; index < codes.size(); index += 2)
@@ -166,10 +167,10 @@ bool subtractZeroPoints(Lowering &lowering, Operation *op) {
   for (auto [index, word] : llvm::enumerate(codes->words)) {
     Value &point = known[{points[2 * index], points[2 * index + 1]}];
     if (!point)
-      point =
-          inPairs<LLVM::FAddOp>(emit, half, emit.pack(ArrayRef(points).slice(2 * index, 2)).front(),
-                                twice(emit, half, static_cast<double>(codes->bias)));
-    word = inPairs<LLVM::FSubOp>(emit, half, word, point);
+      point = twoAtATime<LLVM::FAddOp>(emit, half,
+                                       emit.pack(ArrayRef(points).slice(2 * index, 2)).front(),
+                                       twice(emit, half, static_cast<double>(codes->bias)));
+    word = twoAtATime<LLVM::FSubOp>(emit, half, word, point);
   }
   lowering.set(op->getResult(0), Registers(emit.unpack(codes->words, half)));
   return true;

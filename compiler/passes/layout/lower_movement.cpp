@@ -1,7 +1,8 @@
 // Decides how each op that rearranges a tile is carried out. Where every thread already holds what
 // it needs, its registers are reinterpreted; where every warp does, its lanes may exchange them;
 // otherwise the tile passes through shared memory. A reduction runs within warps, and exchanges
-// their partial results the same way, unless each warp can add its own to a tensor.
+// their partial results the same way, unless each warp can add its own to a tensor. Shuffles and
+// scalars from tiles cross warps likewise, and so does what one thread has fetched for several.
 //
 //     %wide = tile.broadcast %row      →     %wide = sched.reinterpret %row [0, 0, 1, 1, ...]
 //

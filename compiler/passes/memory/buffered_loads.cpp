@@ -14,8 +14,6 @@ namespace raddle {
 
 using namespace sched;
 
-namespace {} // namespace
-
 StringRef tmaObstacleTo(LoadOp load, const PassContext &context) {
   BufferType buffer = bufferFor(load, context);
   SharedLayout layout = buffer.getLayout();

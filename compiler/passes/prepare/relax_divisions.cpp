@@ -37,7 +37,7 @@ Need needOfOperands(Operation *op) {
     auto isZero = [](Value value) { return matchPattern(value, m_AnyZeroFloat()); };
     return llvm::any_of(op->getOperands(), isZero) ? Need::Sign : Need::Order;
   }
-  if (isa<tile::BitcastOp, math::FloorOp, math::CeilOp, math::RoundEvenOp>(op))
+  if (isa<tile::BitcastOp, math::FloorOp, math::CeilOp, math::RoundEvenOp, math::PowFOp>(op))
     return Need::Bits;
   if (!isa<tile::CastOp>(op) || !getElementTypeOrSelf(op->getOperand(0)).isFloat())
     return Need::None;

@@ -2,10 +2,9 @@
 // order. The first few of a line are picked one after another, by reductions; for more, the whole
 // line goes through a bitonic network.
 //
-//     %best = tile.sort places %t axis 1      →     %keys = ordered(%t)
-//         : … -> tensor<16x1xi64>                   %top = tile.reduce max %keys
-//                                                   %best = tile.reduce min where(%keys == %top,
-//                                                   iota, n)
+//     %best = tile.sort places %t     →     %keys = ordered(%t)
+//         -> tensor<16x1xi64>               %top = tile.reduce max %keys
+//                                           %best = tile.reduce min where(%keys == %top, iota, n)
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/ranges.h"
 #include "compiler/passes/passes.h"
@@ -27,7 +26,7 @@ public:
       : builder(op.getLoc(), op), source(op.getSource()), type(tileOf(source)),
         axis(static_cast<int64_t>(op.getAxis())), extent(type.getDimSize(axis)),
         isAscending(op.getAscending()), real(dyn_cast<FloatType>(type.getElementType())),
-        isNarrow(real || Ranges().fitsI32(castTo(source, 64))) {
+        hasShortKeys(real || Ranges().fitsI32(castTo(source, 64))) {
     // bf16 holds every narrow float, and f32 a tf32.
     if (real && !real.isF16())
       real = real.getWidth() > 16 ? FloatType(builder.getF32Type()) : builder.getBF16Type();
@@ -108,7 +107,7 @@ private:
                                                   spread(line, turns), *kept);
       // What is taken may tie with the least key, but then has no place to win with.
       Value isTaken = test(eq, places, spread(first, places));
-      keys = make<arith::SelectOp>(isTaken, like(keys, isNarrow ? INT32_MIN : INT64_MIN), keys);
+      keys = make<arith::SelectOp>(isTaken, like(keys, hasShortKeys ? INT32_MIN : INT64_MIN), keys);
       places = make<arith::SelectOp>(isTaken, none, places);
     }
     return {tops, firsts};
@@ -118,7 +117,7 @@ private:
   std::pair<Value, Value> runNetwork(Value keys, int64_t count, bool wantsPlaces) {
     Value indices = make<tile::IotaOp>(resized(extent), axis);
     Value places = wantsPlaces ? castTo(indices, 32) : Value();
-    keys = castTo(keys, isNarrow ? 32 : 64);
+    keys = castTo(keys, hasShortKeys ? 32 : 64);
     auto exchange = [&](int64_t flip) {
       Value other = make<tile::ShuffleOp>(keys, axis, 0, flip), otherPlaces;
       Value isAhead = test(sgt, other, keys);
@@ -155,8 +154,8 @@ private:
   RankedTensorType type;
   int64_t axis, extent;
   bool isAscending;
-  FloatType real; ///< Whose bits make the keys; null for integers.
-  bool isNarrow;  ///< Whether the keys have 32 bits.
+  FloatType real;    ///< Whose bits make the keys; null for integers.
+  bool hasShortKeys; ///< Of 32 bits.
 };
 
 } // namespace

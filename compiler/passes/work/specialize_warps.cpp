@@ -1,7 +1,8 @@
 // Splits the one sequential role by the ends of its channels. A producer warpgroup takes the
 // copies, the transposes and the issue of MMAs into TMEM, each with its own copy of the loops and
 // scalars that it needs. A rescaler takes its ops, and the consumers keep the rest. Replicas of the
-// consumers take the work units round-robin, and skip the slots of the others' units.
+// consumers take the work units round-robin, and skip the slots of the others' units. A scalar
+// that comes from a tile can't be copied, so the consumers send it.
 //
 //     role consumer {                      role producer { for { acquire; copy; commit } }
 //       for { acquire; copy; commit   →    role consumer { for { wait; mma; release } }
@@ -20,12 +21,8 @@ namespace raddle {
 using namespace sched;
 namespace {
 
-void cloneSlice(ArrayRef<Operation *> roots, Block &from, OpBuilder &builder, IRMapping &mapping) {
-  Slice slice = Slice::ofAnotherRole();
-  for (Operation *root : roots)
-    slice.add(root);
-  slice.clone(from, builder, mapping);
-  // Only the consumers have the tiles, so they send the scalars that are taken from those.
+/// Replaces each copy of a scalar from a tile by a message from its original in `from`.
+void sendScalars(const Slice &slice, Block &from, const IRMapping &mapping) {
   auto consumer = from.getParent()->getParentOfType<RoleOp>();
   for (tile::ExtractOp extract : collect<tile::ExtractOp>(from.getParentOp())) {
     if (!slice.contains(extract.getOperation()))
@@ -41,6 +38,15 @@ void cloneSlice(ArrayRef<Operation *> roots, Block &from, OpBuilder &builder, IR
     remark(extract.getLoc(), "specialize.sent_scalar",
            "the loads that this scalar steers wait until the consumers have sent it");
   }
+}
+
+/// Gives another role what `roots` need of the consumers' block.
+void shareSlice(ArrayRef<Operation *> roots, Block &from, OpBuilder &builder, IRMapping &mapping) {
+  Slice slice = Slice::ofAnotherRole();
+  for (Operation *root : roots)
+    slice.add(root);
+  slice.clone(from, builder, mapping);
+  sendScalars(slice, from, mapping);
 }
 
 bool isInItemLoop(Operation *op) {
@@ -146,7 +152,7 @@ private:
     SmallVector<Operation *> roots(ops);
     llvm::append_range(roots, consumer.getOps<TicketsOp>());
     IRMapping mapping;
-    cloneSlice(roots, *consumer.getBody(), builder, mapping);
+    shareSlice(roots, *consumer.getBody(), builder, mapping);
   }
 
   void addWarpRange(RoleKind kind, ArrayRef<Operation *> ops, int64_t first, int64_t count,
@@ -246,7 +252,7 @@ void divideAmongReplicas(RoleOp role) {
   IRMapping mapping;
   mapping.map(units.getInductionVar(), loop.getInductionVar());
   rewriter.setInsertionPointToStart(branch.elseBlock());
-  cloneSlice(waits, *units.getBody(), rewriter, mapping);
+  shareSlice(waits, *units.getBody(), rewriter, mapping);
   for (WaitOp wait : collect<WaitOp>(branch)) {
     rewriter.setInsertionPoint(wait);
     SkipOp::create(rewriter, wait.getLoc(), wait.getChannel());

@@ -97,7 +97,6 @@ def cross_entropy(
     return losses.sum() / (target != ignore_index).sum(dtype=library(input).float32)
 
 
-@operator
 def sample(
     logits: Array,
     streams: Array | None = None,
@@ -115,6 +114,18 @@ def sample(
     A row's draw follows from `seed` and its i64 of `streams`, or else its position. The streams
     are read on the device, so a CUDA graph can replay the call with new ones.
     """
+    for key, each in (("temperature", temperature), ("top_k", top_k), ("top_p", top_p)):
+        if getattr(each, "ndim", 0):
+            raise NotImplementedError(f"sample takes one {key} for all rows")
+    # torch.seed() has 64 bits and no sign.
+    signed = seed - 2**64 if seed >= 2**63 else seed
+    return _sample(logits, streams, signed, temperature, top_k, top_p)
+
+
+@operator
+def _sample(
+    logits: Array, streams: Array | None, seed: int, temperature: float, top_k: int, top_p: float
+) -> Array:
     name = "sample"
     dtype = element_type(name, WIDE, logits=logits)
     if logits.ndim == 0 or logits.shape[-1] == 0:
