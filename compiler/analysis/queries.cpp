@@ -112,7 +112,8 @@ int64_t mailboxBytesOf(tile::KernelOp kernel) {
   Slice steering = Slice::ofAnotherRole();
   kernel.walk([&](mlir::Operation *op) {
     if (sched::roleKindOf(op) || mlir::isa<sched::LoadOp, sched::GatherOp>(op) ||
-        (op->getNumRegions() > 0 && !mlir::isa<mlir::scf::ForOp, mlir::scf::IfOp>(op)))
+        (op->getNumRegions() > 0 &&
+         !mlir::isa<mlir::scf::ForOp, mlir::scf::IfOp, tile::KernelOp>(op)))
       steering.add(op);
   });
   return llvm::count_if(steering.ops(), llvm::IsaPred<tile::ExtractOp>) * mostReceivers *

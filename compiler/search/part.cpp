@@ -97,7 +97,16 @@ std::vector<Point> Part::openings() const {
     return {withLast(middle, {Rows, Consumers})};
   if (!plane)
     return {};
-  return {withLast(middle, Split), withLast(middle, Cluster), withLast(middle, {Split, Cluster})};
+  std::vector<Point> points{withLast(middle, Split), withLast(middle, Cluster),
+                            withLast(middle, {Split, Cluster})};
+  // Decoding is a long chain in each warp, which more warps hide if the tile has columns for them.
+  if (decodes) {
+    Point &thin = points.emplace_back();
+    for (const Axis &axis : axes)
+      thin.push_back(axis.kind == Rows ? axis.seeds.front() : axis.seeds.back());
+    thin = withLast(thin, Consumers);
+  }
+  return points;
 }
 
 std::vector<Point> Part::neighboursOf(const Point &point) const {

@@ -51,6 +51,7 @@ struct Part {
 
   std::optional<Plane> plane;
   bool chainsProducts = false; ///< Such a loop takes several times as long to schedule.
+  bool decodes = false;        ///< Whether it loads packed codes for a product.
 
   std::optional<size_t> positionOf(Axis::Kind kind) const;
   /// The value along the first axis of that kind; 1 if there is none, or it is left to its pass.

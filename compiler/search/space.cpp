@@ -187,6 +187,7 @@ public:
     for (size_t block : llvm::seq(blocks.size())) {
       llvm::append_range(parts[isOne ? 0 : block].axes, knobsOf(block));
       parts[isOne ? 0 : block].chainsProducts |= blocks[block].chainsProducts;
+      parts[isOne ? 0 : block].decodes |= blocks[block].loadsPacked;
       if (parts.size() == blocks.size())
         parts[block].plane = planeOf(blocks[block], tiledRanges[block]);
     }
