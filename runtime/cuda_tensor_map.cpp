@@ -51,7 +51,10 @@ CUtensorMapSwizzle mapSwizzle(int32_t bytes) {
 }
 
 /// Fetching whole cache lines helps where rows straddle them, and slows rows that fill one each.
+/// A tile of 4-bit codes takes little of each row, and memory is faster in longer runs.
 CUtensorMapL2promotion promotionFor(const TensorMapDescription &map) {
+  if (map.holdsCodes)
+    return CU_TENSOR_MAP_L2_PROMOTION_L2_256B;
   constexpr uint64_t lineBytes = 128;
   bool straddles = reinterpret_cast<uintptr_t>(map.base) % lineBytes != 0;
   for (uint64_t stride : std::span(map.strideBytes).first(map.rank).subspan(1))

@@ -21,6 +21,7 @@ struct TensorMapDescription {
   std::array<uint64_t, maxMapRank> strideBytes{}; ///< That of axis 0 is the element's size.
   std::array<uint32_t, maxMapRank> box{};
   int32_t swizzleBytes = 0; ///< 0, 32, 64 or 128.
+  bool holdsCodes = false;  ///< Whether each of its bytes is two elements of the tensor.
 };
 
 /// An encoded map, whose bits only its device understands.

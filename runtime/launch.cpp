@@ -40,6 +40,7 @@ TensorMapDescription describeMap(const TensorMapParameter &parameter, const Tens
   if (isPacked(tensor.type)) {
     TensorMapDescription map = describeMap(parameter, tensor.inWholeBytes());
     map.box[0] /= 2;
+    map.holdsCodes = true;
     return map;
   }
   TensorMapDescription map{.type = tensor.type,

@@ -42,8 +42,12 @@ double handicapOf(const Configuration &configuration, llvm::ArrayRef<Sketch<Symb
   double crowding = tight;
   for (const Sketch<Symbol> &launch : launches)
     crowding = std::max(crowding, launch.crowding);
-  return (1 + perKnob * static_cast<double>(configuration.schedule.size())) *
-         (crowding > 1 ? ifOverfull : 1) * (1 + perTightness * (crowding - tight));
+  // Clusters crowd into some GPCs, which the model doesn't see, so doing without them is no risk.
+  auto risks = llvm::count_if(configuration.schedule, [](const auto &pin) {
+    return llvm::StringRef(pin.first).split('@').first != "cluster" || pin.second != "1";
+  });
+  return (1 + perKnob * static_cast<double>(risks)) * (crowding > 1 ? ifOverfull : 1) *
+         (1 + perTightness * (crowding - tight));
 }
 
 /// One walk through one part of the space.
