@@ -3,6 +3,7 @@
 #include "compiler/analysis/host_expr.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/slice.h"
+#include "compiler/target/target.h"
 #include "runtime/error.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -22,6 +23,7 @@ struct Traits {
   std::vector<std::optional<Expr>> counts; ///< Of its ranges, where the host knows them.
   int64_t operandBits = 0;
   bool loadsPacked = false;
+  bool hasBlockScales = false;
   bool hasLoop = false;
   bool chainsProducts = false; ///< Whether a product's operand is made from another product.
   bool reducesProducts = false;
@@ -41,6 +43,7 @@ Traits traitsOf(tile::ParallelOp parallel) {
           {lhs.getDimSize(0), tile::shapeOf(op->getResult(0).getType())[1], lhs.getDimSize(1)});
       block.chainsProducts |=
           llvm::any_of(Slice(op->getOperand(0)).ops(), llvm::IsaPred<tile::DotOp>);
+      block.hasBlockScales |= isa<tile::DotScaledOp>(op);
       block.operandBits = std::max<int64_t>(block.operandBits, lhs.getElementTypeBitWidth());
     } else if (tile::tensorAccessedBy(op)) {
       block.loadsPacked |=
@@ -124,7 +127,7 @@ Axis ladder(Axis::Kind kind, ArrayRef<int64_t> values, ArrayRef<int64_t> seeds) 
 
 /// Rows go by the height of an MMA, unless its operands can be swapped. Depths go by the spans of
 /// the swizzles.
-Axis ladderOf(Axis::Kind kind, const Traits &block, bool maySwap) {
+Axis ladderOf(Axis::Kind kind, const Traits &block, bool maySwap, const Target &target) {
   constexpr std::array<int64_t, 18> widths{16,  32,  48,  64,  80,  96,  112, 128, 144,
                                            160, 176, 192, 208, 224, 240, 256, 288, 320};
   if (kind == Rows && maySwap)
@@ -134,7 +137,8 @@ Axis ladderOf(Axis::Kind kind, const Traits &block, bool maySwap) {
   if (kind == Columns)
     return ladder(kind, widths, {32, 64, 128, 256});
   if (kind == Depth) {
-    int64_t line = 128 * CHAR_BIT / std::max<int64_t>(block.operandBits, CHAR_BIT);
+    bool isWidened = block.hasBlockScales && !target.mma.takesBlockScales;
+    int64_t line = 128 * CHAR_BIT / std::max<int64_t>(block.operandBits, isWidened ? 16 : CHAR_BIT);
     // Packed weights fill a line of their own only at a greater depth.
     if (block.loadsPacked && block.operandBits > CHAR_BIT)
       return ladder(kind, {line / 2, line, 2 * line, 4 * line, 8 * line}, {line, 4 * line});
@@ -215,7 +219,7 @@ private:
                      !isPinned("swap_operands", block);
       Axis::Kind kind = kindOf(blocks[block], others[block]);
       Axis axis = parameter.candidates.empty()
-                      ? ladderOf(kind, blocks[block], maySwap)
+                      ? ladderOf(kind, blocks[block], maySwap, *findTarget(card.target))
                       : listed(parameter, kind <= Depth && listsSizes(parameter) ? kind : Other);
       if (std::optional<size_t> range = tiledRangeOf(blocks[block], others[block]))
         tiledRanges[block].emplace(axis.kind, *range);
