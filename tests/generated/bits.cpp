@@ -100,7 +100,11 @@ Term Writer::reinterpreted(const Want &want) {
       sources.push_back(type);
   Type type = choose.oneOf(sources);
   Term source = withFixedBits({type, returns ? want.shape : *resized(raw, type), Leaning::Load});
-  std::string bits = fmt::format("bitcast<{}>({})", raw, source.text);
+  // The result of arithmetic may be split only by way of its halves.
+  std::string bits = fmt::format("bitcast<{}>({})", raw,
+                                 type == RADDLE_I64 && raw != RADDLE_I64
+                                     ? fmt::format("bitcast<u32>({})", source.text)
+                                     : source.text);
   if (returns)
     return let(type, want.shape, source.bounds, fmt::format("bitcast<{}>({})", type, bits));
   if (raddle_type_bits(raw) >= 32 && (raw == RADDLE_I64 || choose.chance(70)))

@@ -16,4 +16,4 @@ for place in map(Path, places):
         assert " 0 bytes spilled" in report, f"{kernel}: {report}"
         sass = subprocess.check_output(["nvdisasm", "--print-code", cubin], text=True)
         has_dot = b"tile.dot" in subprocess.check_output([*command[:3], "--emit", "tile"])
-        assert has_dot == (re.search(r"UTC[HQO]MMA", sass) is not None), kernel
+        assert has_dot == (re.search(r"UTC[HIQO]MMA", sass) is not None), kernel
