@@ -14,13 +14,15 @@ from bench.cases import CASES
 from raddle.ops import Recipe
 
 ROOT = Path(__file__).resolve().parents[2]
-SEEDS = 40
+SEEDS = 50
 
 
 def recipes():
     """The files' own parameters, the benchmarks', and the operators' for the usual heads."""
     yield from (Recipe(path.stem) for path in ROOT.glob("examples/kernels/*.tile"))
     yield from (case.recipe() for case in CASES.values())
+    for rows, kind in itertools.product((1, 64), ({}, {"W": "e2m1", "Scale": "u8", "G": 32})):
+        yield Recipe("gemm_quantized", kind, sizes={"M": rows, "N": 28672, "K": 8192})
     for dim, causal in itertools.product((64, 128, 256), (False, True)):
         usual = {"D": dim, "causal": causal}
         for name in "attention", "attention_lse", "attention_rope", "attention_varlen":

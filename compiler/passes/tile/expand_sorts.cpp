@@ -48,7 +48,7 @@ public:
 
 private:
   template <typename Op, typename... Operands>
-  Value make(Operands... operands) {
+  Value make(const Operands &...operands) {
     return builder.createOrFold<Op>(operands...);
   }
   Value castTo(Value tile, Type element) {
