@@ -45,21 +45,15 @@ LogicalResult BitcastOp::verify() {
 }
 
 OpFoldResult BitcastOp::fold(FoldAdaptor adaptor) {
-  if (getSource().getType() == getType())
-    return getSource();
-  Type element = getElementTypeOrSelf(getType());
-  TypedAttr scalar = uniformValue(adaptor.getSource());
-  if (!scalar)
-    scalar = uniformValueOf(getSource());
-  if (!scalar || element.isUnsignedInteger())
-    return {};
-  APInt bits = isa<FloatAttr>(scalar) ? cast<FloatAttr>(scalar).getValue().bitcastToAPInt()
-                                      : cast<IntegerAttr>(scalar).getValue();
-  bits = bits.zextOrTrunc(widthOf(element));
-  if (auto real = dyn_cast<FloatType>(element))
-    return uniformConstant(getType(),
-                           FloatAttr::get(real, APFloat(real.getFloatSemantics(), bits)));
-  return uniformConstant(getType(), IntegerAttr::get(element, bits));
+  auto reinterpret = [](TypedAttr scalar, Type element) -> TypedAttr {
+    APInt bits = isa<FloatAttr>(scalar) ? cast<FloatAttr>(scalar).getValue().bitcastToAPInt()
+                                        : cast<IntegerAttr>(scalar).getValue();
+    bits = bits.zextOrTrunc(widthOf(element));
+    if (auto real = dyn_cast<FloatType>(element))
+      return FloatAttr::get(real, APFloat(real.getFloatSemantics(), bits));
+    return IntegerAttr::get(element, bits);
+  };
+  return foldConversion(getSource(), adaptor.getSource(), getType(), reinterpret);
 }
 
 void BitcastOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn setRange) {

@@ -212,16 +212,20 @@ TypedAttr castConstant(TypedAttr scalar, Type to) {
   return IntegerAttr::get(to, result);
 }
 
-OpFoldResult CastOp::fold(FoldAdaptor adaptor) {
-  if (getSource().getType() == getType())
-    return getSource();
-  Type element = getElementTypeOrSelf(getType());
-  TypedAttr scalar = uniformValue(adaptor.getSource());
-  if (!scalar)
-    scalar = uniformValueOf(getSource());
+OpFoldResult foldConversion(Value source, Attribute known, Type to,
+                            function_ref<TypedAttr(TypedAttr, Type)> convert) {
+  if (source.getType() == to)
+    return source;
+  Type element = getElementTypeOrSelf(to);
+  TypedAttr scalar = known ? uniformValue(known) : uniformValueOf(source);
+  // arith has no unsigned constants, so those stay conversions.
   if (!scalar || element.isUnsignedInteger())
     return {};
-  return uniformConstant(getType(), castConstant(scalar, element));
+  return uniformConstant(to, convert(scalar, element));
+}
+
+OpFoldResult CastOp::fold(FoldAdaptor adaptor) {
+  return foldConversion(getSource(), adaptor.getSource(), getType(), castConstant);
 }
 
 void CastOp::inferResultRanges(ArrayRef<ConstantIntRanges> operands, SetIntRangeFn setRange) {

@@ -58,6 +58,10 @@ int64_t shiftRight(int64_t bits, int64_t count);
 int64_t integerValue(mlir::IntegerAttr constant);
 /// The one value in a constant scalar or splat, unsigned ones included; null for anything else.
 mlir::TypedAttr uniformValueOf(mlir::Value value);
+/// Folds a conversion of `source`, whose value is `known` if it is constant, element by element.
+mlir::OpFoldResult
+foldConversion(mlir::Value source, mlir::Attribute known, mlir::Type to,
+               llvm::function_ref<mlir::TypedAttr(mlir::TypedAttr, mlir::Type)> convert);
 /// What `tile.cast` makes of a scalar constant.
 mlir::TypedAttr castConstant(mlir::TypedAttr scalar, mlir::Type to);
 

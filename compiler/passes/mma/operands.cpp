@@ -23,13 +23,13 @@ std::optional<int> Operand::storedAxis(TensorClasses tensors) const {
   return rows && rows->obstacle.empty() ? std::optional(1 - rows->rowAxis) : std::nullopt;
 }
 
-bool feedsLeftOperand(Operation *dot) {
+bool feedsLeftOperand(Value product) {
   llvm::SetVector<Value> tiles;
-  tiles.insert(dot->getResult(0));
+  tiles.insert(product);
   for (size_t next = 0; next < tiles.size(); ++next) {
     for (OpOperand &use : tiles[next].getUses()) {
       Operation *user = use.getOwner();
-      if (isa<tile::DotOp>(user) && use.getOperandNumber() == 0)
+      if (isa<tile::DotOp, sched::MmaOp>(user) && use.getOperandNumber() == 0)
         return true;
       if (isElementwise(user) || (isa<tile::DotOp>(user) && use.getOperandNumber() == 2))
         tiles.insert(user->getResult(0));

@@ -22,7 +22,7 @@ struct Operand {
 
 /// Whether a product becomes the left operand of another, element by element. That is free only
 /// while its rows are the MMA's.
-bool feedsLeftOperand(mlir::Operation *dot);
+bool feedsLeftOperand(mlir::Value product);
 
 /// Whether every dot of this one's block multiplies a loaded operand by a decoded one, as one with
 /// quantized weights does. Only a left operand can stay in registers, so they had better swap.

@@ -164,7 +164,8 @@ private:
     // otherwise take all of TMEM.
     bool fillsTmem = context.target.mma.accumulator == Storage::Tmem &&
                      rhs.extent(1) >= context.target.sm.tmemColumns;
-    bool isFree = isLoaded(lhs) && isLoaded(rhs) && !(atom.lhs && feedsLeftOperand(dot));
+    bool isFree =
+        isLoaded(lhs) && isLoaded(rhs) && !(atom.lhs && feedsLeftOperand(dot->getResult(0)));
     if (knob.pin || isThin || !(isFree || fillsTmem))
       return knob.pin.value_or(isThin || takesRightFromRegisters(dot, lhs, rhs, atom));
     MmaTiling asWritten(atom, lhs.extent(0), rhs.extent(1), warpgroups),
@@ -196,8 +197,9 @@ private:
     if (!isLoaded(lhs))
       return registers <= freeRegisters && isOnlyProductWhileHeld(dot, lhs.tile);
     // Overlap comes first. It keeps a product's narrowed copy beside the next product.
-    int64_t slack = context.target.heuristics.comfortableSlack +
-                    (feedsLeftOperand(dot) ? tiling.accumulator().valueCount() / 2 : 0);
+    int64_t slack =
+        context.target.heuristics.comfortableSlack +
+        (feedsLeftOperand(dot->getResult(0)) ? tiling.accumulator().valueCount() / 2 : 0);
     if (!isPlainLoad(lhs, atom, tiling) || registers + slack > freeRegisters)
       return false;
     freeRegisters -= registers;

@@ -13,6 +13,7 @@
 #include "compiler/passes/layout/layout_rules.h"
 #include "compiler/passes/memory/buffers.h"
 #include "compiler/passes/mma/mma_tiling.h"
+#include "compiler/passes/mma/operands.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
 #include "compiler/passes/tmem/resident_sums.h"
@@ -26,21 +27,6 @@ namespace {
 constexpr int64_t columnBytes = 4;
 /// Each ring has an issuer, and the loaders need the producer's other warps.
 constexpr int64_t mostRings = 2;
-
-/// Whether `tile` becomes an MMA's left operand without leaving its threads.
-bool becomesOperand(Value tile) {
-  llvm::SetVector<Value> tiles;
-  tiles.insert(tile);
-  for (size_t next = 0; next < tiles.size(); ++next) {
-    for (OpOperand &use : tiles[next].getUses()) {
-      if (isa<MmaOp>(use.getOwner()) && use.getOperandNumber() == 0)
-        return true;
-      if (isElementwise(use.getOwner()))
-        tiles.insert(use.getOwner()->getResult(0));
-    }
-  }
-  return false;
-}
 
 /// Moves the ops that make a small tile up to where their operands are ready.
 void computeEarly(Value tile, Block *block, llvm::DenseSet<Operation *> &moved) {
@@ -87,7 +73,8 @@ public:
   /// before any of them is rewritten.
   RegisterLayout layoutFor(const ResidentSum &sum) {
     MmaTiling tiling(sum.firstMma, target);
-    return tiling.splitsOnlyByAtom() && !MmaOp(sum.firstMma).getSwapped() && becomesOperand(sum.end)
+    return tiling.splitsOnlyByAtom() && !MmaOp(sum.firstMma).getSwapped() &&
+                   feedsLeftOperand(sum.end)
                ? tiling.wholeRows(tiling.paddedColumns())
                : tiling.accumulator();
   }
