@@ -103,6 +103,9 @@ Compilation &Chooser::follow(const VariantKey &key, const Bindings *launch, bool
     Flaws flaws = flawsOf(chosen, question.key, builds);
     if (flaws.pass(configuration, question))
       return chosen;
+    // The same spill with other tiles lies in code that they don't change, and would come again.
+    if (leastFlawed && flaws.spilledBytes > 0 && flaws == leastFlawed->first)
+      break;
     if (!leastFlawed || flaws < leastFlawed->first)
       leastFlawed = {flaws, &chosen};
   }

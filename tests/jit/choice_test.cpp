@@ -119,6 +119,11 @@ kernel twice<BM = auto in [16384, 2048, 8]>(x: f32[M, N], out y: f32[M, N]) {
   EXPECT_TRUE(Doubling(Device(RADDLE_DEVICE_SIMULATOR), 40, 64).isDoubledBy(kernel));
 }
 
+TEST(Choices, DoNotSpillWhereOperandsAreRepacked) {
+  Kernel kernel = compileLazily(productSource);
+  EXPECT_EQ(kernel.report(productOf(4096, 4096, 4095)).spilled_bytes, 0);
+}
+
 TEST(Choices, MeetRequirementsThatDependOnThem) {
   Kernel kernel = compileLazily(R"(
 kernel twice<BN = auto in [128, 48, 20]>(x: f32[M, N], out y: f32[M, N]) requires N % BN == 0 {

@@ -50,8 +50,11 @@ LogicalResult budgetRegisters(tile::KernelOp kernel, const PassContext &context)
   if (failed(checkFit(consumer, need, tileRegisters(target, count, producer != nullptr),
                       tuned.spillFactor)))
     return failure();
-  if (!contains<AsyncMma>(kernel) && !contains<ChannelOp>(kernel) && !context.hasSpilled) {
+  if (!contains<AsyncMma>(kernel) && !contains<ChannelOp>(kernel)) {
     int64_t ctas = occupancyOf(likelyFootprint(kernel, target), target.sm).ctas;
+    // Given no count, ptxas may spill to reach one of its own.
+    if (context.hasSpilled)
+      ctas /= 2;
     kernel->setAttr(residentCtasAttribute, Builder(kernel).getI32IntegerAttr(
                                                static_cast<int32_t>(std::max<int64_t>(ctas, 1))));
   }
