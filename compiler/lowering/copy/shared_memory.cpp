@@ -57,6 +57,60 @@ int64_t packingAlong(RankedTensorType tile, const SharedLayout &layout, int axis
   return axis == layout.contiguousAxis ? placesPerByte(tile.getElementType()) : 1;
 }
 
+/// The addresses of a thread's elements in the buffer at `base`, by their steps from `start`.
+/// The swizzle is linear over bits. So a step that carries into no bit of any thread's start costs
+/// an immediate and at most one exclusive or, and a loop holds few addresses.
+class ThreadAddresses {
+public:
+  /// A start is that of a thread of the layout, plus at most the step to one of `values`.
+  ThreadAddresses(Lowering &lowering, RankedTensorType tile, const SharedLayout &layout, Int base,
+                  ArrayRef<Int> start, ArrayRef<int64_t> values = {0})
+      : emit(lowering.emit), tile(tile), layout(layout), start(start), startBits(tile.getRank(), 0),
+        buffer(opaque(lowering.sharedAddress(base))) {
+    const RegisterLayout &registers = layoutOf(tile);
+    for (int64_t value : values) {
+      Coordinate step = registers.valueCoordinate(value);
+      for (int64_t thread : llvm::seq(registers.threadCount()))
+        for (auto [axis, own] : llvm::enumerate(registers.threadCoordinate(thread)))
+          startBits[axis] |= own + step[axis];
+    }
+  }
+
+  Int at(const Coordinate &step) const {
+    Coordinate carrying(step.size(), 0);
+    int64_t distance = 0;
+    for (auto [axis, length] : llvm::enumerate(step)) {
+      if (length & startBits[axis])
+        carrying[axis] = length;
+      else
+        distance +=
+            layout.offsets(inBuffer(axis))(length / packing(axis) % layout.shape[inBuffer(axis)]);
+    }
+    Int offset = emit.i32(0);
+    for (auto [axis, own] : llvm::enumerate(start))
+      offset = offset + offsetAlong(layout, inBuffer(axis), (own + carrying[axis]) / packing(axis));
+    distance = layout.swizzle()(distance);
+    int64_t flips = distance & (layout.swizzleBytes - SharedLayout::chunkBytes);
+    return buffer + opaque(swizzled(layout, offset) ^ flips) + (distance - flips);
+  }
+
+private:
+  int inBuffer(size_t axis) const { return static_cast<int>(axis + 2 - tile.getRank()); }
+  int64_t packing(size_t axis) const { return packingAlong(tile, layout, inBuffer(axis)); }
+
+  /// LLVM would mix the terms, where ptxas can add a register, a uniform one and an immediate.
+  Int opaque(Int term) const {
+    return emit.wrap(emit.ptx("mov.b32 $0, $1;", emit.getI32Type(), term.value, Effects::None)[0]);
+  }
+
+  Emitter &emit;
+  RankedTensorType tile;
+  const SharedLayout &layout;
+  SmallVector<Int> start;
+  Coordinate startBits;
+  Int buffer;
+};
+
 /// Loads narrow elements as matrices of 8 rows by 16 bytes, of which each lane gets a word.
 SmallVector<Value> loadWords(Lowering &lowering, RankedTensorType tile, const SharedLayout &layout,
                              Int base) {
@@ -69,15 +123,11 @@ SmallVector<Value> loadWords(Lowering &lowering, RankedTensorType tile, const Sh
   for (auto [axis, coordinate] : llvm::enumerate(start))
     coordinate = coordinate + lane / rows % 2 * registers.valueCoordinate(run)[axis] +
                  lane / (2 * rows) * registers.valueCoordinate(2 * run)[axis];
+  ThreadAddresses addresses(lowering, tile, layout, base, start, {0, run, 2 * run, 3 * run});
   SmallVector<Value> words;
-  for (int64_t first = 0; first < registers.valueCount(); first += matrices * run) {
-    Coordinate step = registers.valueCoordinate(first);
-    Int offset = offsetAlong(layout, 0, start[0] + step[0]) +
-                 offsetAlong(layout, 1, (start[1] + step[1]) / packingAlong(tile, layout, 1));
-    words.append(loadMatrices(lowering.emit,
-                              lowering.sharedAddress(base + swizzled(layout, offset)),
+  for (int64_t first = 0; first < registers.valueCount(); first += matrices * run)
+    words.append(loadMatrices(lowering.emit, addresses.at(registers.valueCoordinate(first)),
                               /*transposed=*/false));
-  }
   return words;
 }
 
@@ -85,18 +135,11 @@ SmallVector<Value> loadWords(Lowering &lowering, RankedTensorType tile, const Sh
 void forEachRun(Lowering &lowering, RankedTensorType tile, const SharedLayout &layout, Int base,
                 Access access) {
   const RegisterLayout &registers = layoutOf(tile);
-  int missingAxes = 2 - registers.rank();
   int64_t length = runLength(tile, layout);
   Registers inside = lowering.inside(tile);
-  SmallVector<Int> thread = lowering.threadCoordinate(registers);
-  for (int64_t first = 0; first < registers.valueCount(); first += length) {
-    Int offset = lowering.emit.i32(0);
-    for (auto [axis, step] : llvm::enumerate(registers.valueCoordinate(first)))
-      offset = offset +
-               offsetAlong(layout, axis + missingAxes,
-                           (thread[axis] + step) / packingAlong(tile, layout, axis + missingAxes));
-    access(first, length, lowering.sharedAddress(base + swizzled(layout, offset)), inside[first]);
-  }
+  ThreadAddresses addresses(lowering, tile, layout, base, lowering.threadCoordinate(registers));
+  for (int64_t first = 0; first < registers.valueCount(); first += length)
+    access(first, length, addresses.at(registers.valueCoordinate(first)), inside[first]);
 }
 
 } // namespace
