@@ -76,34 +76,6 @@ Registers narrowFp8(Emitter &emit, ArrayRef<Value> values, Type to) {
   });
 }
 
-/// Conversions from integers are eight times slower than arithmetic. So each byte becomes the low
-/// bits of the f32 2²³, which is then subtracted. The result's upper half is its exact bf16.
-Registers bytesToFloats(Emitter &emit, ArrayRef<Value> bytes, bool isSigned, Type to) {
-  constexpr int64_t magic = 0x4B000000, signs = static_cast<int32_t>(0x80808080);
-  Registers results;
-  for (Value word : emit.pack(bytes)) {
-    Value biased = emit.wrap(word) ^ (isSigned ? signs : 0);
-    SmallVector<Value> floats;
-    for (int64_t byte : llvm::seq(4)) {
-      Value bits = emit.permuteBytes(biased, emit.i32(magic), emit.i32(0x7650 + byte));
-      floats.push_back(emit.make<LLVM::FSubOp>(emit.bitcast(bits, emit.getF32Type()),
-                                               emit.f32(0x1p23F + (isSigned ? 128 : 0))));
-    }
-    for (size_t first = 0; first < floats.size(); first += 2) {
-      if (!to.isBF16()) {
-        results.append(
-            {convertFloat(emit, floats[first], to), convertFloat(emit, floats[first + 1], to)});
-        continue;
-      }
-      auto bitsOf = [&](Value real) { return emit.bitcast(real, emit.getI32Type()); };
-      results.append(emit.unpack(
-          emit.permuteBytes(bitsOf(floats[first]), bitsOf(floats[first + 1]), emit.i32(0x7632)),
-          to));
-    }
-  }
-  return results;
-}
-
 /// The same values in a type that has arithmetic.
 Registers widen(Emitter &emit, ArrayRef<Value> values, Type from) {
   if (tile::isFp8(from))
@@ -184,8 +156,10 @@ Registers castElements(Emitter &emit, ArrayRef<Value> values, Type from, Type to
                        Type registerType) {
   // Broadcasts repeat their values, and each is converted once.
   llvm::SetVector<Value> distinct(values.begin(), values.end());
-  bool widensBytes =
-      from.isInteger(8) && distinct.size() % 4 == 0 && (to.isBF16() || to.isF16() || to.isF32());
+  // The conversion unit is slow, but for a few values it takes the fewest instructions.
+  constexpr size_t few = 8;
+  bool widensBytes = from.isInteger(8) && distinct.size() > few && distinct.size() % 4 == 0 &&
+                     (to.isBF16() || to.isF16() || to.isF32());
   Registers converted =
       widensBytes ? bytesToFloats(emit, distinct.getArrayRef(), !from.isUnsignedInteger(), to)
                   : widen(emit, distinct.getArrayRef(), from);

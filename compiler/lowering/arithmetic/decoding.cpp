@@ -134,6 +134,42 @@ std::optional<Registers> smallIntegersToF32(Lowering &lowering, tile::CastOp op)
 
 } // namespace
 
+/// A bf16 has no room for a byte, so it is the upper half of an f32, which is exact.
+Registers bytesToFloats(Emitter &emit, ArrayRef<Value> bytes, bool isSigned, Type to) {
+  constexpr int64_t magic = 0x4B000000, signs = static_cast<int32_t>(0x80808080);
+  Registers results;
+  for (Value word : emit.pack(bytes)) {
+    Value biased = emit.wrap(word) ^ (isSigned ? signs : 0);
+    if (to.isF16()) {
+      auto base = static_cast<double>(baseOf(to));
+      Value bias = twice(emit, to, base + (isSigned ? 128 : 0));
+      for (int64_t selector : {0x5150, 0x5352}) {
+        Value pair = emit.permuteBytes(biased, twice(emit, to, base), emit.i32(selector));
+        results.append(emit.unpack(twoAtATime<LLVM::FSubOp>(emit, to, pair, bias), to));
+      }
+      continue;
+    }
+    SmallVector<Value> floats;
+    for (int64_t byte : llvm::seq(4)) {
+      Value bits = emit.permuteBytes(biased, emit.i32(magic), emit.i32(0x7650 + byte));
+      floats.push_back(emit.make<LLVM::FSubOp>(emit.bitcast(bits, emit.getF32Type()),
+                                               emit.f32(0x1p23F + (isSigned ? 128 : 0))));
+    }
+    for (size_t first = 0; first < floats.size(); first += 2) {
+      if (!to.isBF16()) {
+        results.append(
+            {convertFloat(emit, floats[first], to), convertFloat(emit, floats[first + 1], to)});
+        continue;
+      }
+      auto bitsOf = [&](Value real) { return emit.bitcast(real, emit.getI32Type()); };
+      results.append(emit.unpack(
+          emit.permuteBytes(bitsOf(floats[first]), bitsOf(floats[first + 1]), emit.i32(0x7632)),
+          to));
+    }
+  }
+  return results;
+}
+
 std::optional<Registers> decode(Lowering &lowering, tile::CastOp op) {
   Emitter &emit = lowering.emit;
   Type to = getElementTypeOrSelf(op);

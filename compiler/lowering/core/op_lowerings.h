@@ -19,6 +19,8 @@ Value convertFloat(Emitter &emit, Value value, Type to);
 StringRef ptxNameOf(Type element);
 
 // decoding.cpp
+/// Whole words of 8-bit integers, as bf16, f16 or f32.
+Registers bytesToFloats(Emitter &emit, ArrayRef<Value> bytes, bool isSigned, Type to);
 /// Nothing for a cast that is no faster done by tricks with its bits.
 std::optional<Registers> decode(Lowering &lowering, tile::CastOp op);
 /// False unless `op` takes whole numbers off decoded integers, and so can take the bias off too.
