@@ -76,14 +76,13 @@ void reportComputedOperands(RoleOp role, const PassContext &context) {
       return;
     llvm::SetVector<Operation *> makers = sourcesIn(*tile.getParentBlock(), tile.getDefiningOp());
     // Quantized weights are decoded each time on purpose, since they then take fewer bytes to load.
-    if (llvm::any_of(makers,
-                     [&](Operation *op) {
-                       RankedTensorType codes =
-                           isa<LoadOp, SmemLoadOp>(op) ? tileOf(op->getResult(0)) : nullptr;
-                       return codes && (codes.getElementType().isInteger() ||
-                                        tile::isPacked(codes.getElementType()));
-                     }) &&
-        isa<MmaOp>(user))
+    auto loadsCodes = [&](Operation *op) {
+      RankedTensorType codes = isa<LoadOp, SmemLoadOp>(op) ? tileOf(op->getResult(0)) : nullptr;
+      Type element = codes ? codes.getElementType() : Type();
+      return codes && (tile::isPacked(element) || element.isInteger(32) ||
+                       (element.isInteger() && isa<MmaOp>(user)));
+    };
+    if (llvm::any_of(makers, loadsCodes))
       return;
     auto store = dyn_cast<SmemStoreOp>(user);
     auto cycles = static_cast<int64_t>(store ? alignedBytes(store.getBuffer().getType()) /
