@@ -22,6 +22,7 @@ from bench.calibration.workloads import PLAIN, WORKLOADS, Settings, Workload
 
 _ROTATED_BYTES, _MOST_SETS = 128 << 20, 32
 _TYPES = {"bf16": "bfloat16", "f32": "float32", "e4m3": "float8_e4m3fn", "i32": "int32"}
+_CODES_IN_BYTE = {"u4": 2, "e2m1": 2, "i8": 1}
 _TOLERANCE = 0.03
 _SLOWEST, _START = (
     1.7,
@@ -68,7 +69,7 @@ def _kernels(workload: Workload, pool: Executor, sms: int) -> dict[str, raddle.K
 
 
 def _arguments(kernel: raddle.Kernel, sizes: Settings) -> list[Any]:
-    def extent(text: str) -> object:
+    def extent(text: str) -> Any:
         return sizes.get(text, 1)  # All that aren't names are 1.
 
     values: list[Any] = []
@@ -76,7 +77,13 @@ def _arguments(kernel: raddle.Kernel, sizes: Settings) -> list[Any]:
         if each.shape is None:
             values.append(0.088)
             continue
-        shape, dtype = [extent(text) for text in each.shape], getattr(torch, _TYPES[each.type])
+        shape = [extent(text) for text in each.shape]
+        if each.type in _CODES_IN_BYTE:
+            shape[-1] //= _CODES_IN_BYTE[each.type]
+            codes = torch.randint(0, 256, shape, device="cuda", dtype=torch.uint8)
+            values.append(codes.view(torch.int8) if each.type == "i8" else codes)
+            continue
+        dtype = getattr(torch, _TYPES[each.type])
         if each.type == "i32":  # lengths, which kernels clamp
             values.append(torch.full(shape, 1 << 30, device="cuda", dtype=dtype))
         else:

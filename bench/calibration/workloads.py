@@ -111,11 +111,24 @@ def _thin_product(rng: Random) -> Sizes:
     return _product(rng) | {"M": _size(rng, 1, 128)}
 
 
+def _linear_layer(rng: Random) -> Sizes:
+    while True:
+        n, k = _size(rng, 1024, 65536, 128), _size(rng, 1024, 16384, 256)
+        if 8e6 < n * k < 3e8:
+            return {"M": _size(rng, 1, rng.choice((16, 160))), "N": n, "K": k, "Groups": k // 32}
+
+
 def _tall_product(rng: Random) -> Sizes:
     while True:
         m, n, k = _size(rng, 65, 16384), _size(rng, 256, 32768, 256), _size(rng, 512, 32768, 256)
         if 5e8 < m * n * k < 5e10:
             return {"M": m, "N": n, "K": k}
+
+
+def _prefill_layer(rng: Random) -> Sizes:
+    while (sizes := _tall_product(rng))["N"] * sizes["K"] < 8e6:
+        continue
+    return sizes | {"Groups": sizes["K"] // 32}
 
 
 def _deep_product(rng: Random) -> Sizes:
@@ -212,6 +225,9 @@ def _latents(rng: Random) -> Sizes:
 _COARSE = 16, 32, 64, 96, 128, 160, 192, 256
 _GEMM = {"BM": _ROWS, "BN": _COARSE, "BK": (64, 128)}
 _THIN = {"BM": _COLUMNS[:4], "BN": (16, 32, 48, *_COARSE[2:]), "BK": (32, 64, 128, 256)}
+_DECODED = {"BM": (8, 16, 32, 64, 128), "BN": (64, 128, 192, 256), "BK": (128, 256)}
+_TALL_DECODED = {**_DECODED, "BM": (64, 96, 128, 160, 192, 224, 256), "BK": (64, 128)}
+_FEW_CLUSTERS: tuple[Settings, ...] = {"cluster": 1}, {"cluster": 1, "consumers": 4}, {"cluster": 2}
 _WIDE = *_KEYS, 288, 320
 _TALL = {"BM": _WIDE, "BN": _WIDE, "BK": (64, 128)}
 _LARGE = {"BM": _WIDE[4:], "BN": _WIDE[6:], "BK": (64,)}
@@ -231,6 +247,21 @@ WORKLOADS = (
     Workload("gemm", {"BK": 64}, _LARGE, _large_product, 30, most_settings=160),
     Workload("gradient", {"BK": 64}, _LARGE, _long_gradient, 36, most_settings=250),
     Workload("gradient", {}, _TALL, _deep_product, 24, most_settings=420),
+    *(
+        Workload(
+            "decoded", fixed, _DECODED, _linear_layer, 24, most_settings=160, knobs=_FEW_CLUSTERS
+        )
+        for fixed in (
+            {"W": "u4"},
+            {"W": "u4", "constant": "w,scales,points"},
+            {"W": "e2m1", "G": 32, "constant": "w,scales"},
+            {"W": "i8"},
+        )
+    ),
+    *(
+        Workload("decoded", fixed, _TALL_DECODED, _prefill_layer, 18, knobs=_PAIRS)
+        for fixed in ({"W": "u4", "G": 128}, {"W": "e2m1", "G": 32}, {"W": "i8", "G": 64})
+    ),
     Workload("gemm_bias_gelu", {}, _GEMM, _product, 9),
     Workload("residual_product", {}, _GEMM, _shallow_product, 18),
     Workload("gemm_fp8", {"fast": True}, _FP8, _product, 9, most_settings=80),

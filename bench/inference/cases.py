@@ -7,6 +7,7 @@ from raddle.ops import Recipe
 
 GROUPS = {"w4a16": 128, "gptq": 128, "awq": 128, "mxfp4": 32, "nvfp4": 16}
 """How many inputs share a scale."""
+_CONSTANT = {"constant": "w,scales,zeros"}  # as linear_4bit declares prepared weights
 
 
 class InferenceCase(Case):
@@ -69,10 +70,10 @@ class Linear(Product):
 
     def recipe(self) -> Recipe:
         if self.format == "w4a16":
-            return Recipe("gemm_quantized", {"zeros": "required", "factor": None})
+            return Recipe("gemm_quantized", {"zeros": "required", "factor": None, **_CONSTANT})
         scale, factor = ("u8", None) if self.format == "mxfp4" else ("e4m3", "required")
         types = {"W": "e2m1", "Scale": scale, "zeros": None, "factor": factor}
-        return Recipe("gemm_quantized", {**types, "G": GROUPS[self.format]})
+        return Recipe("gemm_quantized", {**types, "G": GROUPS[self.format], **_CONSTANT})
 
 
 class Checkpoint(Linear):
@@ -215,6 +216,7 @@ INFERENCE_CASES: tuple[InferenceCase, ...] = (
     *(Int8(side, side, side) for side in (4096, 8192)),
     Sample(),
     Sample(top_k=50),
+    Sample(top_k=500),
     # Last, as their peers compile for seconds.
     *(
         Experts(format=format, tokens=tokens)

@@ -75,7 +75,10 @@ class Experts(Problem):
                 return raddle.ops.moe(x, logits, *weights, top_k=top_k)
             if self.case.format == "fp8":
                 return raddle.ops.moe_fp8(x, logits, *weights, *scales, top_k=top_k)
-            prepared = map(partial(QuantizedWeight, group_size=32), weights, scales)
+            prepared = (
+                QuantizedWeight(codes, own, 2 * codes.shape[-1], 32)
+                for codes, own in zip(weights, scales, strict=True)
+            )
             return raddle.ops.moe_mxfp4(x, logits, *prepared, top_k=top_k)
 
         return layer

@@ -77,7 +77,8 @@ class Linear(Product):
     def operator(self) -> Contender:
         def linear(x: Tensor, codes: Tensor, scales: Tensor, extra: Tensor, _: Tensor) -> Tensor:
             size = cases.GROUPS[self.case.format]
-            weight = QuantizedWeight(codes, scales, size, *self._optional(extra))
+            optional = self._optional(extra)
+            weight = QuantizedWeight(codes, scales, self.case.k, size, *optional, constant=True)
             return raddle.ops.linear_4bit(x, weight)
 
         return linear

@@ -148,6 +148,15 @@ bool writesSharedMemory(Operation *op) {
                       [](auto access) { return access.writes && access.isShared(); });
 }
 
+bool needsPredecessor(Operation *op) {
+  // The next item may come from a counter in global memory.
+  if (isa<NextItemOp>(op))
+    return cast<WorkLoopOp>(op->getParentOp()).getDraws();
+  return llvm::any_of(accessesOf(op), [](const MemoryAccess &access) {
+    return access.isGlobal() && !tile::isConstant(access.memory);
+  });
+}
+
 bool isWritable(WindowOp window) {
   return llvm::any_of(accessesToTensor(window),
                       [](GlobalAccess access) { return access.writes(); });

@@ -26,6 +26,9 @@ llvm::SmallVector<MemoryAccess, 2> accessesOf(mlir::Operation *op);
 bool writesGlobalMemory(mlir::Operation *op);
 bool writesSharedMemory(mlir::Operation *op);
 
+/// Whether `op` itself touches memory that an earlier launch may still be using.
+bool needsPredecessor(mlir::Operation *op);
+
 /// Whether the parallel block writes the window's tensor.
 bool isWritable(sched::WindowOp window);
 

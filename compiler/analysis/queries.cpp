@@ -2,8 +2,6 @@
 
 #include "compiler/analysis/slice.h"
 
-#include "compiler/analysis/slice.h"
-
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 #include "mlir/IR/Iterators.h"
@@ -91,6 +89,16 @@ bool isInnerLevel(tile::ParallelOp level) {
 bool isPaired(tile::KernelOp kernel) {
   return llvm::any_of(collect<sched::TmemMmaOp>(kernel),
                       [](sched::TmemMmaOp mma) { return mma.getPaired(); });
+}
+
+llvm::SmallVector<sched::AcquireOp> fillersOf(sched::ChannelOp channel) {
+  llvm::SmallVector<sched::AcquireOp> fillers;
+  llvm::SmallPtrSet<mlir::Operation *, 2> ranges;
+  for (mlir::Operation *user : channel->getUsers())
+    if (auto acquire = llvm::dyn_cast<sched::AcquireOp>(user);
+        acquire && ranges.insert(user->getParentOfType<sched::WarpRangeOp>()).second)
+      fillers.push_back(acquire);
+  return fillers;
 }
 
 int64_t ringsOf(tile::KernelOp kernel) {

@@ -61,6 +61,9 @@ bool isInnerLevel(tile::ParallelOp level);
 /// Whether the CTAs of a cluster share their MMAs.
 bool isPaired(tile::KernelOp kernel);
 
+/// One acquire from each warp range or role that fills the channel.
+llvm::SmallVector<sched::AcquireOp> fillersOf(sched::ChannelOp channel);
+
 /// The most rings that any channel has.
 int64_t ringsOf(tile::KernelOp kernel);
 

@@ -70,6 +70,8 @@ FailureOr<std::vector<Sketch<Symbol>>> rehearse(ModuleOp module, const BackendOp
     StringRef decision = remark.id;
     if ((decision == "overlap.stages" && gains(remark)) || decision == "seesaw.on")
       schedules.overlapped.insert(diagnostic.getLocation());
+    if (decision == "overlap.interleaved")
+      schedules.interleaved.insert(diagnostic.getLocation());
     if (decision == "pingpong.in_loop" || decision == "seesaw.on")
       schedules.alternating.insert(diagnostic.getLocation());
     return success(diagnostic.getSeverity() != DiagnosticSeverity::Error);

@@ -20,7 +20,7 @@ runtime::Signature signatureOf(tile::KernelOp kernel) {
     signature.arguments.push_back({.name = kernel.getArgumentName(position).str(),
                                    .type = toElementType(view ? view.getElementType() : type),
                                    .isTensor = static_cast<bool>(view),
-                                   .access = access == tile::Access::In ? runtime::Access::In
+                                   .access = kernel.isReadOnly(position) ? runtime::Access::In
                                              : access == tile::Access::Out
                                                  ? runtime::Access::Out
                                                  : runtime::Access::InOut});

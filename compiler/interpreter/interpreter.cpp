@@ -58,7 +58,7 @@ private:
   void bind(BlockArgument argument, const Argument &given) {
     Type type = argument.getType();
     if (const auto *tensor = std::get_if<runtime::Tensor>(&given)) {
-      bool isWritable = kernel.getArgumentAccess(argument.getArgNumber()) != tile::Access::In;
+      bool isWritable = !kernel.isReadOnly(argument.getArgNumber());
       *view(argument) = View(
           storages.emplace_back(*tensor, cast<tile::ViewType>(type).getElementType(), isWritable));
       return;

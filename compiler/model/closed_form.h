@@ -29,6 +29,8 @@ Number saturate(const Number &x) {
 }
 
 inline const Coefficients::OfBlock &kindOf(const Residency &block, const Coefficients &fit) {
+  if (block.decodes)
+    return fit.decoding;
   return !block.hasChannels ? fit.unfed : block.multiplies ? fit.multiplying : fit.streaming;
 }
 
@@ -39,14 +41,22 @@ inline std::pair<double, double> cyclesOfRun(const StretchCosts &costs, const Re
   double overhead = costs.signals * fit.signal + costs.accesses * kind.access;
   double issue = blend(kind.vector * costs.vector + overhead * block.warpgroups,
                        fit.special * costs.special, fit.specialBlend);
+  double waiting = kind.latency * costs.latency + overhead * kind.overhead;
+  // The chain of one warpgroup's ops.
+  double chain = kind.alone * costs.alone + waiting;
+  double loading = costs.awaitsLoad ? kind.loadLatency : 0;
+  double least = std::max(costs.loadsEarly ? fit.earlyLoad : 0, costs.copying);
+  if (block.decodes && costs.tensor > 0) {
+    // An MMA that reads registers holds up the arithmetic of all warps.
+    double busy = blend(costs.tensor, issue + fit.amongDecoding * costs.tensor, fit.tensorBlend);
+    chain += fit.afterDecoding * costs.tensor / block.warpgroups + loading;
+    return {std::max(blend(chain, busy, fit.decodingBlend), least), busy};
+  }
   const Coefficients::OfLoop &loop = costs.overlaps ? fit.overlapped : fit.serial;
   double busy = blend(std::max(costs.tensor, fit.shared * costs.shared), issue,
                       block.warpgroups == 1 ? loop.loneBlend
                       : costs.pingpongs     ? loop.pingpongBlend
                                             : loop.inStepBlend);
-  double waiting = kind.latency * costs.latency + overhead * kind.overhead;
-  // The chain of one warpgroup's ops.
-  double chain = kind.alone * costs.alone + waiting;
   if (costs.tensor > 0) {
     // Ops are slower while any MMA is running.
     bool hasCompany = costs.overlaps || block.warpgroups * block.ctasPerSm > 1;
@@ -54,8 +64,7 @@ inline std::pair<double, double> cyclesOfRun(const StretchCosts &costs, const Re
     double between = (hasCompany ? fit.besideMmas : fit.afterMmas) * costs.alone + waiting;
     chain = costs.overlaps ? blend(own, between, fit.overlapBlend) : own + between + fit.mmaLatency;
   }
-  chain += costs.awaitsLoad ? kind.loadLatency : 0;
-  chain = std::max(chain, costs.loadsEarly ? fit.earlyLoad : 0);
+  chain = std::max(chain + loading, costs.loadsEarly ? fit.earlyLoad : 0);
   double both = costs.tensor == 0      ? std::max(chain, busy)
                 : block.warpgroups > 1 ? blend(chain, busy, fit.chainBlend)
                                        : chain;
@@ -185,6 +194,11 @@ Number cyclesOfLaunch(const Sketch<Number> &sketch, const Card &card, const Coef
   Number working = cyclesOfSms(sketch, item, sms, fit);
   Number moving = blend(cyclesOfMemory(sketch, card, fit),
                         cyclesOfCache(sketch, working, card, fit), fit.cacheBlend);
+  // Rings of constants fill under the launch before.
+  if (sketch.earlyBytes > 0)
+    moving = moving - min(min(sketch.items, Number(sms)) *
+                              (sketch.earlyBytes * fit.earlyRing * card.topClock / card.memoryRate),
+                          moving * fit.mostEarly);
   // Where only some of the next launch's CTAs fit beside this one's, the SMs get unequal shares.
   if (sketch.isPersistent)
     moving =

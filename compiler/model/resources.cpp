@@ -157,6 +157,15 @@ bool isMadeOnDemandWithin(Value tile, int steps) {
   });
 }
 
+/// For one element. Shifts, masks and permutes run at half the rate of other instructions.
+int64_t cyclesToCast(Type from, Type to) {
+  if (isa<Float4E2M1FNType>(from))
+    return 4;
+  if (from.isInteger(8) && isa<FloatType>(to))
+    return to.isF16() ? 2 : 4;
+  return tile::isPacked(from) ? 2 : 1;
+}
+
 } // namespace
 
 bool isMadeOnDemand(Value tile) {
@@ -211,10 +220,9 @@ Cycles cyclesOf(Operation *op, const Target &target) {
     return {.alu = values * tile::RandomOp::rounds * perRandomRound};
   if (auto load = dyn_cast<SmemLoadOp>(op); load && tile::isPacked(getElementTypeOrSelf(load)))
     return {.alu = values / runLength(load.getType(), load.getBuffer().getType().getLayout())};
-  // A pair of codes takes a shift and a mask, both at half the rate of other instructions.
-  if (isa<CastOpInterface>(op) && values > 0 &&
-      tile::isPacked(getElementTypeOrSelf(op->getOperand(0))))
-    return {.alu = 2 * values};
+  if (isa<tile::CastOp>(op) && values > 0)
+    return {.alu = values * cyclesToCast(getElementTypeOrSelf(op->getOperand(0)),
+                                         getElementTypeOrSelf(op->getResult(0)))};
   if (auto division = dyn_cast<arith::DivFOp>(op);
       division && isRelaxed(division) &&
       isRepeated(division.getRhs(), target.heuristics.leastRepeats))

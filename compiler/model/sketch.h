@@ -56,7 +56,9 @@ struct Stream {
 struct Residency {
   double warpgroups = 1, replicas = 1, ctasPerSm = 1, cluster = 1;
   bool isPersistent = false, hasChannels = false, multiplies = false;
-  double crowding = 0; ///< The registers that the tiles need, over those that there are for them.
+  bool decodes = false;  ///< Whether its MMAs are interleaved with making their operands.
+  double earlyBytes = 0; ///< That a CTA can load under the launch before.
+  double crowding = 0;   ///< The registers that the tiles need, over those that there are for them.
 };
 
 /// One launch of a scheduled block.

@@ -1,5 +1,6 @@
 #include "compiler/model/sketcher.h"
 
+#include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/slice.h"
 #include "compiler/model/costs.h"
@@ -329,10 +330,15 @@ void Sketcher::countRequests() {
 Sketch<Symbol> Sketcher::finish(const LoopSchedules &schedules) {
   for (auto [stretch, loop] : llvm::zip(sketch.stretches, loops)) {
     stretch.costs.overlaps = loop && schedules.overlapped.contains(*loop);
+    sketch.decodes |= loop && schedules.interleaved.contains(*loop);
     stretch.costs.pingpongs = loop && schedules.alternating.contains(*loop);
   }
   std::erase_if(sketch.stretches, [](const Stretch<Symbol> &stretch) {
     return stretch.costs.alone + stretch.costs.latency + stretch.costs.stages == 0;
+  });
+  kernel.walk([&](CopyOp copy) {
+    if (isElected(copy) && !containsOp(copy->getParentOfType<WarpRangeOp>(), needsPredecessor))
+      sketch.earlyBytes += static_cast<double>(copiedBytes(copy) * copy.getChannelOp().getStages());
   });
   sketch.crowding = crowdingOf(kernel, target);
   Footprint footprint = likelyFootprint(kernel, target);

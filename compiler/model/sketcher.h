@@ -15,7 +15,7 @@ double crowdingOf(tile::KernelOp kernel, const Target &target);
 
 /// The places of the loops whose iterations overlap, and of those whose warpgroups alternate.
 struct LoopSchedules {
-  llvm::DenseSet<mlir::Location> overlapped, alternating;
+  llvm::DenseSet<mlir::Location> overlapped, interleaved, alternating;
 };
 
 class Sketcher {

@@ -1,6 +1,7 @@
 #include "compiler/model/timeline_sim.h"
 
 #include "compiler/analysis/dependences.h"
+#include "compiler/analysis/queries.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 
@@ -138,8 +139,9 @@ private:
     auto rings = static_cast<int64_t>(channelOf(op).getRings());
     // A turn may release a slot that all the warpgroups took.
     Operation *take = op->getOperand(1).getDefiningOp();
+    int64_t ends = side == Full ? std::ssize(fillersOf(channelOf(op))) : 1;
     arrive(actor, ring(actor, side), std::max({actor.now, actor.mmasDone, time}),
-           std::max<int64_t>(actorsAt(take ? take : op) / rings, 1));
+           ends * std::max<int64_t>(actorsAt(take ? take : op) / rings, 1));
   }
 
   void advance(Progress &actor) {

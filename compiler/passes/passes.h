@@ -28,7 +28,7 @@ PassFunction assignLayouts, permuteDepth, deferReductions, lowerMovement;
 // memory/
 PassFunction formChannels, streamQuantized, planSharedMemory, synchronize;
 // work/
-PassFunction mapWork, specializeWarps, budgetRegisters;
+PassFunction mapWork, specializeWarps, loadConstantsEarly, awaitPredecessor, budgetRegisters;
 // loops/
 PassFunction guardDataMasks, scheduleLoops, expandLoops, splitMaskedLoops, pollAhead;
 

@@ -6,6 +6,8 @@ namespace raddle::jit {
 
 using enum Axis::Kind;
 
+constexpr int64_t mmaRows = 64;
+
 std::optional<size_t> Part::positionOf(Axis::Kind kind) const {
   auto axis = std::ranges::find(axes, kind, &Axis::kind);
   return axis == axes.end() ? std::nullopt : std::optional<size_t>(axis - axes.begin());
@@ -19,7 +21,6 @@ int64_t Part::numberAt(const Point &point, Axis::Kind kind) const {
 }
 
 std::optional<Configuration> Part::configurationAt(const Point &point) const {
-  constexpr int64_t mmaRows = 64;
   Configuration configuration;
   for (auto [axis, position] : llvm::zip(axes, point))
     if (!axis.isKnob() || position > 0)
@@ -101,10 +102,15 @@ std::vector<Point> Part::openings() const {
                             withLast(middle, {Split, Cluster})};
   // Decoding is a long chain in each warp, which more warps hide if the tile has columns for them.
   if (decodes) {
-    Point &thin = points.emplace_back();
+    Point wide;
     for (const Axis &axis : axes)
-      thin.push_back(axis.kind == Rows ? axis.seeds.front() : axis.seeds.back());
-    thin = withLast(thin, Consumers);
+      wide.push_back(axis.seeds.back());
+    size_t rowAxis = *positionOf(Rows);
+    for (size_t rows : axes[rowAxis].seeds) {
+      wide[rowAxis] = rows;
+      if (numberAt(wide, Rows) <= mmaRows)
+        points.push_back(withLast(wide, Consumers));
+    }
   }
   return points;
 }

@@ -85,10 +85,11 @@ size_t leadingDimensionOf(const runtime::Signature &signature,
 
 /// With its count of variants. The best tiles change with each round of work items, and a batch has
 /// many rounds sooner than a matrix's rows do.
-std::pair<SizeRange, size_t> leadingClassOf(int64_t size, bool isBatch) {
+std::pair<SizeRange, size_t> leadingClassOf(int64_t size, bool isBatch, bool hasCodes) {
   constexpr int64_t few = 64, many = 8192;
   constexpr size_t inAll = 12;
-  size_t forFew = isBatch ? 8 : 3;
+  // Each row of a tile costs time beside decoding, where other thin products wait for memory.
+  size_t forFew = isBatch ? 8 : hasCodes ? 4 : 3;
   if (size <= few)
     return {{1, few}, forFew};
   if (size <= many)
@@ -114,12 +115,17 @@ LaunchClass::LaunchClass(const runtime::Signature &signature,
     return std::ranges::count(tensor.shape, runtime::Expr::Op::Dimension, &runtime::Expr::op) > 2 &&
            isDimension(tensor.shape.front(), leading);
   });
+  bool hasCodes = llvm::any_of(signature.arguments, [&](const runtime::Argument &tensor) {
+    using enum runtime::ElementType;
+    return llvm::is_contained({I8, U8, I4, U4, E2M1}, tensor.type) &&
+           !hasDimension(tensor, leading);
+  });
   for (auto [position, size] : llvm::enumerate(dimensions)) {
     auto isWeight = [&](const runtime::Argument &tensor) {
       return hasDimension(tensor, position) && !hasDimension(tensor, leading);
     };
     if (position == leading) {
-      std::tie(ranges.emplace_back(), variants) = leadingClassOf(size, isBatch);
+      std::tie(ranges.emplace_back(), variants) = leadingClassOf(size, isBatch, hasCodes);
     } else if (isRound(size) && llvm::any_of(signature.arguments, isWeight)) {
       ranges.push_back({size, size});
     } else {

@@ -23,12 +23,20 @@ struct Traits {
   std::vector<std::optional<Expr>> counts; ///< Of its ranges, where the host knows them.
   int64_t operandBits = 0;
   bool loadsPacked = false;
+  bool decodes = false; ///< Whether a product widens its right operand, and not its left.
   bool hasBlockScales = false;
   bool hasLoop = false;
   bool chainsProducts = false; ///< Whether a product's operand is made from another product.
   bool reducesProducts = false;
   Settings pins; ///< A switch's value is 0 or 1.
 };
+
+bool isWidened(Value operand) {
+  return !tile::isNarrow(getElementTypeOrSelf(operand)) &&
+         llvm::any_of(Slice(operand).ops(), [](Operation *op) {
+           return isa<tile::CastOp>(op) && tile::isNarrow(getElementTypeOrSelf(op->getOperand(0)));
+         });
+}
 
 Traits traitsOf(tile::ParallelOp parallel) {
   Traits block;
@@ -43,6 +51,8 @@ Traits traitsOf(tile::ParallelOp parallel) {
           {lhs.getDimSize(0), tile::shapeOf(op->getResult(0).getType())[1], lhs.getDimSize(1)});
       block.chainsProducts |=
           llvm::any_of(Slice(op->getOperand(0)).ops(), llvm::IsaPred<tile::DotOp>);
+      block.decodes |=
+          isa<tile::DotOp>(op) && isWidened(op->getOperand(1)) && !isWidened(op->getOperand(0));
       block.hasBlockScales |= isa<tile::DotScaledOp>(op);
       block.operandBits = std::max<int64_t>(block.operandBits, lhs.getElementTypeBitWidth());
     } else if (tile::tensorAccessedBy(op)) {
@@ -130,18 +140,28 @@ Axis ladder(Axis::Kind kind, ArrayRef<int64_t> values, ArrayRef<int64_t> seeds) 
 Axis ladderOf(Axis::Kind kind, const Traits &block, bool maySwap, const Target &target) {
   constexpr std::array<int64_t, 18> widths{16,  32,  48,  64,  80,  96,  112, 128, 144,
                                            160, 176, 192, 208, 224, 240, 256, 288, 320};
+  // Beside decoding, even a thin MMA's time shows.
+  if (kind == Rows && maySwap && block.decodes)
+    return ladder(kind, llvm::to_vector(llvm::concat<const int64_t>(ArrayRef<int64_t>{8}, widths)),
+                  {8, 16, 64, 128, 256});
   if (kind == Rows && maySwap)
     return ladder(kind, widths, {16, 64, 128, 256});
   if (kind == Rows)
     return ladder(kind, {16, 32, 64, 128, 192, 256}, {16, 64, 128, 192});
+  // A decoded operand is swapped, so its tiles go by the height of an MMA.
+  if (kind == Columns && maySwap && block.decodes)
+    return ladder(kind, {16, 32, 64, 128, 192, 256}, {64, 128, 256});
   if (kind == Columns)
     return ladder(kind, widths, {32, 64, 128, 256});
   if (kind == Depth) {
-    bool isWidened = block.hasBlockScales && !target.mma.takesBlockScales;
-    int64_t line = 128 * CHAR_BIT / std::max<int64_t>(block.operandBits, isWidened ? 16 : CHAR_BIT);
+    bool scalesFirst = block.hasBlockScales && !target.mma.takesBlockScales;
+    int64_t line =
+        128 * CHAR_BIT / std::max<int64_t>(block.operandBits, scalesFirst ? 16 : CHAR_BIT);
     // Packed weights fill a line of their own only at a greater depth.
     if (block.loadsPacked && block.operandBits > CHAR_BIT)
       return ladder(kind, {line / 2, line, 2 * line, 4 * line, 8 * line}, {line, 4 * line});
+    if (block.decodes)
+      return ladder(kind, {line / 4, line / 2, line, 2 * line, 4 * line}, {line, 2 * line});
     return ladder(kind, {line / 4, line / 2, line, 2 * line, 4 * line}, {line});
   }
   if (kind == Inner)
@@ -191,7 +211,7 @@ public:
     for (size_t block : llvm::seq(blocks.size())) {
       llvm::append_range(parts[isOne ? 0 : block].axes, knobsOf(block));
       parts[isOne ? 0 : block].chainsProducts |= blocks[block].chainsProducts;
-      parts[isOne ? 0 : block].decodes |= blocks[block].loadsPacked;
+      parts[isOne ? 0 : block].decodes |= blocks[block].decodes;
       if (parts.size() == blocks.size())
         parts[block].plane = planeOf(blocks[block], tiledRanges[block]);
     }

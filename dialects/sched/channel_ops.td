@@ -6,7 +6,8 @@ def Sched_ChannelOp : Sched_Op<"channel"> {
   let description = [{
     The `filler` acquires, fills and commits slots; the `reader` waits for them and releases them.
     Each meets the slots in ring order, across loops and work items, so no op names a stage or a
-    phase. `offset` is the ring's place in shared memory.
+    phase. `offset` is the ring's place in shared memory. Several warp ranges may fill a channel
+    together; each then acquires and commits every slot.
 
     Loops that follow each other share a ring. The buffers of each are a *layer*, and each layer
     starts at the slot's start; `layers` lists the first buffer of every layer but the first.
@@ -107,7 +108,7 @@ class Sched_FillOp<string mnemonic, list<Trait> traits = [], code declarations =
 class Sched_WindowCopyOp<string mnemonic, list<Trait> traits, code declarations = "">
     : Sched_FillOp<mnemonic, traits, "WindowOp getWindowOp();" # declarations, Sched_GetWindowOp>;
 
-def Sched_CopyOp : Sched_WindowCopyOp<"copy", [Sched_GlobalAccess],
+def Sched_CopyOp : Sched_WindowCopyOp<"copy", [Sched_GlobalAccess, AttrSizedOperandSegments],
                                       "bool isIndexed() { return !getPicks().empty(); }"> {
   let summary = "Copies a window into a buffer of an acquired slot";
   let description = [{
@@ -118,20 +119,23 @@ def Sched_CopyOp : Sched_WindowCopyOp<"copy", [Sched_GlobalAccess],
 
     An `async` copy may pick its rows. Along each of the tensor's `pickedAxes`, row r then lies
     `picks[r]` from the window's start, and not r.
+
+    Where `once` is given and true, nothing else in the launch reads the window, so L2 evicts it first.
   }];
   let arguments = (ins Sched_Read<Sched_WindowType, Sched_Global>:$window,
                        Sched_ChannelType:$channel, Sched_Written<Sched_SlotType, Sched_Smem>:$slot,
-                       Variadic<Sched_Tile>:$picks, I64Attr:$index, UnitAttr:$tma, UnitAttr:$async,
-                       UnitAttr:$multicast, DefaultValuedAttr<I64Attr, "0">:$row,
+                       Variadic<Sched_Tile>:$picks, Optional<I1>:$once, I64Attr:$index, UnitAttr:$tma,
+                       UnitAttr:$async, UnitAttr:$multicast, DefaultValuedAttr<I64Attr, "0">:$row,
                        DefaultValuedAttr<DenseI64ArrayAttr, "{}">:$pickedAxes);
   let builders = [OpBuilder<(ins "::mlir::Value":$window, "::mlir::Value":$channel,
                                  "::mlir::Value":$slot, "int64_t":$index), [{
-    build($_builder, $_state, window, channel, slot, ::mlir::ValueRange(), index, false, false, false);
+    build($_builder, $_state, window, channel, slot, ::mlir::ValueRange(), nullptr, index, false, false,
+          false);
   }]>];
   let assemblyFormat = [{
     (`tma` $tma^)? (`async` $async^)? (`multicast` $multicast^)? $window `to` $channel `[` $slot `]`
-    `[` $index `]` (`row` $row^)? (`picks` $pickedAxes `(` $picks^ `:` type($picks) `)`)? attr-dict
-    `:` type($window)
+    `[` $index `]` (`row` $row^)? (`picks` $pickedAxes `(` $picks^ `:` type($picks) `)`)?
+    (`once` $once^)? attr-dict `:` type($window)
   }];
   let hasVerifier = 1;
 }

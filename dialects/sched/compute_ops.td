@@ -9,13 +9,16 @@ def Sched_MmaOp : Sched_Op<"mma", [AttrSizedOperandSegments, Sched_AsyncMma, Sch
     accumulator and the result are the transpose of the product. The operands' memory and registers
     are in use until an `await` on this MMA or a later one. `scales` are those of `tile.dot_scaled`.
     The replica's warpgroups split the product, unless one computes it `alone`, in its turn.
+    An `interleaved` MMA starts on each piece of its depth as soon as that much of `lhs` is made.
   }];
   let arguments = (ins AnyTypeOf<[Sched_Tile, Sched_BufferType]>:$lhs, Sched_BufferType:$rhs,
                        Optional<AnyTypeOf<[Sched_Tile, Sched_PendingType]>>:$acc,
-                       Variadic<Sched_Tile>:$scales, UnitAttr:$swapped, UnitAttr:$alone);
+                       Variadic<Sched_Tile>:$scales, UnitAttr:$swapped, UnitAttr:$alone,
+                       UnitAttr:$interleaved);
   let results = (outs Sched_PendingType:$result);
   let assemblyFormat = [{
-    (`swapped` $swapped^)? (`alone` $alone^)? $lhs `,` $rhs (`,` $acc^)?
+    (`swapped` $swapped^)? (`alone` $alone^)? (`interleaved` $interleaved^)?
+    $lhs `,` $rhs (`,` $acc^)?
     (`scales` `(` $scales^ `:` type($scales) `)`)? attr-dict `:`
     type($lhs) `,` type($rhs) (`,` type($acc)^)? `->` type($result)
   }];

@@ -136,10 +136,13 @@ def Sched_WarpRangeOp : Sched_ScopeOp<"warp_range", [Sched_Synchronizes]> {
   let summary = "Code that some consecutive warps of a role run by themselves";
   let description = [{
     With `elected`, one thread of each warp runs the body, and channel ops are that thread's alone.
+    With `early`, the warps start under the launch before, and wait for it only where the body says.
   }];
-  let arguments = (ins Sched_RoleKind:$kind, I64Attr:$firstWarp, I64Attr:$warps, UnitAttr:$elected);
+  let arguments = (ins Sched_RoleKind:$kind, I64Attr:$firstWarp, I64Attr:$warps, UnitAttr:$elected,
+                       UnitAttr:$early);
   let assemblyFormat = [{
-    $kind `from` $firstWarp `warps` $warps (`elected` $elected^)? attr-dict-with-keyword $region
+    $kind `from` $firstWarp `warps` $warps (`elected` $elected^)? (`early` $early^)?
+    attr-dict-with-keyword $region
   }];
   let hasVerifier = 1;
 }
@@ -162,6 +165,9 @@ def Sched_SyncOp : Sched_BarrierOp<"sync",
 def Sched_PingpongWaitOp : Sched_BarrierOp<"pingpong_wait",
   "Waits until the role's previous warpgroup has arrived; the first starts freely", [Sched_Waits]>;
 def Sched_PingpongArriveOp : Sched_BarrierOp<"pingpong_arrive", "Lets the role's next warpgroup go on">;
+
+def Sched_AwaitPredecessorOp : Sched_BarrierOp<"await_predecessor",
+  "Waits until the launch before has ended, and its stores are visible">;
 
 def Sched_OrderOp : Sched_Op<"order", [Sched_Synchronizes,
                                        RangedTypesMatchWith<"", "inputs", "results", "$_self">]> {

@@ -7,7 +7,8 @@ def Tile_Access : I32EnumAttr<"Access", "what a kernel may do with an argument",
     I32EnumAttrCase<"In", 0, "in">,
     I32EnumAttrCase<"Out", 1, "out">,
     I32EnumAttrCase<"InOut", 2, "inout">,
-    I32EnumAttrCase<"Scratch", 3, "scratch">]> {
+    I32EnumAttrCase<"Scratch", 3, "scratch">,
+    I32EnumAttrCase<"Constant", 4, "constant">]> {
   let cppNamespace = "::raddle::tile";
 }
 

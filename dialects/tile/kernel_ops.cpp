@@ -59,7 +59,7 @@ ParseResult KernelOp::parse(OpAsmParser &parser, OperationState &state) {
       return failure();
     std::optional<Access> access = symbolizeAccess(keyword);
     if (!access)
-      return parser.emitError(location, "expected 'in', 'out', 'inout' or 'scratch'");
+      return parser.emitError(location, "expected 'in', 'constant', 'out', 'inout' or 'scratch'");
     if (parser.parseString(&name))
       return failure();
     names.push_back(builder.getStringAttr(name));
@@ -120,7 +120,7 @@ LogicalResult KernelOp::verify() {
     if (isNarrow(type))
       return emitOpError() << "takes " << type << " only in views, but '"
                            << getArgumentName(position) << "' is a scalar";
-    if (getArgumentAccess(position) != Access::In)
+    if (!isReadOnly(position))
       return emitOpError() << "can't write the scalar '" << getArgumentName(position) << "'";
   }
   return success();

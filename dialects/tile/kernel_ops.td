@@ -8,7 +8,8 @@ def Tile_KernelOp : Tile_Op<"kernel", [
   let summary = "A kernel: what one launch computes";
   let description = [{
     The block's arguments are the kernel's, each a view or a scalar, with a name and an access.
-    An `in` view can't be stored to. `scratch` views come last, and lie in the caller's workspace.
+    An `in` view can't be stored to. Nor can a `constant` one, which no launch in flight writes
+    either. `scratch` views come last, and lie in the caller's workspace.
     `dims` names the run-time dimensions, which a launch binds from the shapes of its tensors. Its
     `tile.parallel` ops run in order. With the attribute `tile.invariant`, a work item's bits depend
     only on the values that it reads. `tile.parameters` and `tile.tunable` are optional, and let
@@ -40,6 +41,10 @@ def Tile_KernelOp : Tile_Op<"kernel", [
     ::llvm::StringRef getArgumentName(unsigned position);
     Access getArgumentAccess(unsigned position);
     bool isScratch(unsigned position) { return getArgumentAccess(position) == Access::Scratch; }
+    bool isConstant(unsigned position) { return getArgumentAccess(position) == Access::Constant; }
+    bool isReadOnly(unsigned position) {
+      return getArgumentAccess(position) == Access::In || isConstant(position);
+    }
     static ::llvm::StringRef getInvariantAttrName() { return "tile.invariant"; }
     bool isInvariant() { return (*this)->hasAttr(getInvariantAttrName()); }
   }];

@@ -52,7 +52,7 @@ LogicalResult verifyWrite(Op op) {
       return op.emitOpError() << "has no atomic add of " << view.getElementType();
   BlockArgument root = rootOf(op.getTarget());
   auto kernel = root ? dyn_cast<KernelOp>(root.getOwner()->getParentOp()) : KernelOp();
-  if (kernel && kernel.getArgumentAccess(root.getArgNumber()) == Access::In)
+  if (kernel && kernel.isReadOnly(root.getArgNumber()))
     return op.emitOpError() << "writes '" << kernel.getArgumentName(root.getArgNumber())
                             << "', which is read-only";
   return success();
@@ -99,6 +99,12 @@ BlockArgument rootOf(Value view) {
   while (auto subview = view.getDefiningOp<SubviewOp>())
     view = subview.getSource();
   return dyn_cast<BlockArgument>(view);
+}
+
+bool isConstant(Value view) {
+  BlockArgument root = rootOf(view);
+  auto kernel = root ? dyn_cast<KernelOp>(root.getOwner()->getParentOp()) : KernelOp();
+  return kernel && kernel.isConstant(root.getArgNumber());
 }
 
 void SubviewOp::build(OpBuilder &builder, OperationState &state, Value source, ValueRange starts,

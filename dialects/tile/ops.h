@@ -76,6 +76,8 @@ bool isUnbounded(mlir::Operation *loop);
 
 /// The tensor argument that `view` is, or is a window on; null if it is neither.
 mlir::BlockArgument rootOf(mlir::Value view);
+/// Whether `view` lies in a tensor argument that is declared constant.
+bool isConstant(mlir::Value view);
 /// The kernel's argument that an access to memory reaches; null for any other op.
 mlir::BlockArgument tensorAccessedBy(mlir::Operation *op);
 /// Whether any op under `root` stores to that argument.

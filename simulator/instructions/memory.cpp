@@ -138,6 +138,12 @@ Action decodeMemory(Decoder &decoder) {
       return (address & ~lowBits(32)) | clusterAddress(rank, address);
     });
   }
+  // No cache is modelled, so all policies are alike.
+  if (name == "createpolicy") {
+    decoder.require({"fractional", "b64"});
+    decoder.takeOneOf({"L2::evict_first", "L2::evict_normal", "L2::evict_last"});
+    return lanewise<0>(decoder, [] { return uint64_t{0}; });
+  }
   if (name == "prefetch") {
     takeSpace(decoder);
     decoder.ignore({"tensormap", "L1", "L2", "L2::evict_last", "L2::evict_normal"});

@@ -23,6 +23,9 @@ std::string Writer::kernel() {
   isLastBlock = true;
   choose.part("last block", [&] { choose.part("block", [&] { block(); }); });
   choose.part("schedule", [&] { schedule(); });
+  for (DraftTensor &tensor : draft.tensors)
+    if (tensor.access.empty() && choose.chance(30))
+      tensor.access = "constant";
   return draft.text();
 }
 

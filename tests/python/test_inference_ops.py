@@ -270,7 +270,7 @@ def test_refusals():
         "top_k from 1 to the 3": lambda: ops.moe(x, logits, *experts, top_k=4),
         "experts = 2": lambda: ops.moe(x, logits[:, :2], *experts, top_k=1),
         r"gate_scales is \[3, 1, 2\]": lambda: ops.moe_fp8(x, logits, *fp8, top_k=1),
-        r"they are \[4, 64\]": lambda: ops.moe_mxfp4(x, logits, weight, weight, weight, top_k=1),
+        "an axis of experts": lambda: ops.moe_mxfp4(x, logits, weight, weight, weight, top_k=1),
     }.items():
         with pytest.raises(raddle.ArgumentError, match=message):
             call()

@@ -92,6 +92,35 @@ TEST_P(CompiledOrder, EveryLaunchWaitsForTheOneBefore) {
       {"LateWait", R"((griddepcontrol\.wait;)([^]*?ld\.global[^;]*;))", "$2 $1", early}, 2));
 }
 
+/// Whether the second of two products may read the first one's result as its `a` or as its `b`,
+/// where `b` is declared constant.
+TEST_P(CompiledOrder, OnlyConstantsLoadUnderTheLaunchBefore) {
+  runtime::Artifact product = contiguousVariantOf(compileSource(
+      R"(kernel k(a: bf16[M, K], constant b: bf16[N, K], out c: bf16[M, N]) {
+        parallel m in tiles(M, 64), n in tiles(N, 64) {
+          var sum = zeros<f32>(64, 64)
+          for k in tiles(K, 64) { sum += dot(a[m, k], b[n, k].T) }
+          c[m, n] = bf16(sum)
+        }
+      })",
+      {.targets = GetParam(), .ignoreTuning = true}, "order.tile"));
+  constexpr int64_t side = 128;
+  DeviceVector<uint16_t> weights(side * side), first = weights, second = weights;
+  auto matrix = [](auto &elements) { return Tensor{elements.data(), RADDLE_BF16, {side, side}}; };
+  auto chain = [&](const std::string &code, auto &a, auto &b) {
+    std::shared_ptr<runtime::Device> device = createDevice({});
+    std::string fault =
+        launchWithPtx(product, code, device, {matrix(weights), matrix(weights), matrix(first)});
+    return fault + launchWithPtx(product, code, device, {matrix(a), matrix(b), matrix(second)});
+  };
+  const std::string &code = product.variants.front().ptx;
+  EXPECT_EQ(chain(code, first, weights), "");
+  EXPECT_TRUE(
+      mentions(chain(code, weights, first), {"race: no griddepcontrol.wait", "tensor 'b'"}));
+  Mutation hasty{"LoaderDoesNotWait", R"(griddepcontrol\.wait;(?!\s*griddepcontrol))", "", ""};
+  EXPECT_TRUE(mentions(chain(hasty.everywhere(code), first, weights), {"race", "tensor 'a'"}));
+}
+
 INSTANTIATE_TEST_SUITE_P(Targets, CompiledOrder, ::testing::Values("sm_90a", "sm_100a"));
 
 } // namespace

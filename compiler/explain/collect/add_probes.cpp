@@ -80,6 +80,8 @@ TraceKey addProbes(const Schedule &schedule) {
     kernel.getContext()->loadDialect<trace::TraceDialect>();
     Value storage = addStorage(kernel, key.logCount());
     std::vector<Actor> actors = actorsOf(kernel);
+    // The logs are in the workspace, which the launch before may be using.
+    kernel.walk([](sched::WarpRangeOp range) { range.setEarly(false); });
     for (auto [position, actor] : llvm::enumerate(actors)) {
       if (actor.replica > 0 || actor.rank > 0)
         continue;

@@ -60,6 +60,9 @@ private:
   void declareParameters(const ast::Kernel &source, const Overrides &overrides);
   /// By its own keyword, or by the caller's setting of the same name.
   static bool isInvariant(const ast::Kernel &source, const Overrides &overrides);
+  /// The tensors that the caller declares constant.
+  static llvm::SmallVector<llvm::StringRef> constantsOf(const ast::Kernel &source,
+                                                        const Overrides &overrides);
   void declareParameter(const ast::Kernel &source, const ast::Parameter &parameter,
                         const std::string *override);
   /// Gives the parameters their values in the block that is about to be translated.
@@ -74,7 +77,7 @@ private:
 
   // kernel.cpp
   void declareDimensions(const ast::Expr &extent, const ast::Kernel &source);
-  void declareArgument(const ast::Argument &argument);
+  void declareArgument(const ast::Argument &argument, tile::Access access);
   void declareScratch(const ast::Statement &statement);
   /// False if it refuses every launch that gives these optional tensors.
   bool declareRequirement(const ast::Expr &condition, const ast::Kernel &source);

@@ -125,7 +125,7 @@ View Generator::writtenView(const ast::Expr &target) {
          "where() or concat()",
          name, destination.describe());
   unsigned root = tile::rootOf(*view).getArgNumber();
-  if (kernel.getArgumentAccess(root) == tile::Access::In)
+  if (kernel.isReadOnly(root))
     fail(target.location, "'{0}' is read-only; declare it 'out' or 'inout' to store to it",
          kernel.getArgumentName(root));
   if (!inWorkItem)

@@ -34,6 +34,7 @@ void Generator::generate(const ast::Kernel &source, const Overrides &overrides) 
   declareGlobals();
   declareParameters(source, overrides);
 
+  SmallVector<StringRef> constants = constantsOf(source, overrides);
   inContract = inArguments = true;
   for (const ast::Argument &argument : source.arguments) {
     for (const ast::Expr &part :
@@ -47,7 +48,8 @@ void Generator::generate(const ast::Kernel &source, const Overrides &overrides) 
       declareDimensions(extent, source);
     if (argument.access == tile::Access::Scratch)
       fail(argument.name.location, "scratch memory is no argument; declare it in the body");
-    declareArgument(argument);
+    bool isConstant = llvm::is_contained(constants, argument.name.text);
+    declareArgument(argument, isConstant ? tile::Access::Constant : argument.access);
   }
   inArguments = false;
   for (auto [argument, presence] : llvm::zip(source.arguments, parsed.presences))
@@ -94,16 +96,18 @@ void Generator::declareDimensions(const ast::Expr &extent, const ast::Kernel &so
   bindOnce({extent.token, extent.location}, {dimension, extent.location});
 }
 
-void Generator::declareArgument(const ast::Argument &argument) {
+void Generator::declareArgument(const ast::Argument &argument, tile::Access access) {
   const auto &[name, location] = argument.name;
   Type element = evaluate(argument.type).elementType();
   if (argument.shape.empty()) {
-    if (argument.access != tile::Access::In)
+    if (access == tile::Access::Constant)
+      fail(location, "only a tensor can be constant, but '{0}' is a scalar", name);
+    if (access != tile::Access::In)
       fail(location, "a kernel writes only tensors; declare '{0}' as {1}[1]", name, spell(element));
     if (tile::isNarrow(element))
       fail(location, "only a tensor argument can hold {0}; declare '{1}' as {2}, and cast it",
            spell(element), name, element.isFloat() ? "f32" : "i32");
-    Value scalar = kernel.addArgument(name, element, argument.access, location);
+    Value scalar = kernel.addArgument(name, element, access, location);
     return bindOnce(argument.name, {scalar, location});
   }
 
@@ -123,8 +127,7 @@ void Generator::declareArgument(const ast::Argument &argument) {
            expr.text(), *known);
     shape.push_back(known.value_or(ShapedType::kDynamic));
   }
-  Value view =
-      kernel.addArgument(name, tile::ViewType::get(shape, element), argument.access, location);
+  Value view = kernel.addArgument(name, tile::ViewType::get(shape, element), access, location);
   tile::ShapeOp::create(builder, location, view, extents, builder.getArrayAttr(texts));
   bindOnce(argument.name, {cast<View>(view), location});
 }
@@ -140,7 +143,7 @@ void Generator::declareScratch(const ast::Statement &statement) {
   if (llvm::is_contained(kernel.getArgumentNames().getAsValueRange<StringAttr>(),
                          scratch.name.text))
     fail(scratch.name.location, "the name '{0}' is used twice", scratch.name.text);
-  declareArgument(scratch);
+  declareArgument(scratch, scratch.access);
   auto shape = cast<tile::ShapeOp>(kernel.getBody()->back());
 
   // Checked factor by factor, so that no product wraps.

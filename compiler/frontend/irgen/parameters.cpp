@@ -84,8 +84,8 @@ bool isUsedOutsideBlocks(const ast::Kernel &source, StringRef name) {
          });
 }
 
-/// Any kernel takes this setting, unless it has the name for something of its own.
-constexpr llvm::StringLiteral invariantSetting = "invariant";
+/// Any kernel takes these settings, unless it has the name for something of its own.
+constexpr llvm::StringLiteral invariantSetting = "invariant", constantSetting = "constant";
 
 SmallVector<StringRef> settableNamesOf(const ast::Kernel &source) {
   SmallVector<StringRef> names = namesOf(source.parameters);
@@ -107,13 +107,33 @@ bool Generator::isInvariant(const ast::Kernel &source, const Overrides &override
   return source.isInvariant || text == "true";
 }
 
+SmallVector<StringRef> Generator::constantsOf(const ast::Kernel &source,
+                                              const Overrides &overrides) {
+  SmallVector<StringRef> names, inputs;
+  auto given = overrides.find(constantSetting.str());
+  if (given == overrides.end() || llvm::is_contained(settableNamesOf(source), constantSetting))
+    return names;
+  for (const ast::Argument &argument : source.arguments)
+    if (!argument.shape.empty() &&
+        (argument.access == tile::Access::In || argument.access == tile::Access::Constant))
+      inputs.push_back(argument.name.text);
+  llvm::SplitString(given->second, names, ", ");
+  for (StringRef name : names)
+    if (!llvm::is_contained(inputs, name))
+      fail(source.name.location,
+           "'constant' lists tensors that the kernel only reads ({0}), and '{1}' isn't one{2}",
+           inputs.empty() ? "none" : llvm::join(inputs, ", "), normalizeText(name),
+           suggestion(name, inputs));
+  return names;
+}
+
 void Generator::declareParameters(const ast::Kernel &source, const Overrides &overrides) {
   SmallVector<StringRef> names = settableNamesOf(source);
   kernelSource = &source;
   settings = &overrides;
   for (StringRef key : llvm::make_first_range(overrides))
     if (StringRef name = key.split('@').first;
-        !llvm::is_contained(names, name) && key != invariantSetting)
+        !llvm::is_contained(names, name) && key != invariantSetting && key != constantSetting)
       fail(source.name.location, "kernel '{0}' has no parameter '{1}' (it has {2}){3}",
            source.name.text, name, names.empty() ? "none" : llvm::join(names, ", "),
            suggestion(name, names));

@@ -32,6 +32,11 @@ void forEachSlab(Emitter &emit, const SharedLayout &layout, bool isUrgent, Int c
     emit.when(count.value ? count > slab : Value(), [&] { body(emit.i32(slab)); });
 }
 
+Value cachePolicy(Emitter &emit, const std::string &priority) {
+  return emit.ptx("createpolicy.fractional.L2::" + priority + ".b64 $0;", emit.getI64Type(), {},
+                  Effects::None)[0];
+}
+
 /// How many positions along that axis of the window's tile lie before its tensor's end.
 Int countInside(Lowering &lowering, WindowOp window, int tileAxis) {
   int64_t axis = window.getAxes()[tileAxis];
@@ -76,6 +81,10 @@ void copyByTma(Lowering &lowering, CopyOp op, Int offset, Int barrier) {
 
   Int slabs = skipsOutsideSlabs(op) ? slabsInside(lowering, op) : Int();
   Value signal = lowering.sharedPointer(barrier);
+  Value policy = op.getOnce()
+                     ? emit.select(lowering.scalar(op.getOnce()), cachePolicy(emit, "evict_first"),
+                                   cachePolicy(emit, "evict_normal"))
+                     : Value();
   NVVM::CTAGroupKindAttr group;
   if (lowering.isPaired && op.getChannelOp().getReader() == RoleKind::Issuer) {
     signal = sharedPointerTo(emit, lowering.clusterAddress(barrier, emit.i32(0)));
@@ -92,7 +101,7 @@ void copyByTma(Lowering &lowering, CopyOp op, Int offset, Int barrier) {
                                         lowering.sharedAddress(target).value);
         emit.make<NVVM::CpAsyncBulkTensorGlobalToSharedClusterOp>(
             pointer, box.map, boxes.coordinates(box, slab * layout.slabWidth()), signal,
-            ValueRange(), recipients, Value(), NVVM::TMALoadMode::TILE, false, group, Value());
+            ValueRange(), recipients, policy, NVVM::TMALoadMode::TILE, false, group, Value());
       });
     };
     for (int64_t step = 0; step < count; step += height) {

@@ -60,6 +60,7 @@ void Lowering::lowerOp(Operation *op) {
       .Case([&](EachRingOp each) { lowerEachRing(each); })
       .Case<tile::CastOp, arith::UIToFPOp>([&](auto cast) { lowerCast(op->getOperand(0), cast); })
       .Case([&](cf::AssertOp check) { faultUnless(emit, scalar(check.getArg())); })
+      .Case([&](AwaitPredecessorOp) { emit.ptx("griddepcontrol.wait;", {}, {}); })
       .Case([](WindowOp) {})
       .Case([&](tile::ContinuesOp test) { set(test, get(test.getCondition())); })
       .Case<SendOp, ReceiveOp>([&](auto known) { mailboxes.lower(known); })

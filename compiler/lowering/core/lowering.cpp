@@ -31,6 +31,16 @@ LLVM::LLVMFuncOp createEntry(Emitter &emit, ModuleOp module, StringRef kernelNam
   return function;
 }
 
+/// What precedes this overlaps the end of the launch before. The next launch may start from here.
+void awaitAtStart(Emitter &emit, tile::KernelOp kernel, Int warp) {
+  int64_t early = 0; // A bit for each warp. The producer's come first.
+  for (WarpRangeOp range : collect<WarpRangeOp>(kernel))
+    if (range.getEarly())
+      early |= llvm::maskTrailingOnes<uint32_t>(range.getWarps()) << range.getFirstWarp();
+  emit.when(early ? ((emit.i32(early) >> warp) & 1) == 0 : Value(),
+            [&] { emit.ptx("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;", {}, {}); });
+}
+
 } // namespace
 
 Lowering::Lowering(tile::KernelOp kernel, const Target &target, const LoweringOptions &options)
@@ -192,9 +202,10 @@ FailureOr<LoweredKernel> Lowering::run() {
   Int warp =
       emit.wrap(emit.shuffle(NVVM::ShflKind::idx, thread / warpSize, emit.i32(0))) & (warpSize - 1);
   warpInCta = warp;
+  // Behind a shuffle too, or ptxas would read the CTA's rank anew inside tight loops.
+  sharedBase = emit.wrap(emit.shuffle(NVVM::ShflKind::idx, sharedBase, emit.i32(0)));
   startCta();
-  // The set-up above overlaps the previous kernel's end. The next kernel's set-up may start now.
-  emit.ptx("griddepcontrol.wait;\n\tgriddepcontrol.launch_dependents;", {}, {});
+  awaitAtStart(emit, kernel, warp);
 
   auto roles = llvm::to_vector(kernel.getOps<RoleOp>());
   int64_t threads = 0;

@@ -64,8 +64,8 @@ int64_t widestInstruction(const MmaAtom &atom, int64_t columns, Lowering &loweri
   return width;
 }
 
-/// Writes the instructions of one MMA as a single piece of inline PTX, so that nothing can come
-/// between its fence and its commit. The accumulators are its first operands.
+/// Writes the instructions of an MMA as a single piece of inline PTX, so that nothing can come
+/// between them and their fence. The accumulators are its first operands.
 class GroupWriter {
 public:
   GroupWriter(Lowering &lowering, MmaOp op)
@@ -81,13 +81,16 @@ public:
       prepareLhsRegisters();
   }
 
-  void write() {
+  /// The part of the depth from `first` to `end`. The last part commits the group.
+  void write(int64_t first, int64_t end) {
     text = "{\n\t.reg .b32 low;\n\t.reg .b64 lhs, rhs;\n\twgmma.fence.sync.aligned;\n";
-    for (int64_t depth = 0; depth < tileOf(op.getLhs()).getDimSize(1); depth += atom.depth)
+    for (int64_t depth = first; depth < end; depth += atom.depth)
       for (int64_t row = 0; row < tiling.groupRows(); row += atom.rows())
         for (int64_t column = 0; column < tiling.groupColumns(); column += width)
           writeInstruction(row, column, depth);
-    text += "\twgmma.commit_group.sync.aligned;\n\t}";
+    if (end == tileOf(op.getLhs()).getDimSize(1))
+      text += "\twgmma.commit_group.sync.aligned;\n";
+    text += "\t}";
   }
 
   std::string text;
@@ -178,15 +181,24 @@ private:
   }
 
   void lowerMma(MmaOp op) {
-    GroupWriter group(*this, op);
-    group.write();
-    Registers operands = op.getAcc() ? get(op.getAcc()) : Registers();
-    unsigned tied = operands.size();
-    operands.append(group.inputs);
-    SmallVector<Type> results(layoutOf(op).valueCount(), registerType(op));
-    set(op, Registers(emit.ptx(group.text, results, operands, Effects::Memory, tied)));
-    group.lhsRegisters.append(operandsInFlight.lookup(op.getAcc()));
-    operandsInFlight[op] = group.lhsRegisters;
+    constexpr int64_t atomsInPiece = 2;
+    RankedTensorType lhs = tileOf(op.getLhs());
+    int64_t depth = lhs.getDimSize(1);
+    int64_t step =
+        op.getInterleaved() ? atomsInPiece * target.mmaAtom(lhs.getElementType())->depth : depth;
+    Registers sums = op.getAcc() ? get(op.getAcc()) : Registers();
+    Registers held = operandsInFlight.lookup(op.getAcc());
+    for (int64_t first = 0; first < depth; first += step) {
+      GroupWriter group(*this, op);
+      group.write(first, std::min(depth, first + step));
+      unsigned tied = sums.size();
+      sums.append(group.inputs);
+      SmallVector<Type> results(layoutOf(op).valueCount(), registerType(op));
+      sums = Registers(emit.ptx(group.text, results, sums, Effects::Memory, tied));
+      held.append(group.lhsRegisters);
+    }
+    set(op, sums);
+    operandsInFlight[op] = held;
   }
 
   void finishMmas(MutableArrayRef<Value> accumulators) override {

@@ -95,11 +95,13 @@ void inLeader(Lowering &lowering, function_ref<void()> body) {
 
 void initializeBarriers(Lowering &lowering, ChannelOp channel) {
   Emitter &emit = lowering.emit;
-  Operation *filler = anyUser<AcquireOp>(channel), *consumer = anyUser<WaitOp>(channel);
-  if (!filler)
-    return;
   // Every thread that waits for a free slot also arrives, so none can fall a whole phase behind.
-  int64_t fillers = warpsOnRing(filler) * (isElected(filler) ? 1 : warpSize);
+  int64_t fillers = 0;
+  for (AcquireOp filler : fillersOf(channel))
+    fillers += warpsOnRing(filler) * (isElected(filler) ? 1 : warpSize);
+  if (fillers == 0)
+    return;
+  Operation *consumer = anyUser<WaitOp>(channel);
   // Where the channel's loop was folded away, its filler may still wait for the last releases.
   int64_t releasers = consumer ? warpsOnRing(consumer) : 1;
   if (crossesPair(lowering, channel.getFiller(), channel.getReader()))
@@ -130,7 +132,7 @@ void lower(Lowering &lowering, AcquireOp op) {
                 crossesPair(lowering, channel.getReader(), channel.getFiller()));
   // The readers' loads may still be in flight after their release. The fence keeps TMA, which is
   // another proxy, from overwriting the slot under them.
-  if (llvm::any_of(channel->getUsers(), isReadIntoRegisters) && !channel.getMulticast())
+  if (llvm::any_of(channel->getUsers(), isReadIntoRegisters))
     fenceAsyncProxy(lowering.emit);
   lowering.set(op, {stage});
 }
@@ -243,7 +245,8 @@ void lower(Lowering &lowering, ReleaseOp op) {
   bool wasLoaded = llvm::any_of(named.getUsers(), isReadIntoRegisters);
   // Another CTA's loader can't fence for this one's loads, so the reader does.
   if (wasLoaded && channel.getMulticast())
-    fenceAsyncProxy(lowering.emit);
+    lowering.emit.ptx("@$0 fence.proxy.async.shared::cta;", {},
+                      lowering.scalar(channel.getMulticast()));
   // One lane arrives for its warp, so the warp must have converged. A wait for an MMA does that.
   if (wasLoaded || op.getReaders().empty())
     syncWarp(lowering.emit);

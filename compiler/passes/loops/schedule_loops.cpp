@@ -2,6 +2,8 @@
 // Small loads move to stages before the first, since no iteration is long enough to hide them. Then
 // products, and waits for other warps, move to later stages for as long as that shortens the
 // initiation interval and the tiles fit the registers. expand-loops carries the schedule out.
+// A loop that spends much on decoding its left operands keeps one stage, with its MMAs among the
+// decoding.
 //
 //     for j {                               for j {
 //       page = load(table[j])                 page = load(table[j])           stage -1
@@ -10,9 +12,11 @@
 //       acc = await mma(p, v[page], acc)      acc = await mma(p, v[page], …)  stage 1
 //     }                                     } pingpong
 
+#include "compiler/analysis/access.h"
 #include "compiler/analysis/dependences.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/passes/loops/expander.h"
+#include "compiler/passes/memory/buffers.h"
 #include "compiler/passes/passes.h"
 
 #include "llvm/Support/FormatVariadic.h"
@@ -34,7 +38,7 @@ SmallVector<Op> ownOps(AnyLoop loop) {
 
 /// What the knobs were found to apply to.
 struct Findings {
-  bool overlaps = false, pingpongs = false, loadsAhead = false;
+  bool overlaps = false, interleaves = false, pingpongs = false, loadsAhead = false;
   std::optional<Location> meeting; ///< Where the warpgroups of a loop wait for one another.
   /// Each role has its own copy of a load, and one remark speaks for all.
   llvm::DenseSet<std::pair<Location, Value>> reportedLoads;
@@ -49,10 +53,12 @@ public:
 
   LogicalResult plan() {
     startLoadsEarly();
-    if (failed(overlap()))
+    bool interleaves = interleave();
+    if (!interleaves && failed(overlap()))
       return failure();
     annotate(loop, best);
-    choosePingpong();
+    if (!interleaves)
+      choosePingpong();
     return success();
   }
 
@@ -94,6 +100,34 @@ private:
         remark(load.getLoc(), "load_ahead.missed",
                "{tensor} is loaded into registers when it is needed: {reason}", tensor, obstacle);
     }
+  }
+
+  /// A warp issues nothing else while an MMA reads its registers, so a later stage would hide
+  /// little of the decoding, and hold the operand twice. Other warps fill the short gaps instead.
+  bool interleave() {
+    SmallVector<MmaOp> mmas = ownOps<MmaOp>(loop);
+    // Arithmetic on a product, and making a right operand, do gain from a stage of their own.
+    auto onlyDecodes = [&](MmaOp mma) {
+      Value lhs = mma.getLhs();
+      auto slot = storageOf(mma.getRhs()).getDefiningOp<SlotBufferOp>();
+      Operation *await = awaitOf(mma);
+      return isInRegisters(lhs) && lhs.getParentBlock() == loop.getBody() && isDecoded(lhs) &&
+             slot && slot.getChannelOp().getFiller() == RoleKind::Loader && await &&
+             llvm::all_of(await->getUsers(), llvm::IsaPred<scf::YieldOp, MmaOp>);
+    };
+    if (context.knobs.overlap.pin || context.knobs.pingpong.isPinnedOn() || mmas.empty() ||
+        !llvm::all_of(mmas, onlyDecodes) || loadsForItself(loop))
+      return false;
+    Cycles cycles = cyclesOf(*loop.getBody(), context.target);
+    if (cycles.vector() * context.target.heuristics.negligibleShare < cycles.tensor)
+      return false;
+    for (MmaOp mma : mmas)
+      mma.setInterleaved(true);
+    findings.overlaps = findings.interleaves = true;
+    remark(loop.getLoc(), "overlap.interleaved",
+           "{tensor} cycles of MMAs are issued among the {arithmetic} that decode their operands",
+           cycles.tensor, cycles.vector());
+    return true;
   }
 
   LogicalResult overlap() {
@@ -278,6 +312,8 @@ LogicalResult reportUnused(tile::KernelOp kernel, const PassContext &context,
   if (findings.pingpongs || hasIssuer || role.getReplicas() > 1 ||
       (!contains<MmaOp>(role) && !knobs.pingpong.pin))
     return success();
+  if (findings.interleaves)
+    return reportMissed(knobs.pingpong, role.getLoc(), "the MMAs are issued among the arithmetic");
   if (findings.meeting)
     return reportMissed(knobs.pingpong, *findings.meeting,
                         "the warpgroups wait for one another in every iteration");

@@ -303,6 +303,29 @@ private:
   Value drawn; ///< Whether this launch draws tickets.
 };
 
+/// A constant that only one work item loads, and once, would just push other data out of L2.
+void markStreamedConstants(tile::KernelOp kernel) {
+  for (CopyOp copy : collect<CopyOp>(kernel)) {
+    if (!copy.getTma() || !tile::isConstant(copy.getWindowOp().getTensor()))
+      continue;
+    OpBuilder builder(copy);
+    ScalarBuilder scalars(builder, copy.getLoc());
+    Value readers = scalars.get(1);
+    auto repeat = [&](Value index, Value count) {
+      if (!moves(copy.getWindow(), index))
+        readers = scalars.max(readers, count);
+    };
+    for (Operation *around = copy; around != kernel; around = around->getParentOp()) {
+      if (auto level = dyn_cast<tile::ParallelOp>(around))
+        for (auto [index, count] : llvm::zip(level.getIndices(), level.getCounts()))
+          repeat(index, count);
+      else if (auto loop = dyn_cast<scf::ForOp>(around))
+        repeat(loop.getInductionVar(), scalars.sub(loop.getUpperBound(), loop.getLowerBound()));
+    }
+    copy.getOnceMutable().assign(scalars.equal(readers, 1));
+  }
+}
+
 } // namespace
 
 LogicalResult mapWork(tile::KernelOp kernel, const PassContext &context) {
@@ -319,6 +342,7 @@ LogicalResult mapWork(tile::KernelOp kernel, const PassContext &context) {
   else
     (void)reportMissed(knob, work.getLoc(),
                        "no load runs ahead, and small CTAs balance themselves");
+  markStreamedConstants(kernel);
   WorkMapper(work, *order, persistent, context.target).map();
   eraseDeadOps(kernel);
   return success();

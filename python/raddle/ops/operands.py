@@ -5,6 +5,7 @@ import sys
 from types import ModuleType
 
 from raddle.errors import ArgumentError
+from raddle.runtime.call import Argument, Call
 from raddle.runtime.tensors import Array, is_cupy, is_numpy, library_type, type_name
 from raddle.torch.tensors import is_torch
 
@@ -119,6 +120,12 @@ def is_capturing(array: Array) -> bool:
         return bool(sys.modules["cupy"].cuda.get_current_stream().is_capturing())
     on_gpu = is_torch(array) and array.is_cuda
     return bool(on_gpu and sys.modules["torch"].cuda.is_current_stream_capturing())
+
+
+def synchronize(array: Array) -> None:
+    """Waits for the launches that have been started on the array's stream."""
+    call = Call([Argument("array", type_name(array.dtype), (), "in")], [array], None, ())
+    call.device("auto").synchronize(call.stream)
 
 
 def cdiv(a: int, b: int) -> int:

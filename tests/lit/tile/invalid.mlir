@@ -15,7 +15,7 @@ tile.kernel @k(in "x" %x: !tile.view<2147483648xf32>) {}
 
 // -----
 
-// expected-error @below {{expected 'in', 'out', 'inout' or 'scratch'}}
+// expected-error @below {{expected 'in', 'constant', 'out', 'inout' or 'scratch'}}
 tile.kernel @k(read "x" %x: f32) {}
 
 // -----

@@ -133,6 +133,8 @@ def _moe_mxfp4(
     renormalize: bool,
 ) -> Array:
     name, weights = "moe_mxfp4", (gate, up, down)
+    if any(each.ndim != 3 for each in (gate_scales, up_scales, down_scales)):
+        raise ArgumentError(f"{name} needs weights that were prepared with an axis of experts")
     shapes = [[*each.shape[:-1], 2 * each.shape[-1]] for each in weights]
     parameters = _parameters(name, x, logits, shapes, top_k, renormalize)
     y = empty(x, *x.shape)

@@ -12,8 +12,10 @@ from raddle.ops.operands import (
     converted,
     element_type,
     empty,
+    is_capturing,
     library,
     reinterpreted,
+    synchronize,
 )
 from raddle.ops.operator import operator, shapes_only
 from raddle.ops.recipe import shipped
@@ -21,6 +23,7 @@ from raddle.runtime.tensors import Array, type_name
 
 _MXFP4_GROUP, _NVFP4_GROUP = 32, 16
 _ORDERED_RUN = 32  # operand order permutes the inputs in runs of this many
+_SLAB = 256  # as in lib/weights.tile
 _ONE_GROUP = 1 << 30  # longer than any row, and a multiple of any tile
 _GPTQ_NIBBLES = 0, 1, 2, 3, 4, 5, 6, 7
 _AWQ_NIBBLES = 0, 4, 1, 5, 2, 6, 3, 7
@@ -30,9 +33,12 @@ class QuantizedWeight(NamedTuple):
     """A matrix of [N, K] in 4 bits, or one for each expert, as the `prepare_` functions make it."""
 
     codes: Array
-    """Bytes of [..., N, K / 2], in operand order: integers if there are zeros, and else e2m1."""
+    """Pairs in operand order: integers if there are zeros, and else e2m1. A matrix has slabs of
+    [cdiv(K, 256), N, 128], and experts have rows of [experts, N, K / 2]."""
     scales: Array
     """[..., groups, N]"""
+    inputs: int
+    """K"""
     group_size: int
     zeros: Array | None = None
     """i8 of [groups, N]"""
@@ -40,6 +46,16 @@ class QuantizedWeight(NamedTuple):
     """f32 of [1]"""
     order: Array | None = None
     """The input that each column stands for, where they had to be sorted by group."""
+    constant: bool = False
+    """Promises that no kernel in flight writes the codes, the scales or the zeros."""
+
+
+def _settled(weight: QuantizedWeight) -> QuantizedWeight:
+    """The weight, once the kernels that make it have ended."""
+    if is_capturing(weight.codes):
+        return weight
+    synchronize(weight.codes)
+    return weight._replace(constant=True)
 
 
 def _check_inputs(name: str, k: int) -> None:
@@ -50,7 +66,7 @@ def _check_inputs(name: str, k: int) -> None:
 
 
 def _ordered(source: Array, n: int, k: int, **parameters: str | bool) -> Array:
-    codes = empty(source, n, k // 2, element="u8")
+    codes = empty(source, cdiv(k, _SLAB), n, _SLAB // 2, element="u8")
     shipped("order_weights", **parameters)(source, codes)
     return codes
 
@@ -144,7 +160,7 @@ def prepare_gptq(
     else:
         moved = reinterpreted(_unpacked(qweight.T, _GPTQ_NIBBLES), "u8")[:, order]
         codes = _ordered(converted(moved[:, 0::2] | moved[:, 1::2] << 4), n, k)
-    return QuantizedWeight(codes, converted(scales), size, zeros, order=order)
+    return _settled(QuantizedWeight(codes, converted(scales), k, size, zeros, order=order))
 
 
 def prepare_awq(
@@ -156,12 +172,12 @@ def prepare_awq(
     """
     n, k, groups = _integer_sizes("prepare_awq", qweight, qzeros, scales, packs_inputs=False)
     size = _group_size("prepare_awq", k, groups, group_size)
-    codes = _ordered(qweight, n, k, awq=True)
-    return QuantizedWeight(codes, converted(scales), size, _unpacked(qzeros, _AWQ_NIBBLES))
+    codes, zeros = _ordered(qweight, n, k, awq=True), _unpacked(qzeros, _AWQ_NIBBLES)
+    return _settled(QuantizedWeight(codes, converted(scales), k, size, zeros))
 
 
-def _prepare_fp4(name: str, weight: Array, scales: Array, group: int) -> tuple[Array, Array]:
-    """The codes, and the bytes of the scales."""
+def _prepare_fp4(name: str, weight: Array, scales: Array, group: int) -> QuantizedWeight:
+    """With the scales as bytes."""
     *rows, pairs = weight.shape
     _check_inputs(name, 2 * pairs)
     if list(scales.shape) != (wanted := [*rows, 2 * pairs // group]):
@@ -170,8 +186,12 @@ def _prepare_fp4(name: str, weight: Array, scales: Array, group: int) -> tuple[A
             f"but scales is {list(scales.shape)}"
         )
     source = converted(as_rows(reinterpreted(weight, "u8")))
-    codes = _ordered(source, math.prod(rows), 2 * pairs, W="e2m1").reshape(weight.shape)
-    return codes, converted(reinterpreted(scales, "u8").swapaxes(-1, -2))
+    codes = _ordered(source, math.prod(rows), 2 * pairs, W="e2m1")
+    if weight.ndim == 3:
+        padded = codes.swapaxes(0, 1).reshape(*rows, codes.shape[0] * codes.shape[2])
+        codes = converted(padded[..., :pairs])
+    columns = converted(reinterpreted(scales, "u8").swapaxes(-1, -2))
+    return QuantizedWeight(codes, columns, 2 * pairs, group)
 
 
 def prepare_mxfp4(weight: Array, scales: Array) -> QuantizedWeight:
@@ -187,7 +207,7 @@ def prepare_mxfp4(weight: Array, scales: Array) -> QuantizedWeight:
             f"{name} needs a weight of [N, K / 2] or [experts, N, K / 2], not "
             f"{list(weight.shape)}; flatten the blocks of a row"
         )
-    return QuantizedWeight(*_prepare_fp4(name, weight, scales, _MXFP4_GROUP), _MXFP4_GROUP)
+    return _settled(_prepare_fp4(name, weight, scales, _MXFP4_GROUP))
 
 
 def prepare_nvfp4(weight: Array, scales: Array, tensor_scale: Array) -> QuantizedWeight:
@@ -202,9 +222,9 @@ def prepare_nvfp4(weight: Array, scales: Array, tensor_scale: Array) -> Quantize
     bind_sizes(name, weight=(weight, "N K/2"))
     if math.prod(tensor_scale.shape) != 1:
         raise ArgumentError(f"{name} needs one tensor_scale, not {list(tensor_scale.shape)}")
-    codes, columns = _prepare_fp4(name, weight, scales, _NVFP4_GROUP)
-    whole = converted(tensor_scale.reshape(1))
-    return QuantizedWeight(codes, reinterpreted(columns, "e4m3"), _NVFP4_GROUP, tensor_scale=whole)
+    prepared = _prepare_fp4(name, weight, scales, _NVFP4_GROUP)
+    columns, whole = reinterpreted(prepared.scales, "e4m3"), converted(tensor_scale.reshape(1))
+    return _settled(prepared._replace(scales=columns, tensor_scale=whole))
 
 
 def check_prepared(operator: str, /, **weights: QuantizedWeight) -> None:
@@ -227,23 +247,26 @@ def _linear_4bit(
     x: Array,
     codes: Array,
     scales: Array,
+    inputs: int,
     group_size: int,
     zeros: Array | None,
     tensor_scale: Array | None,
     order: Array | None,
+    constant: bool,
 ) -> Array:
     name = "linear_4bit"
     dtype = element_type(name, x=x)
-    if codes.ndim != 2 or x.ndim == 0 or x.shape[-1] != 2 * codes.shape[1]:
+    shape = [*scales.shape[:-2], scales.shape[-1], inputs]
+    if len(shape) != 2 or x.ndim == 0 or x.shape[-1] != inputs:
         raise ArgumentError(
-            f"{name} needs shapes [..., K] and [N, K], not {list(x.shape)} and "
-            f"{[*codes.shape[:-1], 2 * codes.shape[-1]]}"
+            f"{name} needs shapes [..., K] and [N, K], not {list(x.shape)} and {shape}"
         )
-    y = empty(x, *x.shape[:-1], codes.shape[0])
+    y = empty(x, *x.shape[:-1], shape[0])
     if shapes_only():
         return y
     rows = as_rows(x) if order is None else converted(as_rows(x)[:, order])
     types = {"T": dtype, "W": "e2m1" if zeros is None else "u4", "Scale": type_name(scales.dtype)}
-    kernel = shipped("gemm_quantized", **types, G=group_size)
+    promised = "w,scales,zeros" if constant else ""
+    kernel = shipped("gemm_quantized", **types, G=group_size, constant=promised)
     kernel(rows, codes, scales, as_rows(y), zeros, tensor_scale)
     return y
