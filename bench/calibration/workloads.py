@@ -126,7 +126,7 @@ def _tall_product(rng: Random) -> Sizes:
 
 
 def _prefill_layer(rng: Random) -> Sizes:
-    while (sizes := _tall_product(rng))["N"] * sizes["K"] < 8e6:
+    while (sizes := rng.choice((_tall_product, _large_product))(rng))["N"] * sizes["K"] < 8e6:
         continue
     return sizes | {"Groups": sizes["K"] // 32}
 
@@ -259,7 +259,7 @@ WORKLOADS = (
         )
     ),
     *(
-        Workload("decoded", fixed, _TALL_DECODED, _prefill_layer, 18, knobs=_PAIRS)
+        Workload("decoded", fixed, _TALL_DECODED, _prefill_layer, 24, knobs=_PAIRS)
         for fixed in ({"W": "u4", "G": 128}, {"W": "e2m1", "G": 32}, {"W": "i8", "G": 64})
     ),
     Workload("gemm_bias_gelu", {}, _GEMM, _product, 9),

@@ -33,20 +33,20 @@ struct Coefficients {
                       .portBlend = 0.183,
                       .residentBlend = 0.125,
                       .lastBlend = 0.259};
-  OfBlock decoding{.itemStart = 256,
-                   .loadLatency = 674,
-                   .access = 6.49,
-                   .row = 0.91,
-                   .storeRate = 43.2,
-                   .vector = 0.865,
-                   .alone = 0.22,
-                   .latency = 0.164,
-                   .overhead = 6.92,
-                   .fetch = 0.286,
-                   .unevenStart = 0.0975,
-                   .portBlend = 0.0785,
-                   .residentBlend = 0.112,
-                   .lastBlend = 0.242};
+  OfBlock decoding{.itemStart = 230,
+                   .loadLatency = 1130,
+                   .access = 5.3,
+                   .row = 0.798,
+                   .storeRate = 41.4,
+                   .vector = 0.875,
+                   .alone = 0.248,
+                   .latency = 0.145,
+                   .overhead = 6.88,
+                   .fetch = 0.227,
+                   .unevenStart = 0.0983,
+                   .portBlend = 0.0813,
+                   .residentBlend = 0.108,
+                   .lastBlend = 0.237};
   OfBlock streaming{.itemStart = 1140,
                     .loadLatency = 708,
                     .access = 1.9,
@@ -121,13 +121,13 @@ struct Coefficients {
   double afterMmas = 0.778; ///< Likewise, while none does.
   double masking = 7.06;
   /// For MMAs among their decoding: in the SM's time, and in one warpgroup's.
-  double amongDecoding = 0.56, afterDecoding = 0.843;
+  double amongDecoding = 0.528, afterDecoding = 0.834;
 
   // What a channel's slot is taken for: shares of an iteration, and of its own loading.
   double heldByOne = 1.2, heldBySeveral = 0.421, filling = 1.17;
   double heldAlone = 0.0865; ///< On top, where it is its ring's only one.
 
-  double chainBlend = 0.136, tensorBlend = 0.0666, decodingBlend = 0.213;
+  double chainBlend = 0.136, tensorBlend = 0.152, decodingBlend = 0.196;
   double overlapBlend = 0.337;
   double specialBlend = 0.159, replicaBlend = 0.792, cacheBlend = 0.299, steadyBlend = 0.207;
 
@@ -141,7 +141,7 @@ struct Coefficients {
   double idleSms = 0.528;          ///< The share of `lateStart` that starting on those saves.
   /// The share of a ring of constants that loads in time for which memory would be idle, and the
   /// most that this saves of memory's time.
-  double earlyRing = 0.42, mostEarly = 0.151;
+  double earlyRing = 0.397, mostEarly = 0.142;
 };
 
 } // namespace raddle

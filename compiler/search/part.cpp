@@ -111,6 +111,9 @@ std::vector<Point> Part::openings() const {
       if (numberAt(wide, Rows) <= mmaRows)
         points.push_back(withLast(wide, Consumers));
     }
+    // The tallest tile decodes each element the fewest times.
+    Point &tall = points.emplace_back(middle);
+    tall[rowAxis] = axes[rowAxis].seeds.back();
   }
   return points;
 }

@@ -57,6 +57,7 @@ struct Heuristics {
   int64_t substantialCycles = 32; ///< Less arithmetic is not worth holding in place.
   int64_t smallLoadValues = 16;   ///< A load from shared memory of no more may start early.
   int64_t negligibleShare = 8;    ///< Arithmetic under 1/8 of the MMAs' time needs no pingpong.
+  int64_t interleavedShare = 3;   ///< Decoding of over 1/3 of the MMAs' time goes among them.
   size_t leastRepeats = 8; ///< A vote on repeated values pays once each serves this many elements.
 
   // Operands that TMA can't address. Costs are in cycles of one SM for each KiB.

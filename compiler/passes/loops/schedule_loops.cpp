@@ -119,7 +119,7 @@ private:
         !llvm::all_of(mmas, onlyDecodes) || loadsForItself(loop))
       return false;
     Cycles cycles = cyclesOf(*loop.getBody(), context.target);
-    if (cycles.vector() * context.target.heuristics.negligibleShare < cycles.tensor)
+    if (cycles.vector() * context.target.heuristics.interleavedShare < cycles.tensor)
       return false;
     for (MmaOp mma : mmas)
       mma.setInterleaved(true);
