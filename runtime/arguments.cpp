@@ -84,7 +84,7 @@ void readTensor(const Signature &signature, const Argument &declared, const radd
     refuse(signature, "argument '{}' has a null shape", declared.name);
 
   tensor.name = declared.name;
-  tensor.access = declared.access;
+  tensor.access = effectOf(declared.access);
   tensor.type = declared.type;
   tensor.data = static_cast<std::byte *>(given.data);
   tensor.rank = given.rank;

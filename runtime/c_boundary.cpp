@@ -12,7 +12,7 @@ raddle_kernel::raddle_kernel(std::unique_ptr<Kernel> owned)
     for (const std::string &extent : argument.shapeText)
       shape.push_back(extent.c_str());
     arguments.push_back({argument.name.c_str(), static_cast<raddle_type>(argument.type),
-                         argument.isTensor, static_cast<raddle_access>(argument.access),
+                         argument.isTensor, static_cast<raddle_access>(effectOf(argument.access)),
                          static_cast<int32_t>(shape.size()), shape.data(),
                          static_cast<raddle_presence>(argument.presence)});
   }

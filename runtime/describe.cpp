@@ -150,10 +150,9 @@ std::string describe(const Expr &expr, const Signature &signature) {
 }
 
 std::string describe(const Argument &argument) {
-  const char *access = argument.access == Access::In    ? ""
-                       : argument.access == Access::Out ? "out "
-                                                        : "inout ";
-  std::string text = fmt::format("{}{}: {}", access, argument.name, nameOf(argument.type));
+  constexpr std::array words{"", "out ", "inout ", "constant "};
+  std::string text = fmt::format("{}{}: {}", words.at(static_cast<size_t>(argument.access)),
+                                 argument.name, nameOf(argument.type));
   if (argument.isTensor)
     text += fmt::format("[{}]", fmt::join(argument.shapeText, ", "));
   if (argument.presence != Presence::Required)

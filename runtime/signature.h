@@ -28,7 +28,13 @@ enum class ElementType : uint8_t {
   U4
 };
 
-enum class Access : uint8_t { In, Out, InOut };
+/// A `Constant` is an input that the code may read while the launch before still runs.
+enum class Access : uint8_t { In, Out, InOut, Constant };
+
+/// What a launch does to the tensor, whenever it starts.
+constexpr Access effectOf(Access access) {
+  return access == Access::Constant ? Access::In : access;
+}
 
 enum class Presence : uint8_t {
   Required,

@@ -70,7 +70,7 @@ struct Verifier {
   void checkInteger(const Expr &expr) const { expect(!checkExpr(expr), "integer"); }
 
   void check(const Argument &declared) const {
-    expect(byteWidth(declared.type) != 0 && declared.access <= Access::InOut &&
+    expect(byteWidth(declared.type) != 0 && declared.access <= Access::Constant &&
                (declared.isTensor || !isPacked(declared.type)) &&
                declared.presence <= (declared.isTensor ? Presence::Absent : Presence::Required) &&
                declared.shape.size() <= (declared.isTensor ? maxRank : 0) &&

@@ -157,6 +157,11 @@ bool needsPredecessor(Operation *op) {
   });
 }
 
+bool startsUnderPredecessor(Operation *scope) {
+  return !containsOp(scope,
+                     [](Operation *op) { return !isa<NextItemOp>(op) && needsPredecessor(op); });
+}
+
 bool isWritable(WindowOp window) {
   return llvm::any_of(accessesToTensor(window),
                       [](GlobalAccess access) { return access.writes(); });

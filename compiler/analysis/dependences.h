@@ -29,6 +29,9 @@ bool writesSharedMemory(mlir::Operation *op);
 /// Whether `op` itself touches memory that an earlier launch may still be using.
 bool needsPredecessor(mlir::Operation *op);
 
+/// Whether all that `scope` does in its first work item can run under the launch before.
+bool startsUnderPredecessor(mlir::Operation *scope);
+
 /// Whether the parallel block writes the window's tensor.
 bool isWritable(sched::WindowOp window);
 

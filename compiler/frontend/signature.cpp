@@ -7,6 +7,23 @@ using namespace mlir;
 
 namespace raddle::frontend {
 
+namespace {
+
+runtime::Access toRuntime(tile::Access access) {
+  switch (access) {
+  case tile::Access::In:
+    return runtime::Access::In;
+  case tile::Access::Constant:
+    return runtime::Access::Constant;
+  case tile::Access::Out:
+    return runtime::Access::Out;
+  default:
+    return runtime::Access::InOut;
+  }
+}
+
+} // namespace
+
 runtime::Signature signatureOf(tile::KernelOp kernel) {
   runtime::Signature signature{.name = kernel.getSymName().str()};
   for (StringRef name : kernel.getDimensions().getAsValueRange<StringAttr>())
@@ -20,10 +37,7 @@ runtime::Signature signatureOf(tile::KernelOp kernel) {
     signature.arguments.push_back({.name = kernel.getArgumentName(position).str(),
                                    .type = toElementType(view ? view.getElementType() : type),
                                    .isTensor = static_cast<bool>(view),
-                                   .access = kernel.isReadOnly(position) ? runtime::Access::In
-                                             : access == tile::Access::Out
-                                                 ? runtime::Access::Out
-                                                 : runtime::Access::InOut});
+                                   .access = toRuntime(access)});
   }
   for (auto shape : kernel.getOps<tile::ShapeOp>()) {
     unsigned position = tile::rootOf(shape.getArgument()).getArgNumber();

@@ -1,7 +1,6 @@
 #include "compiler/model/actors.h"
 
 #include "compiler/analysis/dependences.h"
-#include "compiler/analysis/queries.h"
 #include "compiler/model/resources.h"
 
 #include "llvm/ADT/SetVector.h"
@@ -19,7 +18,7 @@ std::string nameOf(WarpRangeOp range) {
   llvm::SetVector<StringRef> channels;
   range.walk([&](AcquireOp acquire) { channels.insert(acquire.getChannelOp().getName()); });
   std::string name = stringifyRoleKind(range.getKind()).str();
-  if (range.getKind() == RoleKind::Loader && !containsOp(range, needsPredecessor))
+  if (range.getKind() == RoleKind::Loader && startsUnderPredecessor(range))
     name = "constant " + name;
   bool isNamed = range.getKind() != RoleKind::Issuer && !channels.empty();
   return isNamed ? name + " of " + llvm::join(channels, ", ") : name;

@@ -337,7 +337,7 @@ Sketch<Symbol> Sketcher::finish(const LoopSchedules &schedules) {
     return stretch.costs.alone + stretch.costs.latency + stretch.costs.stages == 0;
   });
   kernel.walk([&](CopyOp copy) {
-    if (isElected(copy) && !containsOp(copy->getParentOfType<WarpRangeOp>(), needsPredecessor))
+    if (isElected(copy) && startsUnderPredecessor(copy->getParentOfType<WarpRangeOp>()))
       sketch.earlyBytes += static_cast<double>(copiedBytes(copy) * copy.getChannelOp().getStages());
   });
   sketch.crowding = crowdingOf(kernel, target);

@@ -97,6 +97,9 @@ bool callDirectly(const Kernel &kernel, const nb::tuple &arguments, size_t known
   }
   nb::object device = deviceAt(call.ordinal);
   raddle_device *handle = nb::cast<const Device &>(device).handle.get();
+  // Calls on the host have ended when they return, so the simulator must not overlap them.
+  if (call.ordinal < 0)
+    checkUnlocked(raddle_device_synchronize, handle, call.stream);
   raddle_launch_options options{};
   options.size = sizeof options;
   options.stream = call.stream;

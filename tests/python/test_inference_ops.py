@@ -233,6 +233,17 @@ def test_numpy_gives_the_bits_that_torch_does():
         np.testing.assert_array_equal(y, as_numpy(ops.linear_4bit(x, prepare(*checkpoint))))
 
 
+@pytest.mark.parametrize("convert", [torch.Tensor.numpy, torch.Tensor.detach])
+def test_a_constant_may_be_what_an_earlier_call_on_the_host_wrote(convert):
+    kernel = ops.Recipe("gemm", {"T": "f16", "constant": ["b"]}).compile(lazy=True)
+    assert "constant b: f16[N, K]" in kernel.signature
+    identity, twice, result = map(convert, torch.eye(64).half().repeat(3, 1, 1))
+    for _ in range(2):  # The first call of a kernel takes another path than later ones.
+        kernel(identity + identity, identity, twice)
+        kernel(twice, twice, result)
+        assert (result == 4 * identity).all()
+
+
 def test_torch_traces_them_for_any_count_of_tokens():
     *parts, g_idx, _ = integer_weight(72, 256, 128, shuffled=True)
     weight, experts = ops.prepare_gptq(*gptq(*parts), g_idx), normal(3, 5, 72, 72) / 8
@@ -264,6 +275,7 @@ def test_refusals():
         "needs 4-bit codes": lambda: ops.prepare_gptq(qweight, qzeros.repeat(1, 2), scales),
         r"qweight to be \[K, N/8\]": lambda: ops.prepare_awq(*checkpoint),
         r"so \[4, 2\]": lambda: ops.prepare_mxfp4(pairs, powers.T),
+        "prepared alone": lambda: ops.linear_4bit(x, weight._replace(codes=pairs)),
         "to be a QuantizedWeight": lambda: ops.linear_4bit(x, pairs),
         r"not \[2, 32\] and \[4, 64\]": lambda: ops.linear_4bit(x[:, :32], weight),
         r"or \[4, 1\] and \[1, 4\]": lambda: ops.matmul_int8(int8, int8, *torch.ones(2, 4)),

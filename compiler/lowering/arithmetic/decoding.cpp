@@ -134,7 +134,8 @@ std::optional<Registers> smallIntegersToF32(Lowering &lowering, tile::CastOp op)
 
 } // namespace
 
-/// A bf16 has no room for a byte, so it is the upper half of an f32, which is exact.
+/// Each byte becomes the low bits of the f16 2¹⁰, or else of the f32 2²³. A bf16 has no room for a
+/// byte, and is the upper half of that f32's difference, which is exact.
 Registers bytesToFloats(Emitter &emit, ArrayRef<Value> bytes, bool isSigned, Type to) {
   constexpr int64_t magic = 0x4B000000, signs = static_cast<int32_t>(0x80808080);
   Registers results;
@@ -143,6 +144,7 @@ Registers bytesToFloats(Emitter &emit, ArrayRef<Value> bytes, bool isSigned, Typ
     if (to.isF16()) {
       auto base = static_cast<double>(baseOf(to));
       Value bias = twice(emit, to, base + (isSigned ? 128 : 0));
+      // Bytes 0 and 1, and then 2 and 3, each under the upper byte of the base.
       for (int64_t selector : {0x5150, 0x5352}) {
         Value pair = emit.permuteBytes(biased, twice(emit, to, base), emit.i32(selector));
         results.append(emit.unpack(twoAtATime<LLVM::FSubOp>(emit, to, pair, bias), to));

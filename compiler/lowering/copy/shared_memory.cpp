@@ -59,7 +59,10 @@ int64_t packingAlong(RankedTensorType tile, const SharedLayout &layout, int axis
 
 /// The addresses of a thread's elements in the buffer at `base`, by their steps from `start`.
 /// The swizzle is linear over bits. So a step that carries into no bit of any thread's start costs
-/// an immediate and at most one exclusive or, and a loop holds few addresses.
+/// an immediate and at most one exclusive or, and a loop holds few addresses. Slabs are whole
+/// atoms, so a step to another leaves the swizzle alone. With rows of 128 bytes, from an even row:
+///
+///     the next row     128 → swizzled 144 →  (start ^ 16) + 128
 class ThreadAddresses {
 public:
   /// A start is that of a thread of the layout, plus at most the step to one of `values`.

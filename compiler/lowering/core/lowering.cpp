@@ -33,7 +33,9 @@ LLVM::LLVMFuncOp createEntry(Emitter &emit, ModuleOp module, StringRef kernelNam
 
 /// What precedes this overlaps the end of the launch before. The next launch may start from here.
 void awaitAtStart(Emitter &emit, tile::KernelOp kernel, Int warp) {
-  int64_t early = 0; // A bit for each warp. The producer's come first.
+  int64_t early = 0; // A bit for each warp.
+  assert(!roleOf(kernel, RoleKind::Producer) ||
+         (*kernel.getOps<RoleOp>().begin()).getKind() == RoleKind::Producer);
   for (WarpRangeOp range : collect<WarpRangeOp>(kernel))
     if (range.getEarly())
       early |= llvm::maskTrailingOnes<uint32_t>(range.getWarps()) << range.getFirstWarp();

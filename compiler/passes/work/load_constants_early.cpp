@@ -33,7 +33,7 @@ WarpRangeOp splitOff(WarpRangeOp loader, int64_t warp) {
   twin.setFirstWarp(warp);
   twin.walk([](WorkLoopOp loop) { loop.setDraws(false); });
   eraseCopies(twin, /*constant=*/false);
-  if (containsOp(twin, needsPredecessor) || contains<ReceiveOp>(twin)) {
+  if (!startsUnderPredecessor(twin) || contains<ReceiveOp>(twin)) {
     twin.erase();
     return nullptr;
   }
@@ -72,11 +72,12 @@ LogicalResult loadConstantsEarly(tile::KernelOp kernel, const PassContext &) {
     if (!containsOp(loader, movesConstant))
       continue;
     if (!loader.getElected()) {
-      reportLate(loader, "the whole producer copies, or searches for its work items");
+      reportLate(loader, contains<FindOp>(loader) ? "the producer searches for what to load next"
+                                                  : "threads copy another operand");
       continue;
     }
     WarpRangeOp early = loader;
-    if (containsOp(loader, needsPredecessor)) {
+    if (!startsUnderPredecessor(loader)) {
       if (spare == loaderWarpsOf(kernel)) {
         reportLate(loader, "the producer has no warp to spare");
         continue;

@@ -8,6 +8,7 @@
 //                                                  →   sched.work_loop cta_id to %units
 //                                                              step cta_count {
 //                                                      ^bb0(%unit): %m, %n = ... %unit ...
+#include "compiler/analysis/linear_form.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/ranges.h"
 #include "compiler/analysis/slice.h"
@@ -303,6 +304,15 @@ private:
   Value drawn; ///< Whether this launch draws tickets.
 };
 
+/// Whether items that differ in `index` copy different windows: it steps an offset, or the start of
+/// the loop. Behind a quotient or a table, as a head is for its key head, it may not.
+bool hasOwnWindow(CopyOp copy, Value index) {
+  auto loop = copy->getParentOfType<scf::ForOp>();
+  return llvm::any_of(copy.getWindowOp().getOffsets(),
+                      [&](Value offset) { return LinearForm::of(offset)->take(index) != 0; }) ||
+         (loop && moves(loop.getLowerBound(), index));
+}
+
 /// A constant that only one work item loads, and once, would just push other data out of L2.
 void markStreamedConstants(tile::KernelOp kernel) {
   for (CopyOp copy : collect<CopyOp>(kernel)) {
@@ -311,16 +321,13 @@ void markStreamedConstants(tile::KernelOp kernel) {
     OpBuilder builder(copy);
     ScalarBuilder scalars(builder, copy.getLoc());
     Value readers = scalars.get(1);
-    auto repeat = [&](Value index, Value count) {
-      if (!moves(copy.getWindow(), index))
-        readers = scalars.max(readers, count);
-    };
     for (Operation *around = copy; around != kernel; around = around->getParentOp()) {
       if (auto level = dyn_cast<tile::ParallelOp>(around))
         for (auto [index, count] : llvm::zip(level.getIndices(), level.getCounts()))
-          repeat(index, count);
-      else if (auto loop = dyn_cast<scf::ForOp>(around))
-        repeat(loop.getInductionVar(), scalars.sub(loop.getUpperBound(), loop.getLowerBound()));
+          readers = hasOwnWindow(copy, index) ? readers : scalars.max(readers, count);
+      if (auto loop = dyn_cast<scf::ForOp>(around);
+          loop && !moves(copy.getWindow(), loop.getInductionVar()))
+        readers = scalars.max(readers, scalars.sub(loop.getUpperBound(), loop.getLowerBound()));
     }
     copy.getOnceMutable().assign(scalars.equal(readers, 1));
   }

@@ -24,7 +24,7 @@ class Recipe:
     sizes: Mapping[str, int] = field(default_factory=dict)
 
     def __hash__(self) -> int:
-        return hash((frozenset(self.parameters.items()), frozenset(self.schedule.items())))
+        return hash((self.kernel, frozenset(self.parameters), frozenset(self.schedule)))
 
     def invariant(self, **sizes: int) -> "Recipe":
         """The same with bits that follow only `sizes`. Its loop is cut at fixed places."""

@@ -21,6 +21,8 @@ def _as_source(value: Setting) -> str:
         return value
     if isinstance(value, bool) or type(value).__name__ in ("bool", "bool_"):  # numpy's too
         return "true" if value else "false"
+    if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
+        return ",".join(value)  # the names for `constant`
     if isinstance(value, numbers.Real):
         return str(value)
     return type_name(value) if isinstance(value, Hashable) else str(value)

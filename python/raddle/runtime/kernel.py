@@ -129,6 +129,10 @@ class Kernel:
         if on != "interp":
             self._warn_of_slow_paths(call)
         autograd.mark_written([*(value for each, value in pairs if each.access != "in"), workspace])
+        if (
+            call.ordinal == HOST
+        ):  # Earlier calls have ended, so the simulator must not overlap them.
+            device.synchronize(call.stream)
         launch = functools.partial(self._native.launch, device, call.values, call.stream)
 
         if workspace is not None:

@@ -256,17 +256,19 @@ def _linear_4bit(
 ) -> Array:
     name = "linear_4bit"
     dtype = element_type(name, x=x)
-    shape = [*scales.shape[:-2], scales.shape[-1], inputs]
+    shape = [*scales.shape[:-2], *scales.shape[-1:], inputs]
     if len(shape) != 2 or x.ndim == 0 or x.shape[-1] != inputs:
         raise ArgumentError(
             f"{name} needs shapes [..., K] and [N, K], not {list(x.shape)} and {shape}"
         )
+    if codes.ndim != 3:
+        raise ArgumentError(f"{name} needs a matrix that was prepared alone, not among experts")
     y = empty(x, *x.shape[:-1], shape[0])
     if shapes_only():
         return y
     rows = as_rows(x) if order is None else converted(as_rows(x)[:, order])
     types = {"T": dtype, "W": "e2m1" if zeros is None else "u4", "Scale": type_name(scales.dtype)}
-    promised = "w,scales,zeros" if constant else ""
+    promised = ("w", "scales", "zeros") if constant else ()
     kernel = shipped("gemm_quantized", **types, G=group_size, constant=promised)
     kernel(rows, codes, scales, as_rows(y), zeros, tensor_scale)
     return y
