@@ -80,6 +80,11 @@ def test_an_operand_from_before_the_loop(computed, depth, overlap):
     assert check(raddle.compile(CHAIN, computed=computed, D=depth, **options))
 
 
+def test_an_operand_that_is_made_in_the_loop_and_never_changes():
+    path = ROOT / "tests/generated/regressions/unchanging_operand.tile"
+    assert check(raddle.compile(path, target="sm_90a"))
+
+
 def test_generated_kernels():
     command = ["generated_kernels", "--print", "--count", str(SEEDS)]
     sources = subprocess.check_output(command, text=True).split("# run:")[1:]

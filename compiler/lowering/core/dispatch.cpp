@@ -193,6 +193,7 @@ void Lowering::lowerLoop(AnyLoop loop) {
       state = state.drop_front(flatCount(result));
     }
   };
+  startLoop(loop);
   unflatten(loop->getResults(),
             emit.loop(sized(begin), sized(end), advance,
                       flatten(loop.getInits(), loop->getResults()), body, leave));

@@ -98,6 +98,7 @@ protected:
   virtual bool lowerTargetOp(Operation *op) = 0;
   /// Waits for every MMA in flight, and passes the registers of one through the wait.
   virtual void finishMmas(MutableArrayRef<Value> accumulators) {}
+  virtual void startLoop(sched::AnyLoop loop) {}
   virtual void finishLoop(sched::AnyLoop loop) {}
   /// Every thread runs `startCta` before its role, and `finishRole` after.
   virtual void startCta() { setUpBarriers(/*orders=*/false); }

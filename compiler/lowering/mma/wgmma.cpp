@@ -64,12 +64,50 @@ int64_t widestInstruction(const MmaAtom &atom, int64_t columns, Lowering &loweri
   return width;
 }
 
+/// Keeps the registers of a left operand that is made in a loop from being hoisted out of it, where
+/// they are the same in each iteration. ptxas 13.0 would then give them to another MMA.
+class LoopAnchor {
+public:
+  /// `before` are the blocks that precede the loop; null if there is no loop.
+  LoopAnchor(Emitter &emit, const DenseSet<Block *> *before) : emit(emit), before(before) {}
+
+  Value hold(Value word) {
+    if (!before || !isInvariant(word))
+      return word;
+    // The grid has one row, so this is a zero that ptxas must compute in each iteration.
+    if (!zero) {
+      auto read = [&](StringRef name) {
+        return emit.wrap(emit.ptx(("mov.u32 $0, " + name + ";").str(), emit.getI32Type(), {})[0]);
+      };
+      zero = read("%clock") & (read("%nctaid.y") - 1);
+    }
+    return emit.make<LLVM::XOrOp>(word, zero);
+  }
+
+private:
+  bool isInvariant(Value value) {
+    if (before->contains(value.getParentBlock()))
+      return true;
+    if (auto found = known.find(value); found != known.end())
+      return found->second;
+    Operation *op = value.getDefiningOp();
+    bool result = op && isMemoryEffectFree(op) &&
+                  llvm::all_of(op->getOperands(), [&](Value each) { return isInvariant(each); });
+    return known[value] = result;
+  }
+
+  Emitter &emit;
+  const DenseSet<Block *> *before;
+  DenseMap<Value, bool> known;
+  Value zero;
+};
+
 /// Writes the instructions of an MMA as a single piece of inline PTX, so that nothing can come
 /// between them and their fence. The accumulators are its first operands.
 class GroupWriter {
 public:
-  GroupWriter(Lowering &lowering, MmaOp op)
-      : lowering(lowering), op(op), element(tileOf(op.getLhs()).getElementType()),
+  GroupWriter(Lowering &lowering, MmaOp op, LoopAnchor &anchor)
+      : lowering(lowering), op(op), anchor(anchor), element(tileOf(op.getLhs()).getElementType()),
         atom(*lowering.target.mmaAtom(element)), tiling(op, lowering.target),
         width(widestInstruction(atom, tiling.groupColumns(), lowering)),
         accumulators(valuesByCoordinate(tiling.accumulator())) {
@@ -113,6 +151,8 @@ private:
     auto elements = llvm::map_to_vector(fragmentAt(lhsPositions, *atom.lhs, row, depth),
                                         [&](int64_t value) { return lhsValues[value]; });
     SmallVector<Value> words = lowering.emit.pack(elements);
+    for (Value &word : words)
+      word = anchor.hold(word);
     // LLVM would let a constant's register serve for other things while the MMA still reads it.
     if (llvm::any_of(elements, [](Value element) { return matchPattern(element, m_Constant()); }))
       for (Value &word : words)
@@ -157,6 +197,7 @@ private:
 
   Lowering &lowering;
   MmaOp op;
+  LoopAnchor &anchor;
   Type element;
   const MmaAtom &atom;
   MmaTiling tiling;
@@ -188,8 +229,11 @@ private:
         op.getInterleaved() ? atomsInPiece * target.mmaAtom(lhs.getElementType())->depth : depth;
     Registers sums = op.getAcc() ? get(op.getAcc()) : Registers();
     Registers held = operandsInFlight.lookup(op.getAcc());
+    Operation *loop = op->getParentOfType<AnyLoop>();
+    bool isMadeInLoop = loop && loop->isAncestor(op.getLhs().getParentBlock()->getParentOp());
+    LoopAnchor anchor(emit, isMadeInLoop ? &blocksBefore[loop] : nullptr);
     for (int64_t first = 0; first < depth; first += step) {
-      GroupWriter group(*this, op);
+      GroupWriter group(*this, op, anchor);
       group.write(first, std::min(depth, first + step));
       unsigned tied = sums.size();
       sums.append(group.inputs);
@@ -206,6 +250,11 @@ private:
     llvm::copy(
         emit.ptx(waitText(0), types, ValueRange(accumulators), Effects::Memory, types.size()),
         accumulators.begin());
+  }
+
+  void startLoop(AnyLoop loop) override {
+    if (contains<MmaOp>(loop))
+      blocksBefore[loop].insert_range(llvm::make_pointer_range(*emit.getBlock()->getParent()));
   }
 
   /// ptxas 13.0 takes an operand that only MMAs read for dead once the next MMA starts, though the
@@ -241,6 +290,7 @@ private:
 
   /// The operand registers that each pending MMA still reads.
   DenseMap<Value, Registers> operandsInFlight;
+  DenseMap<Operation *, DenseSet<Block *>> blocksBefore; ///< Of each loop that multiplies.
 };
 
 } // namespace
