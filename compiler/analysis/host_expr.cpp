@@ -13,10 +13,13 @@ namespace {
 using runtime::Expr;
 using Op = Expr::Op;
 
+constexpr int smallNodes = 16384, mostNodes = 8 * smallNodes;
+
 /// Builds a tree from values that may share operands, so it needs bounds of its own.
 class Translator {
 public:
-  explicit Translator(function_ref<Expr(Value)> known = {}) : known(known) {}
+  explicit Translator(int maxNodes, function_ref<Expr(Value)> known = {})
+      : maxNodes(maxNodes), known(known) {}
 
   std::optional<Expr> run(Value value) {
     Expr expr = translate(value);
@@ -24,7 +27,6 @@ public:
   }
 
 private:
-  static constexpr int maxNodes = 16384;
   static constexpr int maxDepth = 96;
 
   Expr giveUp() {
@@ -175,6 +177,7 @@ private:
     return Expr::apply(Op::Max, {length, zero});
   }
 
+  int maxNodes;
   function_ref<Expr(Value)> known;
   int nodes = 0;
   int depth = 0;
@@ -183,10 +186,12 @@ private:
 
 } // namespace
 
-std::optional<Expr> toHostExpr(Value value) { return Translator().run(value); }
+std::optional<Expr> toHostExpr(Value value) { return Translator(mostNodes).run(value); }
+
+bool isSmallHostExpr(Value value) { return Translator(smallNodes).run(value).has_value(); }
 
 std::optional<Expr> toHostExpr(Value value, function_ref<Expr(Value)> known) {
-  return Translator(known).run(value);
+  return Translator(mostNodes, known).run(value);
 }
 
 runtime::ElementType toElementType(Type type) {

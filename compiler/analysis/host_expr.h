@@ -16,6 +16,10 @@ std::optional<runtime::Expr> toHostExpr(mlir::Value value);
 std::optional<runtime::Expr> toHostExpr(mlir::Value value,
                                         llvm::function_ref<runtime::Expr(mlir::Value)> known);
 
+/// Whether the value is such an expression, and small enough for a grid's size to hold it several
+/// times.
+bool isSmallHostExpr(mlir::Value value);
+
 runtime::ElementType toElementType(mlir::Type type);
 
 } // namespace raddle

@@ -206,7 +206,7 @@ Repacking planRepacking(tile::ParallelOp block, const PassContext &context) {
   Repacking plan{sched::HasWorkspaceOp::create(builder, builder.getI1Type())};
   if (!knob.pin)
     plan.pays = arith::AndIOp::create(builder, plan.pays, savesTime(block, operands, context));
-  if (!toHostExpr(plan.pays))
+  if (!isSmallHostExpr(plan.pays))
     return {};
   for (const Operand &operand : operands) {
     remark(block.getLoc(), "repack.on",
