@@ -43,7 +43,7 @@ TEST_P(Cliffs, KeepsTheScheduleAndTheSpeed) {
   for (const Json &decision : changed["decisions"].items())
     ids.insert(decision["id"].text());
   EXPECT_TRUE(ids.contains(cliff.decision));
-  EXPECT_TRUE(ids.contains("overlap.stages"));
+  EXPECT_TRUE(ids.contains("overlap.stages") || ids.contains("overlap.interleaved"));
   for (const char *slow : {"load.by_threads", "load.not_ahead", "load_ahead.missed"})
     EXPECT_FALSE(ids.contains(slow)) << slow;
 

@@ -1,4 +1,4 @@
-"""Finds writes to the A registers of a WGMMA in flight, in the machine code of a cubin.
+"""Finds uses of the registers of a WGMMA in flight, in the machine code of a cubin.
 
 A WGMMA may read its registers until a wait retires its group. Before CUDA 13.3, ptxas can reuse
 them sooner, though the PTX is right. The simulator runs PTX, and so can't see that.
@@ -9,6 +9,8 @@ them sooner, though the PTX is right. The simulator runs PTX, and so can't see t
 
 It can also give the registers of an operand that was made before a loop to that of another WGMMA
 in the loop. The first then reads its own operand in one iteration, and the other's ever after.
+
+And it can read a sum after a wait that leaves the sum's last WGMMA in flight.
 
 The search takes every path from each WGMMA, round loops and into calls, whatever its conditions.
 """
@@ -30,6 +32,7 @@ class Instruction:
     address: str
     text: str
     writes: frozenset[int]
+    reads: frozenset[int]
     successors: list["Instruction"] = field(default_factory=list, repr=False)
 
     def __str__(self):
@@ -40,6 +43,12 @@ class Instruction:
         """The registers of A. There are none unless this is a WGMMA that takes A from them."""
         first = re.search(r"GMMA\S* \w+, R(\d+)", self.text)
         return set(range(int(first[1]), int(first[1]) + A_REGISTERS)) if first else set()
+
+    @cached_property
+    def sum(self):
+        """The registers of the accumulator, if this is a WGMMA."""
+        found = re.search(r"GMMA\.64x(\d+)x\S* R(\d+)", self.text)
+        return set(range(int(found[2]), int(found[2]) + int(found[1]) // 2)) if found else set()
 
     # A commit or a wait under a predicate may not happen, so it doesn't count.
 
@@ -84,8 +93,11 @@ def disassemble(cubin):
             labels[label[1]] = len(code)
         elif found := re.match(r"\s+/\*(\w+)\*/\s+(.*?)\s*;", text):
             assert marks and first_column, f"nvdisasm gave no life ranges for {line}"
-            writes = frozenset(each.start() for each in re.finditer("[x^]", marks[first_column:]))
-            code.append(Instruction(found[1], found[2], writes))
+            writes, reads = (
+                frozenset(each.start() for each in re.finditer(signs, marks[first_column:]))
+                for signs in ("[x^]", "[xv]")
+            )
+            code.append(Instruction(found[1], found[2], writes, reads))
 
     for index, instruction in enumerate(code):
         places = [labels[label] for label in instruction.targets]
@@ -138,10 +150,12 @@ def stolen_operands_in(code):
 
 def hazards_in(code):
     most_groups = max((each.groups_left or 0 for each in code), default=0)
-    return stolen_operands_in(code) + sorted(
-        f"{writer} overwrites A of {wgmma}"
-        for wgmma in code
-        if (registers := wgmma.operand_a)
-        for writer in in_flight_under(wgmma, most_groups)
-        if writer.writes & registers
-    )
+    found = []
+    for wgmma in (each for each in code if each.sum):
+        for other in in_flight_under(wgmma, most_groups):
+            if other.writes & wgmma.operand_a:
+                found.append(f"{other} overwrites A of {wgmma}")
+            # A PRMT may take a half that nothing needs from any register.
+            if other.reads & wgmma.sum and not other.sum and "PRMT" not in other.text:
+                found.append(f"{other} reads the sum of {wgmma}")
+    return stolen_operands_in(code) + sorted(found)

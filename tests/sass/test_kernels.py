@@ -45,12 +45,15 @@ def name_of(recipe):
 
 def check(kernel):
     """Returns whether there was any WGMMA with A in registers."""
-    if not re.search(r"wgmma\.mma_async[^;{]*\{[^}]*\},\s*\{", kernel.emit("ptx")):
+    ptx = kernel.emit("ptx")
+    if "wgmma.mma_async" not in ptx:
         return False
     code = disassemble(kernel.emit("cubin"))
-    assert any(each.operand_a for each in code), "the checker doesn't know this form of WGMMA"
+    has_operand = bool(re.search(r"wgmma\.mma_async[^;{]*\{[^}]*\},\s*\{", ptx))
+    unknown = "the checker doesn't know this form of WGMMA"
+    assert any(each.operand_a if has_operand else each.sum for each in code), unknown
     assert hazards_in(code) == []
-    return True
+    return has_operand
 
 
 @pytest.mark.parametrize("recipe", sorted(set(recipes()), key=name_of), ids=name_of)
@@ -83,6 +86,13 @@ def test_an_operand_from_before_the_loop(computed, depth, overlap):
 def test_an_operand_that_is_made_in_the_loop_and_never_changes():
     path = ROOT / "tests/generated/regressions/unchanging_operand.tile"
     assert check(raddle.compile(path, target="sm_90a"))
+
+
+def test_a_sum_of_two_products_with_a_branch_before_their_waits():
+    path = ROOT / "tests/generated/regressions/sum_behind_a_branch.tile"
+    code = disassemble(raddle.compile(path, target="sm_90a").emit("cubin"))
+    assert any(each.sum for each in code)
+    assert hazards_in(code) == []
 
 
 def test_generated_kernels():

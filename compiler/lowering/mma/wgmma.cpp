@@ -2,6 +2,7 @@
 #include "compiler/analysis/queries.h"
 #include "compiler/lowering/core/op_lowerings.h"
 #include "compiler/lowering/mma/tensor_cores.h"
+#include "compiler/lowering/mma/wait_counts.h"
 #include "compiler/model/resources.h"
 #include "compiler/passes/mma/mma_tiling.h"
 
@@ -32,22 +33,6 @@ SmallVector<int64_t> fragmentAt(const std::map<Coordinate, int64_t> &values,
 
 std::string waitText(int64_t groupsLeft) {
   return llvm::formatv("wgmma.wait_group.sync.aligned {0};", groupsLeft);
-}
-
-/// How many MMAs are sure to have been issued after `pending` when control reaches `point`.
-int64_t issuedSince(Value pending, Operation *point) {
-  int64_t count = 0;
-  for (Operation *op = point->getPrevNode(); op && op != pending.getDefiningOp();
-       op = op->getPrevNode())
-    count += isa<MmaOp>(op);
-  auto carried = dyn_cast<BlockArgument>(pending);
-  if (!carried)
-    return count;
-  auto loop = cast<scf::ForOp>(carried.getOwner()->getParentOp());
-  Value start = loop.getTiedLoopInit(carried)->get(),
-        yielded = loop.getTiedLoopYieldedValue(carried)->get();
-  return count +
-         std::min(issuedSince(start, loop), issuedSince(yielded, loop.getBody()->getTerminator()));
 }
 
 /// ptxas wants one instruction to fit the registers that a thread starts with, whatever it takes
@@ -284,7 +269,7 @@ private:
     Registers operands = isTakenOver ? Registers() : get(op.getPending());
     SmallVector<Type> results(operands.size(), registerType(op));
     operands.append(operandsInFlight.lookup(op.getPending()));
-    std::string text = waitText(issuedSince(op.getPending(), op));
+    std::string text = waitText(groupsLeftBy(op));
     set(op, Registers(emit.ptx(text, results, operands, Effects::Memory, results.size())));
   }
 
