@@ -227,6 +227,12 @@ _GEMM = {"BM": _ROWS, "BN": _COARSE, "BK": (64, 128)}
 _THIN = {"BM": _COLUMNS[:4], "BN": (16, 32, 48, *_COARSE[2:]), "BK": (32, 64, 128, 256)}
 _DECODED = {"BM": (8, 16, 32, 64, 128), "BN": (64, 128, 192, 256), "BK": (128, 256)}
 _TALL_DECODED = {**_DECODED, "BM": (64, 96, 128, 160, 192, 224, 256), "BK": (64, 128)}
+_THIN_FORMATS: tuple[Settings, ...] = (
+    {"W": "u4"},
+    {"W": "u4", "constant": "w,scales,points"},
+    {"W": "e2m1", "G": 32, "constant": "w,scales"},
+    {"W": "i8"},
+)
 _FEW_CLUSTERS: tuple[Settings, ...] = {"cluster": 1}, {"cluster": 1, "consumers": 4}, {"cluster": 2}
 _WIDE = *_KEYS, 288, 320
 _TALL = {"BM": _WIDE, "BN": _WIDE, "BK": (64, 128)}
@@ -251,12 +257,7 @@ WORKLOADS = (
         Workload(
             "decoded", fixed, _DECODED, _linear_layer, 24, most_settings=160, knobs=_FEW_CLUSTERS
         )
-        for fixed in (
-            {"W": "u4"},
-            {"W": "u4", "constant": "w,scales,points"},
-            {"W": "e2m1", "G": 32, "constant": "w,scales"},
-            {"W": "i8"},
-        )
+        for fixed in _THIN_FORMATS
     ),
     *(
         Workload("decoded", fixed, _TALL_DECODED, _prefill_layer, 24, knobs=_PAIRS)
