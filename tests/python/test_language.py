@@ -248,3 +248,21 @@ def test_latent_prefill_in_fp8_keeps_the_keys_behind_a_sink() -> None:
     q, k, v, o = (each.to(torch.float8_e4m3fn) for each in (q, k, v, torch.zeros(1, 1, 1, 128)))
     raddle.compile(KERNELS / "latent_prefill.tile", T="e4m3", lazy=True)(q, k, v, o, 1.0, on="sim")
     np.testing.assert_allclose(o.float(), 4095 / (4095 + np.exp(8)), atol=1 / 32)  # Half an ulp.
+
+
+@everywhere
+def test_a_negative_axis_counts_from_the_last(on, target):
+    source = """
+    kernel back(x: f32[4, 8], out sums: f32[1, 8], out best: i64[4, 1], out turned: f32[8, 4]) {
+      parallel _ in 1 {
+        let t = x[:, :]
+        sums[:, :], best[:, :], turned[:, :] = sum(t, -2), argmax(t, -1), permute(t, -1, 0)
+      }
+    }"""
+    x = np.random.default_rng(0).permutation(32).reshape(4, 8).astype(np.float32)
+    sums, turned = np.empty((1, 8), np.float32), np.empty((8, 4), np.float32)
+    best = np.empty((4, 1), np.int64)
+    raddle.compile(source, target=target)(x, sums, best, turned, on=on)
+    np.testing.assert_array_equal(sums, x.sum(-2, keepdims=True))
+    np.testing.assert_array_equal(best, x.argmax(-1, keepdims=True))
+    np.testing.assert_array_equal(turned, x.T)

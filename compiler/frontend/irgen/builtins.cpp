@@ -50,13 +50,17 @@ Builtin indicesAlong(StringRef name, int64_t axis) {
           }};
 }
 
+/// A negative axis counts from the last.
+int64_t fromStart(int64_t axis, int64_t rank) { return axis < 0 ? axis + rank : axis; }
+
 Item permute(Arithmetic &a, Arguments arguments) {
   Value source = a.tileOf(arguments[0], "the operand of permute");
-  SmallVector<int64_t> order = staticIntegers(arguments[1], "an axis");
-  size_t rank = shapeOf(source.getType()).size();
-  if (order.size() != rank || !isPermutationVector(order))
+  SmallVector<int64_t> given = staticIntegers(arguments[1], "an axis");
+  int64_t rank = std::ssize(shapeOf(source.getType()));
+  auto order = llvm::map_to_vector(given, [&](int64_t axis) { return fromStart(axis, rank); });
+  if (std::ssize(order) != rank || !isPermutationVector(order))
     fail(arguments[1].location, "permute must list each of the axes 0 to {0} once, but has {1}",
-         rank - 1, spell(order));
+         rank - 1, spell(given));
   return a.item(a.emit<tile::PermuteOp>(source, order));
 }
 
@@ -145,10 +149,10 @@ Item print(Arithmetic &a, Arguments arguments) {
 
 int64_t axisOf(const Item &axis, Value source) {
   int64_t rank = std::ssize(shapeOf(source.getType())), number = axis.staticInteger("an axis");
-  if (number < 0 || number >= rank)
+  if (number < -rank || number >= rank)
     fail(axis.location, "a tile of {0} has axes 0 to {1}, not {2}", spell(source.getType()),
          rank - 1, number);
-  return number;
+  return fromStart(number, rank);
 }
 
 std::pair<Value, Value> matchingTiles(Arithmetic &a, Arguments arguments, StringRef name) {
