@@ -128,6 +128,17 @@ def test_the_likeliest_share_bins(device, top_k):
     assert drawn <= allowed if device == "cpu" else drawn == allowed
 
 
+@pytest.mark.parametrize("top_k", [128, 129, 130])
+def test_top_p_is_a_share_of_exactly_k_tokens(device, top_k):
+    logits = torch.full((3 * 4096,), -math.inf, device=device)
+    rest = torch.arange(129, device=device)  # three to a bin
+    logits[:2], logits[2 + rest // 3 + rest % 3 * 4096] = 5, -rest / 1000
+    first = chances(logits, top_k=top_k)[0].item()
+    for top_p, drawn in (first * 0.999, {0}), (first * 1.001, {0, 1}):
+        tokens = ops.sample(logits.expand(4, -1), seed=1, top_k=top_k, top_p=top_p)
+        assert set(tokens.tolist()) == drawn
+
+
 def test_a_temperature_of_zero_takes_the_first_maximum(device):
     logits = torch.randn(4, 1500, device=device).bfloat16()
     logits[0, [600, 601, 1400]], logits[1, 5], logits[2, [9, 900]] = 9, math.nan, math.inf
