@@ -97,6 +97,8 @@ def disassemble(cubin):
                 frozenset(each.start() for each in re.finditer(signs, marks[first_column:]))
                 for signs in ("[x^]", "[xv]")
             )
+            if "CALL" in found[2]:  # marked with what any callee may do; the search sees this one's
+                writes = reads = frozenset()
             code.append(Instruction(found[1], found[2], writes, reads))
 
     for index, instruction in enumerate(code):
