@@ -28,5 +28,5 @@ endfunction()
 raddle_library(raddle_cuda_driver SOURCES cuda_driver.cpp LINK raddle_runtime_core ${CMAKE_DL_LIBS})
 target_include_directories(raddle_cuda_driver SYSTEM PUBLIC ${RADDLE_CUDA_INCLUDE_DIR})
 
-raddle_shared_library(runtime ABI 1 SOURCES c_api.cpp cuda_device.cpp cuda_tensor_map.cpp
-                      open_device.cpp LINK raddle_cuda_driver)
+raddle_shared_library(runtime ABI 1 SOURCES c_api.cpp cuda_device.cpp cuda_library.cpp
+                      cuda_tensor_map.cpp open_device.cpp LINK raddle_cuda_driver)

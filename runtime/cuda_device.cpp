@@ -1,6 +1,7 @@
 #include "runtime/cuda_device.h"
 
 #include "runtime/cuda_driver.h"
+#include "runtime/cuda_library.h"
 #include "runtime/cuda_tensor_map.h"
 
 #include <fmt/format.h>
@@ -62,20 +63,6 @@ private:
   bool pushed = false;
 };
 
-/// Lets this thread load or unload code while a stream is being captured in a graph.
-class RelaxedCapture {
-public:
-  explicit RelaxedCapture(const CudaDriver &driver) : driver(driver) { exchange(); }
-  RelaxedCapture(const RelaxedCapture &) = delete;
-  ~RelaxedCapture() { exchange(); }
-
-private:
-  void exchange() { driver.cuThreadExchangeStreamCaptureMode(&mode); }
-
-  const CudaDriver &driver;
-  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-};
-
 CUlaunchConfig configure(const LaunchStep &step, int64_t ctas) {
   return {.gridDimX = static_cast<unsigned>(ctas),
           .gridDimY = 1,
@@ -90,28 +77,17 @@ CUlaunchConfig configure(const LaunchStep &step, int64_t ctas) {
 template <typename Handle>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, CUresult (*)(Handle)>;
 
-/// A library, unlike a module, belongs to no context: the driver loads it into each that needs it.
 class CudaProgram final : public Program {
 public:
   CudaProgram(Card &card, const Variant &variant, int32_t multiprocessors)
-      : card(card), driver(card.driver), library(nullptr, driver.cuLibraryUnload) {
+      : card(card), driver(card.driver),
+        library(driver, variant.cubin.empty() ? variant.ptx : variant.cubin) {
     ContextScope scope(card);
     RelaxedCapture relaxed(driver);
-    const std::string &image = variant.cubin.empty() ? variant.ptx : variant.cubin;
-    CUlibrary handle = nullptr;
-    driver.check(
-        driver.cuLibraryLoadData(&handle, image.c_str(), nullptr, nullptr, 0, nullptr, nullptr, 0),
-        "load the kernel's code");
-    library.reset(handle);
     for (const Step &step : variant.steps) {
       const auto *launch = std::get_if<LaunchStep>(&step);
       entries.push_back(launch ? prepare(*launch, multiprocessors) : Entry{});
     }
-  }
-
-  ~CudaProgram() override {
-    RelaxedCapture relaxed(driver);
-    library.reset();
   }
 
   int64_t residentCtas(size_t step) const override { return entries[step].residentCtas; }
@@ -138,6 +114,7 @@ public:
     if (result != CUDA_SUCCESS)
       driver.check(result, fmt::format("launch {} with {} blocks of {} threads", entry.step->entry,
                                        launch.ctas, entry.step->threads));
+    library.lendToCapture(config.hStream);
   }
 
 private:
@@ -150,7 +127,7 @@ private:
   Entry prepare(const LaunchStep &step, int32_t multiprocessors) const {
     constexpr int32_t portableClusterSize = 8;
     Entry entry{&step};
-    driver.check(driver.cuLibraryGetKernel(&entry.kernel, library.get(), step.entry.c_str()),
+    driver.check(driver.cuLibraryGetKernel(&entry.kernel, library.handle(), step.entry.c_str()),
                  "find the entry point " + step.entry);
     driver.check(driver.cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                              step.sharedBytes, entry.kernel, card.device),
@@ -196,7 +173,7 @@ private:
 
   Card &card;
   const CudaDriver &driver;
-  Owned<CUlibrary> library;
+  CudaLibrary library;
   std::vector<Entry> entries; // One for each step.
 };
 

@@ -30,6 +30,7 @@
   X(cuGraphExecDestroy)                                                                            \
   X(cuGraphInstantiateWithFlags)                                                                   \
   X(cuGraphLaunch)                                                                                 \
+  X(cuGraphRetainUserObject)                                                                       \
   X(cuInit)                                                                                        \
   X(cuKernelGetFunction)                                                                           \
   X(cuKernelSetAttribute)                                                                          \
@@ -49,10 +50,12 @@
   X(cuStreamCreate)                                                                                \
   X(cuStreamDestroy)                                                                               \
   X(cuStreamEndCapture)                                                                            \
+  X(cuStreamGetCaptureInfo)                                                                        \
   X(cuStreamIsCapturing)                                                                           \
   X(cuStreamSynchronize)                                                                           \
   X(cuTensorMapEncodeTiled)                                                                        \
-  X(cuThreadExchangeStreamCaptureMode)
+  X(cuThreadExchangeStreamCaptureMode)                                                             \
+  X(cuUserObjectCreate)
 
 namespace raddle::runtime {
 

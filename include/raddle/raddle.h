@@ -153,7 +153,7 @@ typedef struct raddle_kernel raddle_kernel;
 RADDLE_API raddle_status raddle_kernel_load(const void *artifact, size_t bytes,
                                             raddle_kernel **kernel);
 RADDLE_API raddle_status raddle_kernel_load_file(const char *path, raddle_kernel **kernel);
-/** Its launches must have finished, and no CUDA graph that holds one may be replayed later. */
+/** Its launches must have finished. A CUDA graph that holds one may still be replayed. */
 RADDLE_API void raddle_kernel_destroy(raddle_kernel *kernel);
 
 typedef enum raddle_access { RADDLE_IN = 0, RADDLE_OUT = 1, RADDLE_INOUT = 2 } raddle_access;

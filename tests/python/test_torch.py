@@ -1,5 +1,6 @@
 """What is special to torch: its tensors, streams, graphs and operators."""
 
+import gc
 import subprocess
 import sys
 from collections.abc import Callable
@@ -248,6 +249,18 @@ def test_two_calls_replay_from_one_graph() -> None:
         graph.replay()
         assert torch.equal(first, a @ a.T)
         assert torch.equal(second, b @ a.T)
+
+
+@pytest.mark.gpu
+def test_a_graph_outlives_its_kernel() -> None:
+    x, y = torch.zeros(2, 64, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        raddle.compile(SHIFT)(x, y, 1.0, 0, False)
+    raddle.compile(SHIFT)(x, y, 5.0, 0, False)
+    gc.collect()
+    graph.replay()
+    assert (y == 1).all()
 
 
 @pytest.mark.gpu

@@ -286,6 +286,24 @@ TEST_F(Launches, LoadAndUnloadCodeDuringACapture) {
   cuCtxPopCurrent(&context);
 }
 
+TEST_F(Launches, LeaveTheirCodeLoadedWhileAGraphHoldsThem) {
+  CUcontext context = mock::secondContext(0);
+  CUstream stream = nullptr;
+  CUgraph graph = nullptr;
+  cuCtxPushCurrent(context);
+  cuStreamCreate(&stream, 0);
+  cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
+  load(sampleArtifact()).launch(gpu, rows(4), {.stream = stream});
+  cuStreamEndCapture(stream, &graph);
+  load(sampleArtifact()).prepare(gpu);
+  EXPECT_EQ(record.liveLibraries, 1);
+  cuGraphDestroy(graph);
+  load(sampleArtifact()).prepare(gpu);
+  EXPECT_EQ(record.liveLibraries, 0);
+  cuStreamDestroy(stream);
+  cuCtxPopCurrent(&context);
+}
+
 TEST(Devices, AreNeverTheSimulatorByDefault) {
   EXPECT_TRUE(fails(RADDLE_UNAVAILABLE, "GPU 1, the Mock A100, runs sm_80, and Raddle's targets",
                     [] { Device({}, 1); }));

@@ -5,11 +5,13 @@
 
 #include "tests/runtime/mock_driver.h"
 
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <list>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <utility>
@@ -25,8 +27,15 @@ struct CUkern_st {
 struct CUlib_st {
   std::list<CUkern_st> kernels;
 };
+struct CUuserObject_st {
+  void *pointer;
+  CUhostFn destroy;
+  ~CUuserObject_st() { destroy(pointer); }
+};
 struct CUgraph_st {
+  cuuint64_t id = 0;
   int launches = 0;
+  std::vector<std::shared_ptr<CUuserObject_st>> retained;
 };
 struct CUgraphExec_st : CUgraph_st {};
 struct CUstream_st {
@@ -293,8 +302,9 @@ CUresult cuStreamSynchronize(CUstream) {
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode) {
   if (!stream)
     return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  static std::atomic<cuuint64_t> begun;
   ++captures;
-  return give(&stream->capture, new CUgraph_st);
+  return give(&stream->capture, new CUgraph_st{.id = ++begun});
 }
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
   --captures;
@@ -308,6 +318,24 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
                                                 : CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                CUgraph *graph, const CUgraphNode **, const CUgraphEdgeData **,
+                                size_t *) {
+  if (stream && stream->capture) {
+    *id = stream->capture->id;
+    *graph = stream->capture;
+  }
+  return cuStreamIsCapturing(stream, status);
+}
+
+CUresult cuUserObjectCreate(CUuserObject *object, void *pointer, CUhostFn destructor, unsigned,
+                            unsigned) {
+  return give(object, new CUuserObject_st{pointer, destructor});
+}
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned, unsigned) {
+  graph->retained.emplace_back(object);
+  return CUDA_SUCCESS;
+}
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long) {
   return inContext([&] { *executable = new CUgraphExec_st{*graph}; });
 }
