@@ -58,15 +58,16 @@ class Linear(Product):
             scales = around(1, case.n, groups).to(torch.float8_e4m3fn)
             weight = raddle.ops.prepare_nvfp4(pairs, scales, extra)
         else:
-            extra = integers(6, 10, groups, case.n, dtype=torch.int8)
+            qzeros = words(integers(6, 10, groups, case.n))
             scales, qweight = around(0.01, groups, case.n).bfloat16(), pairs.view(torch.int32).T
-            weight = raddle.ops.prepare_gptq(qweight.contiguous(), words(extra), scales, version=2)
+            weight = raddle.ops.prepare_gptq(qweight.contiguous(), qzeros, scales, version=2)
+            extra = qzeros.view(torch.uint8)
         return x, weight.codes, weight.scales, extra, pairs
 
     def values(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         x, _, scales, extra, pairs = inputs
         if self.case.format == "w4a16":
-            return x, integer_values(pairs, scales, extra)
+            return x, integer_values(pairs, scales, unpacked(extra))
         return x, fp4_values(pairs, scales.T).mul_(extra if self.case.format == "nvfp4" else 1)
 
     def peers(self) -> Peers:
@@ -103,7 +104,7 @@ class Linear(Product):
             {
                 "weight": pairs.view(torch.int32),
                 "weight_scale": scales.T,
-                "zero_point": words(zeros).T,
+                "zero_point": zeros.view(torch.int32).T,
             }
         )
         layer.transform()

@@ -41,7 +41,7 @@ class QuantizedWeight(NamedTuple):
     """K"""
     group_size: int
     zeros: Array | None = None
-    """i8 of [groups, N]"""
+    """Pairs of u4, [groups, N / 2]"""
     tensor_scale: Array | None = None
     """f32 of [1]"""
     order: Array | None = None
@@ -73,10 +73,15 @@ def _ordered(source: Array, n: int, k: int, **parameters: str | bool) -> Array:
 
 def _unpacked(words: Array, nibbles: tuple[int, ...]) -> Array:
     """The eight codes in each word of a matrix, side by side."""
-    codes = empty(words, *words.shape, 8, element="i8")
+    codes = empty(words, *words.shape, 8, element="u8")
     for place, nibble in enumerate(nibbles):
         codes[..., place] = (words >> 4 * nibble) & 15
     return codes.reshape(words.shape[0], 8 * words.shape[1])
+
+
+def _paired(codes: Array) -> Array:
+    """The codes of a matrix, two to a byte."""
+    return converted(codes[:, 0::2] | codes[:, 1::2] << 4)
 
 
 def _group_size(name: str, k: int, groups: int, given: int | None) -> int:
@@ -153,13 +158,12 @@ def prepare_gptq(
     if version not in (1, 2):
         raise ArgumentError(f"{name} needs a version of 1 or 2, not {version!r}")
     size = _group_size(name, k, groups, group_size)
-    zeros = (_unpacked(qzeros, _GPTQ_NIBBLES) + int(version == 1)) & 15
+    zeros = _paired((_unpacked(qzeros, _GPTQ_NIBBLES) + int(version == 1)) & 15)
     order = None if g_idx is None else _order_by_group(g_idx, k, size)
     if order is None:
         codes = _ordered(qweight, n, k, gptq=True)
     else:
-        moved = reinterpreted(_unpacked(qweight.T, _GPTQ_NIBBLES), "u8")[:, order]
-        codes = _ordered(converted(moved[:, 0::2] | moved[:, 1::2] << 4), n, k)
+        codes = _ordered(_paired(_unpacked(qweight.T, _GPTQ_NIBBLES)[:, order]), n, k)
     return _settled(QuantizedWeight(codes, converted(scales), k, size, zeros, order=order))
 
 
@@ -172,7 +176,7 @@ def prepare_awq(
     """
     n, k, groups = _integer_sizes("prepare_awq", qweight, qzeros, scales, packs_inputs=False)
     size = _group_size("prepare_awq", k, groups, group_size)
-    codes, zeros = _ordered(qweight, n, k, awq=True), _unpacked(qzeros, _AWQ_NIBBLES)
+    codes, zeros = _ordered(qweight, n, k, awq=True), _paired(_unpacked(qzeros, _AWQ_NIBBLES))
     return _settled(QuantizedWeight(codes, converted(scales), k, size, zeros))
 
 
