@@ -89,7 +89,7 @@ std::pair<SizeRange, size_t> leadingClassOf(int64_t size, bool isBatch, bool has
   constexpr int64_t few = 64, many = 8192;
   constexpr size_t inAll = 12;
   // Each row of a tile costs time beside decoding, where other thin products wait for memory.
-  size_t forFew = isBatch ? 8 : hasCodes ? 4 : 3;
+  size_t forFew = isBatch ? 8 : hasCodes ? 5 : 3;
   if (size <= few)
     return {{1, few}, forFew};
   if (size <= many)
