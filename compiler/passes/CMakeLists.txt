@@ -22,5 +22,6 @@ raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
           tile/reuse_outer_values.cpp tile/simplify.cpp tile/split_blocks.cpp tmem/pair_blocks.cpp
           tmem/plan_tensor_memory.cpp tmem/resident_sums.cpp tmem/use_tensor_memory.cpp
           work/await_predecessor.cpp work/budget_registers.cpp work/item_sequence.cpp
-          work/load_constants_early.cpp work/map_work.cpp work/specialize_warps.cpp work/work_order.cpp
+          work/load_constants_early.cpp work/map_work.cpp work/prefetch_constants.cpp
+          work/specialize_warps.cpp work/work_order.cpp
   LINK raddle_model MLIRControlFlowDialect MLIRTransforms)

@@ -28,7 +28,8 @@ PassFunction assignLayouts, permuteDepth, deferReductions, lowerMovement;
 // memory/
 PassFunction formChannels, streamQuantized, planSharedMemory, synchronize;
 // work/
-PassFunction mapWork, specializeWarps, loadConstantsEarly, awaitPredecessor, budgetRegisters;
+PassFunction mapWork, specializeWarps, loadConstantsEarly, prefetchConstants, awaitPredecessor,
+    budgetRegisters;
 // loops/
 PassFunction guardDataMasks, scheduleLoops, expandLoops, splitMaskedLoops, pollAhead;
 

@@ -142,6 +142,7 @@ ArrayRef<KernelPass> pipeline() {
       {"split-masked-loops", "Drop masks where tiles are wholly visible", splitMaskedLoops},
       {"simplify-schedule", "Fold what scheduling exposed", simplify},
       {"poll-ahead", "Ask whether a slot is full before waiting for it", pollAhead},
+      {"prefetch-constants", "Keep memory busy once a constant's ring is full", prefetchConstants},
       {"await-predecessor", "Sink the loaders' wait for the launch before", awaitPredecessor},
       {"budget-registers", "Share the registers among the roles", budgetRegisters},
       {"drop-pins", "Forget the pins, which have all been applied", dropPins},

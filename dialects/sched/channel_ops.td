@@ -153,9 +153,14 @@ def Sched_SmemTransposeOp : Sched_FillOp<"smem_transpose"> {
 
 def Sched_PrefetchOp : Sched_WindowCopyOp<"prefetch", [MemoryEffects<[MemWrite]>]> {
   let summary = "Brings into L2 what a TMA copy to buffer `index` of a slot will read";
+  let description = [{
+    With `once`, nothing else in the launch reads the window, so L2 evicts it first.
+  }];
   let arguments = (ins Sched_Read<Sched_WindowType, Sched_Global>:$window,
-                       Sched_ChannelType:$channel, I64Attr:$index);
-  let assemblyFormat = "$window `for` $channel `[` $index `]` attr-dict `:` type($window)";
+                       Sched_ChannelType:$channel, I64Attr:$index, UnitAttr:$once);
+  let assemblyFormat = [{
+    $window `for` $channel `[` $index `]` (`once` $once^)? attr-dict `:` type($window)
+  }];
   let hasVerifier = 1;
 }
 

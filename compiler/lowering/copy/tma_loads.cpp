@@ -134,6 +134,7 @@ void prefetchByTma(Lowering &lowering, PrefetchOp op) {
   SharedLayout layout = buffer.getLayout();
   int64_t rows = copiedRows(window, buffer);
   Boxes boxes(lowering, window, layout, Boxes::Direction::Load);
+  Value policy = op.getOnce() ? cachePolicy(emit, "evict_first") : Value();
   auto prefetchRows = [&](Int first, int64_t count) {
     int64_t height = boxRows(count, lowering.target);
     for (int64_t row = 0; row < count; row += height) {
@@ -141,7 +142,7 @@ void prefetchByTma(Lowering &lowering, PrefetchOp op) {
       forEachSlab(emit, layout, /*isUrgent=*/false, Int(), [&](Int slab) {
         emit.make<NVVM::CpAsyncBulkTensorPrefetchOp>(
             box.map, boxes.coordinates(box, slab * layout.slabWidth()), ValueRange(),
-            NVVM::TMALoadMode::TILE, Value());
+            NVVM::TMALoadMode::TILE, policy);
       });
     }
   };
