@@ -139,6 +139,16 @@ def test_top_p_is_a_share_of_exactly_k_tokens(device, top_k):
         assert set(tokens.tolist()) == drawn
 
 
+@pytest.mark.parametrize("tied", [-1.0, -0.3])
+def test_many_ties_with_the_kth_leave_top_p_exact(device, tied):
+    logits = torch.full((20_000 if device == "cpu" else 128_000,), tied, device=device)
+    logits[7] = 0
+    first = chances(logits, top_k=2)[7].item()
+    for top_p, drawn in (first - 2e-6, {7}), (first + 2e-6, {0, 7}):
+        tokens = ops.sample(logits.expand(10, -1), seed=2, top_k=2, top_p=top_p)
+        assert set(tokens.tolist()) == drawn
+
+
 def test_a_temperature_of_zero_takes_the_first_maximum(device):
     logits = torch.randn(4, 1500, device=device).bfloat16()
     logits[0, [600, 601, 1400]], logits[1, 5], logits[2, [9, 900]] = 9, math.nan, math.inf
@@ -193,6 +203,7 @@ def test_refusals():
         "a stream for each row": lambda: ops.sample(x, target[:1], seed=0),
         "finite temperature": lambda: ops.sample(x, seed=0, temperature=math.nan),
         "positive top_k": lambda: ops.sample(x, seed=0, top_k=-1),
+        "top_k to be a number": lambda: ops.sample(x, seed=0, top_k=None),
         "top_p above 0": lambda: ops.sample(x, seed=0, top_p=0),
     }.items():
         with pytest.raises(raddle.ArgumentError, match=message):

@@ -115,6 +115,8 @@ def sample(
     are read on the device, so a CUDA graph can replay the call with new ones.
     """
     for key, each in (("temperature", temperature), ("top_k", top_k), ("top_p", top_p)):
+        if each is None:
+            raise ArgumentError(f"sample needs {key} to be a number; leave it out for its default")
         if getattr(each, "ndim", 0):
             raise NotImplementedError(f"sample takes one {key} for all rows")
     # torch.seed() has 64 bits and no sign.
