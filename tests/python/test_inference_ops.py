@@ -261,6 +261,11 @@ def test_torch_traces_them_for_any_count_of_tokens():
             assert torch.equal(compiled(x, 5 + turn), model(x, 5 + turn))
 
 
+def test_the_rows_of_zeros_are_aligned_for_tma():
+    *parts, _, _ = integer_weight(48, 256, 128)
+    assert ops.prepare_awq(*awq(*parts)).zeros.stride() == (32, 1)
+
+
 def test_refusals():
     *parts, g_idx, _ = integer_weight(16, 288, 128)
     qweight, qzeros, scales = checkpoint = gptq(*parts)
@@ -276,6 +281,7 @@ def test_refusals():
         r"qweight to be \[K, N/8\]": lambda: ops.prepare_awq(*checkpoint),
         r"so \[4, 2\]": lambda: ops.prepare_mxfp4(pairs, powers.T),
         "prepared alone": lambda: ops.linear_4bit(x, weight._replace(codes=pairs)),
+        "zeros in pairs": lambda: ops.linear_4bit(x, weight._replace(zeros=int8)),
         "to be a QuantizedWeight": lambda: ops.linear_4bit(x, pairs),
         r"not \[2, 32\] and \[4, 64\]": lambda: ops.linear_4bit(x[:, :32], weight),
         r"or \[4, 1\] and \[1, 4\]": lambda: ops.matmul_int8(int8, int8, *torch.ones(2, 4)),

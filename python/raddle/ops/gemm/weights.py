@@ -24,6 +24,7 @@ from raddle.runtime.tensors import Array, type_name
 _MXFP4_GROUP, _NVFP4_GROUP = 32, 16
 _ORDERED_RUN = 32  # operand order permutes the inputs in runs of this many
 _SLAB = 256  # as in lib/weights.tile
+_TMA_ALIGNMENT = 16  # bytes
 _ONE_GROUP = 1 << 30  # longer than any row, and a multiple of any tile
 _GPTQ_NIBBLES = 0, 1, 2, 3, 4, 5, 6, 7
 _AWQ_NIBBLES = 0, 4, 1, 5, 2, 6, 3, 7
@@ -80,8 +81,11 @@ def _unpacked(words: Array, nibbles: tuple[int, ...]) -> Array:
 
 
 def _paired(codes: Array) -> Array:
-    """The codes of a matrix, two to a byte."""
-    return converted(codes[:, 0::2] | codes[:, 1::2] << 4)
+    """The codes of a matrix, two to a byte, in rows that TMA can address."""
+    rows, width = codes.shape[0], codes.shape[1] // 2
+    pairs = empty(codes, rows, cdiv(width, _TMA_ALIGNMENT) * _TMA_ALIGNMENT)[:, :width]
+    pairs[...] = codes[:, 0::2] | codes[:, 1::2] << 4
+    return pairs
 
 
 def _group_size(name: str, k: int, groups: int, given: int | None) -> int:
@@ -267,6 +271,8 @@ def _linear_4bit(
         )
     if codes.ndim != 3:
         raise ArgumentError(f"{name} needs a matrix that was prepared alone, not among experts")
+    if zeros is not None and list(zeros.shape) != (wanted := [scales.shape[0], shape[0] // 2]):
+        raise ArgumentError(f"{name} needs zeros in pairs, so {wanted}, not {list(zeros.shape)}")
     y = empty(x, *x.shape[:-1], shape[0])
     if shapes_only():
         return y
