@@ -20,16 +20,14 @@ namespace {
 /// The loop that takes one slot of the channel in each iteration, and runs once for a work item.
 scf::ForOp streamingLoopOf(AcquireOp acquire) {
   auto loop = dyn_cast<scf::ForOp>(acquire->getParentOp());
-  if (!loop || llvm::count_if(acquire.getChannel().getUsers(), [&](Operation *user) {
-                 return isa<AcquireOp>(user) &&
-                        acquire->getParentOfType<WarpRangeOp>()->isAncestor(user);
-               }) > 1)
+  auto takesSlot = [&](Operation *user) { return isa<AcquireOp>(user) && loop->isAncestor(user); };
+  if (!loop || llvm::count_if(acquire.getChannel().getUsers(), takesSlot) > 1)
     return nullptr;
-  auto items = dyn_cast<WorkLoopOp>(loop->getParentOp());
-  return (items ? !items.getTicketed() : isa<WarpRangeOp>(loop->getParentOp())) ? loop : nullptr;
+  return isa<WorkLoopOp, WarpRangeOp>(loop->getParentOp()) ? loop : nullptr;
 }
 
-/// Whether this is the CTA's first iteration that finds no empty slot.
+/// Whether this is the CTA's first iteration that finds no empty slot. With tickets, the first item
+/// looks like any other.
 Value findsRingFull(OpBuilder &builder, scf::ForOp loop, ChannelOp channel) {
   ScalarBuilder scalars(builder, loop.getLoc());
   auto stages = static_cast<int64_t>(channel.getStages());
@@ -37,7 +35,7 @@ Value findsRingFull(OpBuilder &builder, scf::ForOp loop, ChannelOp channel) {
       scalars.equal(loop.getInductionVar(),
                     scalars.add(loop.getLowerBound(), scalars.mul(loop.getStep(), stages)));
   auto items = dyn_cast<WorkLoopOp>(loop->getParentOp());
-  if (!items)
+  if (!items || items.getTicketed())
     return isFull;
   return arith::AndIOp::create(builder, loop.getLoc(), isFull,
                                scalars.equal(items.getBody()->getArgument(0), items.getFirst()));
