@@ -18,7 +18,8 @@ CudaLibrary::CudaLibrary(const CudaDriver &driver, const std::string &image)
                "load the kernel's code");
 }
 
-// A graph's callback may not call the driver, so what graphs held is unloaded with later code.
+// A graph's callback may not call the driver, so code that a graph held waits for the next of
+// these.
 CudaLibrary::~CudaLibrary() {
   static std::mutex mutex;
   // Never destroyed, as a graph may end after this library's statics have.
@@ -41,7 +42,7 @@ void CudaLibrary::lendToCapture(CUstream stream) const {
   cuuint64_t capture = 0;
   CUgraph graph = nullptr;
   driver.cuStreamGetCaptureInfo(stream, &status, &capture, &graph, nullptr, nullptr, nullptr);
-  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE || lastCapture.exchange(capture) == capture)
+  if (status != CU_STREAM_CAPTURE_STATUS_ACTIVE || lastCapture == capture)
     return;
   constexpr const char *action = "have the graph keep the kernel's code";
   auto giveBack = [](void *lent) { --static_cast<Code *>(lent)->graphs; };
@@ -51,6 +52,7 @@ void CudaLibrary::lendToCapture(CUstream stream) const {
       action);
   ++code->graphs;
   driver.check(driver.cuGraphRetainUserObject(graph, loan, 1, CU_GRAPH_USER_OBJECT_MOVE), action);
+  lastCapture = capture;
 }
 
 } // namespace raddle::runtime

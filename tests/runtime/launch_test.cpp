@@ -3,6 +3,7 @@
 #include "tests/runtime/mock_driver.h"
 #include "tests/runtime/sample.h"
 
+#include <functional>
 #include <random>
 #include <thread>
 
@@ -269,39 +270,37 @@ TEST_F(Launches, RunTheirStepsInOrderAndStartEarlyOnlyIfTheyWait) {
             std::tuple("general", false));
 }
 
-TEST_F(Launches, LoadAndUnloadCodeDuringACapture) {
+CUgraph capture(const std::function<void(CUstream)> &work) {
   CUcontext context = mock::secondContext(0);
   CUstream stream = nullptr;
   CUgraph graph = nullptr;
   cuCtxPushCurrent(context);
   cuStreamCreate(&stream, 0);
   cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
-  EXPECT_NO_THROW(kernel.launch(gpu, rows(4), {.stream = stream}));
-  EXPECT_NO_THROW(load(sampleArtifact()).prepare(gpu));
+  work(stream);
   cuStreamEndCapture(stream, &graph);
-  EXPECT_EQ(record.launches.at(0).stream, stream);
-  EXPECT_EQ(record.liveLibraries, 1);
-  cuGraphDestroy(graph);
   cuStreamDestroy(stream);
   cuCtxPopCurrent(&context);
+  return graph;
+}
+
+TEST_F(Launches, LoadAndUnloadCodeDuringACapture) {
+  cuGraphDestroy(capture([&](CUstream stream) {
+    EXPECT_NO_THROW(kernel.launch(gpu, rows(4), {.stream = stream}));
+    EXPECT_NO_THROW(load(sampleArtifact()).prepare(gpu));
+    EXPECT_EQ(record.launches.at(0).stream, stream);
+  }));
+  EXPECT_EQ(record.liveLibraries, 1);
 }
 
 TEST_F(Launches, LeaveTheirCodeLoadedWhileAGraphHoldsThem) {
-  CUcontext context = mock::secondContext(0);
-  CUstream stream = nullptr;
-  CUgraph graph = nullptr;
-  cuCtxPushCurrent(context);
-  cuStreamCreate(&stream, 0);
-  cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
-  load(sampleArtifact()).launch(gpu, rows(4), {.stream = stream});
-  cuStreamEndCapture(stream, &graph);
+  CUgraph graph = capture(
+      [&](CUstream stream) { load(sampleArtifact()).launch(gpu, rows(4), {.stream = stream}); });
   load(sampleArtifact()).prepare(gpu);
   EXPECT_EQ(record.liveLibraries, 1);
   cuGraphDestroy(graph);
   load(sampleArtifact()).prepare(gpu);
   EXPECT_EQ(record.liveLibraries, 0);
-  cuStreamDestroy(stream);
-  cuCtxPopCurrent(&context);
 }
 
 TEST(Devices, AreNeverTheSimulatorByDefault) {
