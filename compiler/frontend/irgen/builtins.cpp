@@ -150,8 +150,8 @@ Item print(Arithmetic &a, Arguments arguments) {
 int64_t axisOf(const Item &axis, Value source) {
   int64_t rank = std::ssize(shapeOf(source.getType())), number = axis.staticInteger("an axis");
   if (number < -rank || number >= rank)
-    fail(axis.location, "a tile of {0} has axes 0 to {1}, not {2}", spell(source.getType()),
-         rank - 1, number);
+    fail(axis.location, "a tile of {0} has axes {1} to {2}, not {3}", spell(source.getType()),
+         number < 0 ? -rank : 0, rank - 1, number);
   return fromStart(number, rank);
 }
 
