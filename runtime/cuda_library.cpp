@@ -8,6 +8,12 @@ namespace raddle::runtime {
 struct CudaLibrary::Code {
   CUlibrary handle = nullptr;
   std::atomic<int> graphs = 0;
+
+  /// What only graphs hold. It is never destroyed, as a graph may end after the statics have.
+  static std::list<std::unique_ptr<Code>> &unowned() {
+    static auto &all = *new std::list<std::unique_ptr<Code>>;
+    return all;
+  }
 };
 
 CudaLibrary::CudaLibrary(const CudaDriver &driver, const std::string &image)
@@ -22,12 +28,10 @@ CudaLibrary::CudaLibrary(const CudaDriver &driver, const std::string &image)
 // these.
 CudaLibrary::~CudaLibrary() {
   static std::mutex mutex;
-  // Never destroyed, as a graph may end after this library's statics have.
-  static auto &unowned = *new std::list<std::unique_ptr<Code>>;
   RelaxedCapture relaxed(driver);
   std::scoped_lock lock(mutex);
-  unowned.push_back(std::move(code));
-  unowned.remove_if([&](const std::unique_ptr<Code> &each) {
+  Code::unowned().push_back(std::move(code));
+  Code::unowned().remove_if([&](const std::unique_ptr<Code> &each) {
     if (each->graphs > 0)
       return false;
     driver.cuLibraryUnload(each->handle);
