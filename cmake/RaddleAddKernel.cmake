@@ -2,19 +2,25 @@
 #                   [KERNEL <name>] [NAME <function>] [PARAMETERS <NAME=VALUE>...]
 #                   [IMPORTS <file.tile>...] [SCHEDULE <KNOB=VALUE>...]
 #                   [DIMENSIONS <NAME=LEAST:MOST>...] [TARGETS <sm_90a>...] [NO_FALLBACK]
-#                   [TUNED])
+#                   [TUNED] [GRAD <tensor>...] [GRAD_OUTPUTS <tensor>...]
+#                   [GRAD_HALF forward|backward] [DETERMINISTIC])
 #
 # Compiles a kernel at build time into a static library, whose header <function>.h declares one C
 # function. That is named like the target unless NAME is given. The library needs only
 # raddle::runtime, and is rebuilt when the source, an import or the compiler changes.
 function(raddle_add_kernel target)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "NO_FALLBACK;TUNED" "SOURCE;KERNEL;NAME"
-                        "PARAMETERS;IMPORTS;SCHEDULE;DIMENSIONS;TARGETS")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "NO_FALLBACK;TUNED;DETERMINISTIC"
+                        "SOURCE;KERNEL;NAME;GRAD_HALF"
+                        "PARAMETERS;IMPORTS;SCHEDULE;DIMENSIONS;TARGETS;GRAD;GRAD_OUTPUTS")
   if(DEFINED ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "raddle_add_kernel(${target}) doesn't take '${ARG_UNPARSED_ARGUMENTS}'")
   endif()
   if(NOT DEFINED ARG_SOURCE)
     message(FATAL_ERROR "raddle_add_kernel(${target}) needs SOURCE <file.tile>")
+  endif()
+  if(NOT DEFINED ARG_GRAD AND (DEFINED ARG_GRAD_OUTPUTS OR DEFINED ARG_GRAD_HALF OR ARG_DETERMINISTIC))
+    message(FATAL_ERROR "raddle_add_kernel(${target}) takes GRAD_OUTPUTS, GRAD_HALF and "
+                        "DETERMINISTIC only with GRAD <tensor>...")
   endif()
   if(NOT DEFINED ARG_NAME)
     string(MAKE_C_IDENTIFIER "${target}" ARG_NAME)
@@ -34,6 +40,20 @@ function(raddle_add_kernel target)
   endforeach()
   if(DEFINED ARG_KERNEL)
     list(APPEND flags -k ${ARG_KERNEL})
+  endif()
+  if(DEFINED ARG_GRAD)
+    list(JOIN ARG_GRAD , names)
+    list(APPEND flags --grad=${names})
+  endif()
+  if(DEFINED ARG_GRAD_OUTPUTS)
+    list(JOIN ARG_GRAD_OUTPUTS , names)
+    list(APPEND flags --grad-outputs=${names})
+  endif()
+  if(DEFINED ARG_GRAD_HALF)
+    list(APPEND flags --grad-half=${ARG_GRAD_HALF})
+  endif()
+  if(ARG_DETERMINISTIC)
+    list(APPEND flags --deterministic)
   endif()
   if(ARG_NO_FALLBACK)
     list(APPEND flags --no-fallback)

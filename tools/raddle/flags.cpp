@@ -35,6 +35,16 @@ cl::list<std::string> parameters("D", cl::Prefix, cl::desc("Set a compile-time p
 cl::list<std::string> imports("import",
                               cl::desc("Also read this file, whose functions -D can name"),
                               cl::value_desc("FILE"), cl::sub(compiling), cl::cat(category));
+cl::opt<std::string> grad("grad", cl::desc("Differentiate by these tensors, parted by commas"),
+                          cl::value_desc("NAMES"), cl::sub(compiling), cl::cat(category));
+cl::opt<std::string> gradOutputs("grad-outputs",
+                                 cl::desc("The outputs that have gradients; the default is all"),
+                                 cl::value_desc("NAMES"), cl::sub(compiling), cl::cat(category));
+cl::opt<std::string> gradHalf("grad-half", cl::desc("Only this half of the differentiated kernel"),
+                              cl::value_desc("forward|backward"), cl::sub(compiling),
+                              cl::cat(category));
+cl::opt<bool> deterministic("deterministic", cl::desc("Give gradients the same bits on every run"),
+                            cl::sub(compiling), cl::cat(category));
 cl::list<std::string> schedule("S", cl::Prefix, cl::desc("Pin a knob of the schedule"),
                                cl::value_desc("KNOB=VALUE"), cl::sub(compiling), cl::cat(category));
 cl::list<std::string> targets("target", cl::desc("Such as sm_90a; an artifact may have several"),
@@ -123,6 +133,29 @@ std::map<std::string, std::string> pairsOf(const llvm::cl::list<std::string> &fl
       throw UsageError(llvm::formatv("{0} gives '{1}' twice; keep one", spelling, name));
   }
   return pairs;
+}
+
+std::map<std::string, std::string> settings() {
+  std::map<std::string, std::string> all = pairsOf(flags::parameters);
+  auto add = [&](const llvm::cl::Option &flag, const std::string &name, const std::string &value) {
+    if (flag.getNumOccurrences() == 0)
+      return;
+    if (flags::grad.getNumOccurrences() == 0)
+      throw UsageError(llvm::formatv("--{0} is for gradients, so it needs --grad", flag.ArgStr));
+    if (value.empty())
+      throw UsageError(llvm::formatv("--{0} takes {1}", flag.ArgStr, flag.ValueStr));
+    if (!all.emplace(name, value).second)
+      throw UsageError(llvm::formatv("--{0} and -D both set '{1}'; keep one", flag.ArgStr, name));
+  };
+  add(flags::grad, "grad.inputs", flags::grad);
+  add(flags::gradOutputs, "grad.outputs", flags::gradOutputs);
+  add(flags::gradHalf, "grad.half", flags::gradHalf);
+  if (flags::deterministic)
+    add(flags::deterministic, "grad.deterministic", "true");
+  if (const std::string &half = flags::gradHalf;
+      !half.empty() && half != "forward" && half != "backward")
+    throw UsageError("--grad-half takes forward or backward, not '" + half + "'");
+  return all;
 }
 
 int32_t maxSms() {

@@ -31,13 +31,13 @@ extern cl::OptionCategory category;
 extern cl::SubCommand compile, run, bench, tune, explain, inspect, layout;
 
 extern cl::opt<std::string> file, expression, kernel, output, function, depfile, svg;
-extern cl::opt<std::string> html, trace;
+extern cl::opt<std::string> html, trace, grad, gradOutputs, gradHalf;
 extern cl::list<std::string> parameters, imports, schedule, targets, dimensions, ranges, inputs,
     outputs;
 extern cl::opt<bool> remarks, verbose, debugBarriers, ignoreTuning, ignoreCache, noFallback, check;
 /// The file that MLIR is told to write a reproducer to, if any.
 inline std::string reproducer;
-extern cl::opt<bool> json;
+extern cl::opt<bool> json, deterministic;
 extern cl::opt<Output> emit;
 extern cl::opt<raddle_device_kind> device;
 extern cl::opt<uint64_t> seed;
@@ -48,6 +48,9 @@ extern cl::opt<double> tolerance;
 
 /// The NAME=VALUE pairs given to a repeatable flag.
 std::map<std::string, std::string> pairsOf(const llvm::cl::list<std::string> &flag);
+
+/// The compile-time settings that -D and the flags for gradients give.
+std::map<std::string, std::string> settings();
 
 /// What --max-sms gives, or 0.
 int32_t maxSms();

@@ -23,7 +23,7 @@ bool isArtifact(const std::string &path) {
 
 Kernel openKernel() {
   CompileOptions options{.kernel = flags::kernel,
-                         .parameters = pairsOf(flags::parameters),
+                         .parameters = settings(),
                          .schedule = pairsOf(flags::schedule),
                          .targets = llvm::join(flags::targets, ","),
                          .debugBarriers = flags::debugBarriers,
