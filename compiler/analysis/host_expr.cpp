@@ -65,6 +65,7 @@ private:
         .Case([](arith::ConstantOp constant) { return translateConstant(constant.getValue()); })
         .Case([](sched::HasWorkspaceOp) { return Expr::leaf(Op::HasWorkspace); })
         .Case([](tile::DimOp dim) { return Expr::leaf(Op::Dimension, dim.getPosition()); })
+        .Case<tile::RoundOp, sched::RoundOp>([](auto) { return roundExpr(); })
         .Case([&](tile::ExtentOp extent) { return extentOf(extent.getSource(), extent.getAxis()); })
         .Case<arith::AddIOp, arith::AddFOp>(as(Op::Add))
         .Case<arith::SubIOp, arith::SubFOp>(as(Op::Sub))
@@ -192,6 +193,25 @@ bool isSmallHostExpr(Value value) { return Translator(smallNodes).run(value).has
 
 std::optional<Expr> toHostExpr(Value value, function_ref<Expr(Value)> known) {
   return Translator(mostNodes, known).run(value);
+}
+
+Expr roundExpr() { return Expr::leaf(Op::Integer, 0, /*axis=*/1); }
+
+bool dependsOnRound(const Expr &expr) {
+  return expr == roundExpr() ||
+         llvm::any_of(expr.operands, [](const Expr &operand) { return dependsOnRound(operand); });
+}
+
+bool dependsOnRound(Value value) {
+  std::optional<Expr> expr = toHostExpr(value);
+  return expr && dependsOnRound(*expr);
+}
+
+void substituteRound(Expr &expr, int64_t round) {
+  if (expr == roundExpr())
+    expr = Expr::constant(round);
+  for (Expr &operand : expr.operands)
+    substituteRound(operand, round);
 }
 
 runtime::ElementType toElementType(Type type) {

@@ -1,9 +1,12 @@
 // Schedules, lowers and assembles a kernel. ptxas has the last word: where it spills or serializes
 // the MMAs, a more modest schedule is tried, and the best attempt is kept with its remarks.
-// Each parallel block is scheduled as a kernel of its own, and becomes one step of the launch.
+// Each parallel block is scheduled as a kernel of its own, and becomes one step of the launch, or
+// one in each of its rounds.
 #include "compiler/driver/backend.h"
 
+#include "compiler/analysis/host_expr.h"
 #include "compiler/driver/llvm_backend.h"
+#include "compiler/driver/repeated_steps.h"
 #include "compiler/driver/shared_terms.h"
 #include "compiler/frontend/signature.h"
 #include "compiler/frontend/verify/verify.h"
@@ -37,6 +40,24 @@ void moveInto(ModuleOp target, ModuleOp source) {
       op.moveBefore(target.getBody(), target.getBody()->end());
 }
 
+/// Adds a kernel's ticket counters to the `total` bytes, and returns where they start. All are
+/// cleared once, so each round has its own.
+runtime::Expr reserveCounters(tile::KernelOp kernel, runtime::Expr &total) {
+  using runtime::Expr;
+  std::optional<Expr> bytes = counterBytesOf(kernel);
+  if (!bytes)
+    return total;
+  int64_t rounds = sched::roundsOf(kernel).count;
+  if (rounds == 1)
+    return std::exchange(total, Expr::apply(Expr::Op::Add, {total, *bytes}));
+  auto after = [&](const Expr &count) {
+    return Expr::apply(Expr::Op::Add, {total, Expr::apply(Expr::Op::Mul, {count, *bytes})});
+  };
+  Expr own = after(roundExpr());
+  total = after(Expr::constant(rounds));
+  return own;
+}
+
 FailureOr<BackendResult> generate(ModuleOp schedule, const PassContext &context,
                                   const BackendOptions &options) {
   auto kernels = llvm::to_vector(schedule.getOps<tile::KernelOp>());
@@ -57,15 +78,12 @@ FailureOr<BackendResult> generate(ModuleOp schedule, const PassContext &context,
                                  llvm::none_of(tensor.getUsers(), llvm::IsaPred<sched::ReserveOp>);
 
   LoweringOptions lowering{.debugBarriers = options.debugBarriers};
-  std::vector<runtime::Expr> counterOffsets;
-  for (tile::KernelOp scheduled : kernels) {
-    counterOffsets.push_back(lowering.counterBytes);
-    if (std::optional<runtime::Expr> bytes = counterBytesOf(scheduled))
-      lowering.counterBytes =
-          runtime::Expr::apply(runtime::Expr::Op::Add, {lowering.counterBytes, *bytes});
-  }
+  SmallVector<runtime::Expr, 0> counterOffsets;
+  for (tile::KernelOp scheduled : kernels)
+    counterOffsets.push_back(reserveCounters(scheduled, lowering.counterBytes));
   if (lowering.counterBytes != runtime::Expr())
     variant.steps.emplace_back(runtime::ClearStep{lowering.counterBytes});
+  SmallVector<sched::Rounds> rounds(variant.steps.size());
   OwningOpRef<ModuleOp> module = ModuleOp::create(kernel.getLoc());
   for (auto [scheduled, counters] : llvm::zip(kernels, counterOffsets)) {
     lowering.ownCounters = counters;
@@ -76,6 +94,7 @@ FailureOr<BackendResult> generate(ModuleOp schedule, const PassContext &context,
       return failure();
     moveInto(*module, *lowered->module);
     variant.steps.emplace_back(lowered->launch);
+    rounds.push_back(sched::roundsOf(scheduled));
     variant.workspaceBytes = lowered->workspaceBytes;
     variant.scratch = lowered->scratch;
   }
@@ -87,6 +106,7 @@ FailureOr<BackendResult> generate(ModuleOp schedule, const PassContext &context,
     return result;
   variant.ptx = *text;
   shareTerms(variant);
+  variant.steps = repeatSteps(variant.steps, rounds);
   result.variant = std::move(variant);
   if (options.level == CodeLevel::Ptx)
     return result;

@@ -1,5 +1,6 @@
 #include "compiler/driver/shared_terms.h"
 
+#include "compiler/analysis/host_expr.h"
 #include "compiler/model/formula.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
@@ -63,7 +64,8 @@ void shareTerms(runtime::Variant &variant) {
     for (Expr &operand : leavesOf(node))
       if (operand.op == Term)
         operand = Expr(nodes[operand.integer]);
-    if (count > 1 && countNodes(node) >= leastNodes && !readsResidentCtas(node))
+    if (count > 1 && countNodes(node) >= leastNodes && !readsResidentCtas(node) &&
+        !dependsOnRound(node))
       variant.terms.push_back(std::exchange(node, Expr::leaf(Term, std::ssize(variant.terms))));
   }
   for (auto [root, node] : llvm::zip(roots, llvm::ArrayRef(nodes).take_back(roots.size())))

@@ -31,10 +31,11 @@ double Launch::workingWarps() const {
 Pace Explanation::pace() const {
   Pace all;
   for (const Launch &launch : launches)
-    all.seconds += launch.seconds;
+    all.seconds += launch.secondsOfAllRounds();
   for (const Launch &launch : launches)
     for (Unit unit : units)
-      all.busy[unit] += launch.seconds > 0 ? launch.busy[unit] * launch.seconds / all.seconds : 0;
+      all.busy[unit] +=
+          launch.seconds > 0 ? launch.busy[unit] * launch.secondsOfAllRounds() / all.seconds : 0;
   return all;
 }
 

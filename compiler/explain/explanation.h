@@ -107,9 +107,10 @@ struct Pace {
   std::string_view limiterName() const;
 };
 
-/// One parallel block.
+/// One parallel block. If it has several rounds, the figures are those of the first.
 struct Launch : Pace {
   Place place;
+  int64_t rounds = 1;
   double clock = 0;
   double flops = 0;        ///< Of the tensor cores, padding included.
   double instructions = 0; ///< Of single threads, on tiles.
@@ -136,6 +137,7 @@ struct Launch : Pace {
   std::vector<BankConflict> bankConflicts;
   Timeline opening, steadyState;
 
+  double secondsOfAllRounds() const { return seconds * static_cast<double>(rounds); }
   int64_t warpsPerCta() const;
   std::optional<double> waves() const {
     return units ? std::optional(static_cast<double>(*units) / resident) : std::nullopt;

@@ -24,6 +24,9 @@ public:
       : kernel(kernel), launch(launch), mode(mode) {
     for (auto [argument, given] : llvm::zip(kernel.getBody()->getArguments(), launch.arguments))
       bind(argument, given);
+    for (tile::RoundOp round : kernel.getOps<tile::RoundOp>())
+      if (SmallVector<tile::ParallelOp> run = round.getRun(); !run.empty())
+        roundEndingWith[run.back()] = round;
   }
 
   LogicalResult run() {
@@ -83,6 +86,8 @@ private:
     for (Operation &op : block) {
       if (Action action = compile(&op))
         actions.push_back(std::move(action));
+      if (tile::RoundOp round = roundEndingWith.lookup(&op))
+        actions.push_back(compileLaterRounds(round));
       for (Value result : op.getResults())
         if (mode == Mode::Run && tile::isTileType(result.getType()))
           dying[lastUse(result)].push_back(slot(result));
@@ -107,11 +112,15 @@ private:
         return *action;
     return llvm::TypeSwitch<Operation *, Action>(op)
         .Case<tile::ParallelOp, scf::ForOp, scf::IfOp, tile::SubviewOp, tile::LoadOp, tile::StoreOp,
-              tile::GatherOp, tile::ScatterOp, tile::FetchOp, tile::ShapeOp, tile::PrintOp>(
-            [&](auto typed) { return compileOp(typed); })
+              tile::GatherOp, tile::ScatterOp, tile::FetchOp, tile::ShapeOp, tile::PrintOp,
+              tile::CustomGradientOp>([&](auto typed) { return compileOp(typed); })
         .Case<tile::RequireOp, tile::YieldOp, scf::YieldOp>([](auto) { return nullptr; })
         .Case([&](tile::DimOp dim) {
           slot(dim)->integers = {launch.dimensions[dim.getPosition()]};
+          return nullptr;
+        })
+        .Case([&](tile::RoundOp round) {
+          slot(round)->integers = {0};
           return nullptr;
         })
         .Case([&](tile::ExtentOp extent) {
@@ -149,6 +158,30 @@ private:
   static void copy(const Slots &from, const Slots &to) {
     for (auto [source, target] : llvm::zip_equal(from, to))
       *target = *source;
+  }
+
+  Action compileOp(tile::CustomGradientOp op) {
+    return [values = slots(op.getValues()), results = slots(op.getResults())] {
+      copy(values, results);
+    };
+  }
+
+  /// The first round runs with the rest of the kernel's body. Each later one repeats the run's
+  /// blocks, and the scalars that follow from the round.
+  Action compileLaterRounds(tile::RoundOp round) {
+    SmallVector<tile::ParallelOp> run = round.getRun();
+    DenseSet<Operation *> repeated(llvm::from_range, round.getDependents());
+    repeated.insert_range(run);
+    Actions actions;
+    for (Operation &op : llvm::make_range(round->getIterator(), ++run.back()->getIterator()))
+      if (Action action = repeated.contains(&op) ? compile(&op) : nullptr)
+        actions.push_back(std::move(action));
+    return [this, actions, index = slot(round), count = round.getCountAttr().getInt()] {
+      for (int64_t next : llvm::seq<int64_t>(1, count)) {
+        index->integers = {next};
+        perform(actions);
+      }
+    };
   }
 
   Action compileOp(scf::ForOp loop) {
@@ -348,6 +381,7 @@ private:
   std::unordered_map<const void *, View> views;
   std::deque<Storage> storages;
   std::deque<std::vector<std::byte>> scratchMemory;
+  DenseMap<Operation *, tile::RoundOp> roundEndingWith; ///< By the last block of its run.
 
   std::vector<int64_t> itemLog; ///< The indices of each work item of this block so far.
   ItemNumber item = 0;

@@ -22,9 +22,9 @@ std::optional<runtime::Expr> counterBytesOf(tile::KernelOp kernel) {
   llvm::SmallVector<sched::TicketsOp> sources = collect<sched::TicketsOp>(kernel);
   if (sources.empty())
     return std::nullopt;
-  return Expr::apply(Expr::Op::Mul,
-                     {*toHostExpr(sources.front().getDrawn()),
-                      Expr::constant(sched::TicketsOp::mostQueues * sizeof(uint64_t))});
+  Expr bytes = Expr::constant(sched::TicketsOp::mostQueues * sizeof(uint64_t));
+  Expr drawn = *toHostExpr(sources.front().getDrawn());
+  return dependsOnRound(drawn) ? bytes : Expr::apply(Expr::Op::Mul, {drawn, bytes});
 }
 
 } // namespace raddle

@@ -15,7 +15,7 @@ struct LoweringOptions {
   runtime::Expr counterBytes, ownCounters;
 };
 
-/// What the counters of one kernel take; nothing for a kernel without tickets.
+/// What the counters of one kernel take in each round; nothing for a kernel without tickets.
 std::optional<runtime::Expr> counterBytesOf(tile::KernelOp kernel);
 
 /// The code, and how to launch it.

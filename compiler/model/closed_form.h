@@ -237,7 +237,7 @@ Number cyclesOf(const std::vector<Sketch<Number>> &launches, const Card &card,
   Number cycles{};
   for (const Sketch<Number> &sketch : launches) {
     Number runs = min(sketch.items, Number(1));
-    cycles += runs * (cyclesOfLaunch(sketch, card, fit) + fit.launch);
+    cycles += runs * (cyclesOfLaunch(sketch, card, fit) + fit.launch) * sketch.repeats;
   }
   return cycles;
 }

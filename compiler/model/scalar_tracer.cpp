@@ -257,6 +257,7 @@ void ScalarTracer::compute(Operation *op, Known &result) {
   llvm::TypeSwitch<Operation *>(op)
       .Case([&](tile::DimOp dim) { give(workload.dimensions[dim.getPosition()]); })
       .Case([&](tile::ExtentOp extent) { give(extentOf(extent.getSource(), extent.getAxis())); })
+      .Case([&](RoundOp) { give(0); })
       .Case([&](CtaIdOp) { give(cta); })
       .Case([&](CtaCountOp) { give(ctas); })
       // A mask from data is taken to keep its tiles whole.

@@ -59,6 +59,7 @@ struct Residency {
   bool decodes = false;  ///< Whether its MMAs are interleaved with making their operands.
   double earlyBytes = 0; ///< That a CTA can load under the launch before.
   double crowding = 0;   ///< The registers that the tiles need, over those that there are for them.
+  double repeats = 1;    ///< How often a `tile.round` launches it. All take as long as the first.
 };
 
 /// One launch of a scheduled block.

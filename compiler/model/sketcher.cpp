@@ -65,6 +65,7 @@ void Sketcher::countWork(TensorClasses classes) {
   RoleOp role = consumerOf(kernel);
   sketch.warpgroups = static_cast<double>(role.getWarpgroups());
   sketch.replicas = static_cast<double>(role.getReplicas());
+  sketch.repeats = static_cast<double>(roundsOf(kernel).count);
   sketch.hasChannels = contains<CopyOp>(role);
   sketch.multiplies = contains<AsyncMma>(role);
 

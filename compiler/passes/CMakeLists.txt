@@ -15,7 +15,8 @@ raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
           prepare/element_picker.cpp prepare/fold_scales.cpp prepare/form_masks.cpp
           prepare/form_ramps.cpp prepare/hoist_invariants.cpp prepare/narrow_arithmetic.cpp prepare/relax_alignments.cpp
           prepare/relax_divisions.cpp prepare/resolve_views.cpp prepare/split_branching_loops.cpp
-          prepare/stack_gathers.cpp prepare/unroll_loops.cpp tile/drop_prints.cpp
+          prepare/stack_gathers.cpp prepare/unroll_loops.cpp tile/drop_gradients.cpp
+          tile/drop_prints.cpp tile/mark_rounds.cpp
           tile/count_parts.cpp tile/find_unused_rows.cpp tile/guard_indices.cpp tile/join_parts.cpp
           tile/nest_ranges.cpp tile/pack_rows.cpp tile/repack_operands.cpp tile/slice_items.cpp
           tile/split_reductions.cpp tile/expand_sorts.cpp

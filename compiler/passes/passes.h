@@ -13,8 +13,8 @@ mlir::LogicalResult splitBlocks(mlir::ModuleOp module, std::optional<size_t> onl
 using PassFunction = mlir::LogicalResult(tile::KernelOp kernel, const PassContext &context);
 
 // tile/
-PassFunction dropPrints, packRows, findUnusedRows, splitReductions, reuseOuterValues, guardIndices,
-    expandSorts, simplify, nestRanges;
+PassFunction markRounds, dropPrints, dropGradients, packRows, findUnusedRows, splitReductions,
+    reuseOuterValues, guardIndices, expandSorts, simplify, nestRanges;
 // prepare/
 PassFunction resolveViews, splitBranchingLoops, compactLoops, unrollLoops, stackGathers, formMasks,
     boundLoads, formRamps, relaxDivisions, foldScales, narrowArithmetic, hoistInvariants,

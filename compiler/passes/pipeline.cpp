@@ -80,6 +80,8 @@ private:
 ArrayRef<KernelPass> wholeKernelPasses() {
   static const KernelPass passes[] = {
       {"pin-blocks", "Give each block the pins that name it", pinBlocks},
+      {"mark-rounds", "Note how often each block is launched", markRounds},
+      {"drop-gradients", "Leave out the derivatives that functions declare", dropGradients},
       {"drop-prints", "Leave out what only the interpreter runs", dropPrints},
       {"pack-rows", "Make one tile of the rows of items that share loads", packRows},
       {"find-unused-rows", "Note the loads whose rows past the end reach no store", findUnusedRows},

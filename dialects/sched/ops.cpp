@@ -80,6 +80,19 @@ void CtaCountOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn se
 void ReplicaOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn set) {
   setRange(getResult(), 0, 7, set);
 }
+void RoundOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn set) {
+  setRange(getResult(), 0, getCountAttr().getInt() - 1, set);
+}
+
+Rounds roundsOf(Operation *op) {
+  auto marked = op->getAttrOfType<DenseI64ArrayAttr>(roundsAttribute);
+  return marked && marked.size() == 2 ? Rounds{marked[0], marked[1]} : Rounds();
+}
+
+void setRounds(Operation *op, Rounds rounds) {
+  op->setAttr(roundsAttribute,
+              DenseI64ArrayAttr::get(op->getContext(), {rounds.run, rounds.count}));
+}
 
 LogicalResult RoleOp::verify() {
   if (getTotalWarpgroups() < 1)

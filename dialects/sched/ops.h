@@ -108,6 +108,15 @@ int64_t warpsAt(mlir::Operation *op);
 /// Whether one elected thread runs `op`.
 bool isElected(mlir::Operation *op);
 
+/// How often a parallel block is launched, or the kernel that is made of it; see `tile.round`.
+struct Rounds {
+  int64_t run = 0; ///< Blocks that take turns have the same number, from 1.
+  int64_t count = 1;
+};
+constexpr llvm::StringLiteral roundsAttribute = "sched.rounds";
+Rounds roundsOf(mlir::Operation *op);
+void setRounds(mlir::Operation *op, Rounds rounds);
+
 /// The channel that `op` works on, or null.
 ChannelOp channelOf(mlir::Operation *op);
 /// The kind of role that must run `op`; nothing if any may.

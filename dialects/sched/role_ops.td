@@ -74,6 +74,18 @@ def Sched_HasWorkspaceOp : Sched_Op<"has_workspace", [Pure]> {
   let assemblyFormat = "attr-dict";
 }
 
+def Sched_RoundOp : Sched_Op<"round", [
+    Pure, DeclareOpInterfaceMethods<InferIntRangeInterface, ["inferResultRanges"]>]> {
+  let summary = "Which of its `count` rounds this launch is";
+  let description = [{
+    What a `tile.round` becomes once the blocks of its run are marked. It no longer says which run
+    it belongs to, so it may be copied and shared like a dimension.
+  }];
+  let arguments = (ins I64Attr:$count);
+  let results = (outs I64:$result);
+  let assemblyFormat = "$count attr-dict";
+}
+
 def Sched_NextItemOp : Sched_Op<"next_item", [Pure, Terminator, HasParent<"WorkLoopOp">]> {
   let summary = "Ends a work item, and gives the values that the work loop carries";
   let arguments = (ins Variadic<AnyType>:$carried);

@@ -11,6 +11,6 @@ raddle_tablegen(raddle_tile_enums enums.td
 
 raddle_mlir_library(raddle_tile
   SOURCES dialect.cpp kernel_ops.cpp memory_ops.cpp compute_ops.cpp bit_ops.cpp shape_ops.cpp
-          element_flow.cpp
+          gradient_ops.cpp element_flow.cpp
   LINK MLIRDialectUtils MLIRInferIntRangeInterface MLIRSideEffectInterfaces
   DEPENDS raddle_tile_generated raddle_tile_enums)

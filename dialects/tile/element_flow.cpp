@@ -31,6 +31,8 @@ SmallVector<Value> elementSourcesOf(Value value) {
     return {loop.getInitArgs()[number], loop.getYieldedValues()[number]};
   if (auto branch = dyn_cast<scf::IfOp>(op))
     return {branch.thenYield().getOperand(number), branch.elseYield().getOperand(number)};
+  if (auto custom = dyn_cast<CustomGradientOp>(op))
+    return {custom.getValues()[number]};
   if (op->hasTrait<OpTrait::Elementwise>() || rearranges(op))
     return op->getOperands();
   return {};

@@ -216,6 +216,34 @@ void ParallelOp::inferResultRanges(ArrayRef<ConstantIntRanges> counts, SetIntRan
     setRange(index, signedRange(0, std::max<int64_t>(count.smax().getSExtValue(), 1) - 1));
 }
 
+void RoundOp::inferResultRanges(ArrayRef<ConstantIntRanges>, SetIntRangeFn setRange) {
+  setRange(getResult(), signedRange(0, getCountAttr().getInt() - 1));
+}
+
+SmallVector<Operation *> RoundOp::getDependents() {
+  Block *body = (*this)->getBlock();
+  llvm::SmallPtrSet<Operation *, 16> reached{getOperation()};
+  SmallVector<Operation *> dependents;
+  for (Operation &op : llvm::make_range((*this)->getIterator(), body->end())) {
+    if (!reached.contains(&op))
+      continue;
+    if (&op != getOperation())
+      dependents.push_back(&op);
+    for (Operation *user : op.getUsers())
+      reached.insert(body->findAncestorOpInBlock(*user));
+  }
+  return dependents;
+}
+
+SmallVector<ParallelOp> RoundOp::getRun() {
+  auto blocks = llvm::filter_to_vector(getDependents(), llvm::IsaPred<ParallelOp>);
+  if (blocks.empty())
+    return {};
+  return llvm::filter_to_vector((*this)->getBlock()->getOps<ParallelOp>(), [&](ParallelOp block) {
+    return !block->isBeforeInBlock(blocks.front()) && !blocks.back()->isBeforeInBlock(block);
+  });
+}
+
 Value continuationOf(Operation *loop) {
   if (auto counted = dyn_cast<scf::ForOp>(loop))
     for (ContinuesOp op : counted.getOps<ContinuesOp>())

@@ -129,6 +129,30 @@ def Tile_ParallelOp : Tile_Op<"parallel", [
   let hasCustomAssemblyFormat = 1;
 }
 
+def Tile_RoundOp : Tile_Op<"round", [HasParent<"KernelOp">, Tile_InfersRange]> {
+  let summary = "Launches a run of blocks several times in turn";
+  let description = [{
+    Its *run* is the kernel's `tile.parallel` ops from the first to the last that depend on it. All
+    of them run with the result 0, then all with 1, and so on, `count` times. Two runs may not
+    overlap, and no shape or requirement may depend on a round. The compiler builds each block once.
+
+    ```mlir
+    %r = tile.round 8
+    ```
+  }];
+  let arguments = (ins ConfinedAttr<I64Attr, [IntMinValue<1>, IntMaxValue<1024>]>:$count);
+  // The effect keeps two of them from becoming one.
+  let results = (outs Res<I64, "", [MemAlloc]>:$result);
+  let assemblyFormat = "$count attr-dict";
+  let extraClassDeclaration = [{
+    /// The ops of the kernel's body that depend on the round, in order.
+    ::llvm::SmallVector<::mlir::Operation *> getDependents();
+    /// The blocks that it repeats, in order.
+    ::llvm::SmallVector<ParallelOp> getRun();
+  }];
+  let hasVerifier = 0;
+}
+
 def Tile_ContinuesOp : Tile_Op<"continues", [Pure]> {
   let summary = "Lets a loop end early";
   let description = [{

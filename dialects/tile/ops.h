@@ -74,6 +74,12 @@ mlir::Value continuationOf(mlir::Operation *loop);
 /// Whether `loop` is an `scf.for` that only its condition ends.
 bool isUnbounded(mlir::Operation *loop);
 
+/// The type of the gradient of a float scalar or tile: its shape, in f32.
+mlir::Type gradientType(mlir::Type type);
+/// Replaces each `tile.custom_gradient` under `root`, or `root` itself, with its values. Ops that
+/// only its body used are left as dead code.
+void dropCustomGradients(mlir::Operation *root);
+
 /// The tensor argument that `view` is, or is a window on; null if it is neither.
 mlir::BlockArgument rootOf(mlir::Value view);
 /// Whether `view` lies in a tensor argument that is declared constant.

@@ -59,6 +59,8 @@ def test_members():
         ("h <<= ~n", "<<=", "keyword.operator"),
         ("while !done {", "while", "keyword.control"),
         ("if done { break }", "break", "keyword.control"),
+        ("} gradient(dy, dz) {", "gradient", "keyword.other"),
+        ("y = gradient(x)", "gradient", "entity.name.function"),
         ("b[n, k].T", "T", "variable.other.member"),
     ],
 )

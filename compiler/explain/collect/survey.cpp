@@ -4,19 +4,30 @@
 #include "compiler/explain/collect/survey_parts.h"
 #include "compiler/passes/context.h"
 
+#include "llvm/ADT/StringSet.h"
+
 using namespace mlir;
 
 namespace raddle::explain {
 using namespace sched;
 namespace {
 
+/// The first step of each entry point, in order. Rounds repeat some.
+SmallVector<const runtime::LaunchStep *> entriesOf(const runtime::Variant &variant) {
+  SmallVector<const runtime::LaunchStep *> entries;
+  llvm::StringSet<> seen;
+  for (const runtime::Step &step : variant.steps)
+    if (const auto *launch = std::get_if<runtime::LaunchStep>(&step);
+        launch && seen.insert(launch->entry).second)
+      entries.push_back(launch);
+  return entries;
+}
+
 /// Replaces the model's figures by those of the code, as far as that has been generated.
 void takeFromCode(const BackendResult &result, size_t position, Launch &launch) {
-  const std::vector<runtime::Step> &steps = result.variant.steps;
-  if (steps.empty())
+  if (result.variant.steps.empty())
     return;
-  bool clearsFirst = std::holds_alternative<runtime::ClearStep>(steps.front());
-  const auto &step = std::get<runtime::LaunchStep>(steps[clearsFirst + position]);
+  const runtime::LaunchStep &step = *entriesOf(result.variant)[position];
   launch.footprint.sharedBytes = step.sharedBytes;
   auto entry = result.report.entries.find(step.entry);
   launch.isAssembled = entry != result.report.entries.end();
@@ -89,6 +100,7 @@ void survey(const Schedule &schedule, const Workload &workload, Explanation &exp
     GridOp grid = gridOf(kernel);
     Launch &launch = explanation.launches.emplace_back();
     launch.place = placeOf(grid.getLoc());
+    launch.rounds = roundsOf(kernel).count;
     launch.clusterSize = static_cast<int64_t>(grid.getClusterSize());
     launch.isPersistent = grid.getPersistent();
     launch.footprint = likelyFootprint(kernel, target);
@@ -108,6 +120,8 @@ void survey(const Schedule &schedule, const Workload &workload, Explanation &exp
     }
     takeFromEstimate(predicted, launch);
     addProfile(kernel, predicted, launch);
+    if (launch.rounds > 1)
+      addOnce<std::string>(explanation.assumptions, "each round takes as long as the first");
     addAssumptions(kernel, predicted.guesses, explanation.assumptions);
   }
   for (Diagnostic &diagnostic : schedule.remarks)

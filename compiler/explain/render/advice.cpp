@@ -17,7 +17,7 @@ class Adviser {
 public:
   explicit Adviser(const Explanation &explanation)
       : explanation(explanation),
-        launch(*std::ranges::max_element(explanation.launches, {}, &Launch::seconds)) {}
+        launch(*std::ranges::max_element(explanation.launches, {}, &Launch::secondsOfAllRounds)) {}
 
   std::vector<Advice> advise(const std::optional<Alternative> &alternative) {
     if (launch.seconds == 0)

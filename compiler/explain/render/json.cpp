@@ -126,7 +126,8 @@ Object occupancyOf(const Launch &launch, int64_t multiprocessors) {
 
 Object describe(const Launch &launch, int64_t multiprocessors) {
   return withPace(launch,
-                  at(launch.place, Object{{"clock_hz", launch.clock},
+                  at(launch.place, Object{{"rounds", launch.rounds},
+                                          {"clock_hz", launch.clock},
                                           {"tensor_flops", launch.flops},
                                           {"hbm_bytes", launch.memoryBytes},
                                           {"spilled_bytes", launch.spilledBytes},

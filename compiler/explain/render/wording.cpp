@@ -83,8 +83,8 @@ std::string verdictOf(const Pace &pace) {
 std::string predictionOf(const Explanation &explanation) {
   double seconds = explanation.pace().seconds, flops = 0, bytes = 0;
   for (const Launch &launch : explanation.launches) {
-    flops += launch.flops;
-    bytes += launch.memoryBytes;
+    flops += launch.flops * static_cast<double>(launch.rounds);
+    bytes += launch.memoryBytes * static_cast<double>(launch.rounds);
   }
   std::string text = duration(seconds);
   if (flops > 0)
@@ -98,8 +98,9 @@ std::string predictionOf(const Explanation &explanation) {
 
 std::string headingOf(const Explanation &explanation, size_t position) {
   const Launch &launch = explanation.launches[position];
-  return fmt::format("Launch {} of {}, {}: {} at {:.2f} GHz, limited by {}", position + 1,
+  return fmt::format("Launch {} of {}, {}: {}{} at {:.2f} GHz, limited by {}", position + 1,
                      explanation.launches.size(), describe(explanation, launch.place),
+                     launch.rounds > 1 ? fmt::format("{} rounds of ", launch.rounds) : "",
                      duration(launch.seconds), launch.clock / 1e9, launch.limiterName());
 }
 

@@ -44,8 +44,12 @@ Item Generator::evaluateCall(const ast::Expr &call) {
          callee.as<View>() ? "; index it with [ ]" : "");
 
   const Builtin *builtin = *callee.as<const Builtin *>();
-  if (builtin->name.starts_with("fetch_"))
+  if (builtin->name == "print")
+    refuseInGradient(call.location, "print");
+  if (builtin->name.starts_with("fetch_")) {
+    refuseInGradient(call.location, "fetch");
     return fetch(builtin->name, call);
+  }
   bool namesAxis = llvm::any_of(call.operands, [](const ast::Expr &operand) {
     return operand.kind == Kind::Named && operand.token == "axis";
   });
@@ -146,6 +150,9 @@ Item Generator::inlineCall(const Closure &closure, ArrayRef<std::optional<Item>>
     for (auto [parameter, argument] : llvm::zip(function.parameters, arguments))
       bindOnce(parameter.name, argument ? *argument : evaluate(*parameter.value));
     run(function.body);
+    // Nothing differentiates a gradient, so the functions that it calls need none.
+    if (function.gradient && !inGradient)
+      applyGradientClause(function);
   } catch (SourceError &error) {
     if (llvm::none_of(error.notes, [&](auto &note) { return note.location == call.location; }))
       error.notes.push_back({call.location, ("in this call of '" + call.token + "'").str()});

@@ -13,8 +13,8 @@ using Kind = ast::Expr::Kind;
 /// Whether running the block needlessly does no harm and costs little.
 bool isCheapToSpeculate(Block &block) {
   return llvm::none_of(block.without_terminator(), [](Operation &op) {
-    return op.getNumRegions() > 0 || !isMemoryEffectFree(&op) ||
-           isa<tile::DotOp, tile::DotScaledOp>(op);
+    return (op.getNumRegions() > 0 && !isa<tile::CustomGradientOp>(op)) ||
+           !isMemoryEffectFree(&op) || isa<tile::DotOp, tile::DotScaledOp>(op);
   });
 }
 

@@ -111,6 +111,14 @@ private:
   /// Calls a function that `call` was given, with values that no source spells.
   Item callBack(const Item &function, const Item::List &arguments, const ast::Expr &call);
 
+  // gradient_clauses.cpp
+  /// Ends a call, whose frame holds just the parameters and the result.
+  void applyGradientClause(const ast::Function &function);
+  /// Fills `body` with the clause, given the gradients of what the function returned.
+  void runGradientClause(const ast::Function &function, llvm::ArrayRef<Item> gradients,
+                         mlir::Block &body);
+  void refuseInGradient(mlir::Location location, llvm::StringRef what) const;
+
   // statements.cpp
   void run(llvm::ArrayRef<ast::Statement> block);
   /// The statements of a block that began with `outer` bindings, from some point on.
@@ -191,6 +199,7 @@ private:
   int nesting = 0;
   bool inWorkItem = false;
   bool inStaticLoop = false;
+  bool inGradient = false;  ///< In a `gradient` clause, or in what that calls.
   bool inArguments = false; ///< In the type or the shape of a kernel's argument.
   bool inContract = false;  ///< In a shape or a `requires`, where division by zero is a fault.
 };

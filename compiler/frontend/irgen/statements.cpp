@@ -121,6 +121,7 @@ void Generator::assign(const Statement &statement) {
   Item::List items = evaluateFor(statement);
   for (auto [target, item] : llvm::zip(statement.targets, items)) {
     if (target.kind == Expr::Kind::Subscript) {
+      refuseInGradient(target.location, "store");
       store(statement, target, item);
       continue;
     }
@@ -154,6 +155,7 @@ void Generator::assignVariable(const Expr &target, const Item &item) {
 }
 
 void Generator::runParallel(const Statement &statement) {
+  refuseInGradient(statement.location, "hold a parallel block");
   if (inWorkItem)
     fail(statement.location,
          "a parallel block can't stand inside another; list all the ranges in one header, or use "

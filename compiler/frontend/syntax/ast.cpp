@@ -36,7 +36,8 @@ bool Statement::mentions(StringRef name) const {
          within(llvm::map_range(iterations, std::mem_fn(&Iteration::range))) ||
          (scratch && (scratch->type.mentions(name) || within(scratch->shape))) ||
          (function && (within(function->body) || llvm::any_of(function->parameters, inDefault))) ||
-         within(body) || within(otherwise);
+         (function && function->gradient && within(function->gradient->body)) || within(body) ||
+         within(otherwise);
 }
 
 bool Statement::mayJump(bool orContinue) const {

@@ -74,10 +74,18 @@ struct Parameter {
 
 llvm::SmallVector<llvm::StringRef> namesOf(llvm::ArrayRef<Parameter> parameters);
 
+/// `gradient(dy) { ... }` after a function's body.
+struct GradientClause {
+  mlir::Location location;
+  std::vector<Name> parameters;
+  Block body;
+};
+
 struct Function {
   Name name;
   std::vector<Parameter> parameters;
   Block body;
+  std::optional<GradientClause> gradient;
 
   /// How many parameters have no default. They come first.
   size_t required() const;

@@ -118,8 +118,31 @@ private:
         fail(late.name.location, "'{0}' has no default, so it must come before those that do",
              late.name.text);
     function.body = parseBlock();
+    if (atGradientClause()) {
+      Location location = expect("gradient").location();
+      function.gradient = {location, parseList("(", ")", &Parser::parseGradientName), parseBlock()};
+    }
     return function;
   }
+
+  /// In a block, the word may also start a statement, as a call without a body after it does.
+  bool atGradientClause() const {
+    auto pastLineEnd = [&](size_t ahead) { return ahead + (peek(ahead).text == "\n"); };
+    size_t ahead = pastLineEnd(0);
+    if (peek(ahead).text != "gradient")
+      return false;
+    if (nesting == 0)
+      return true;
+    ++ahead;
+    for (int depth = 0; depth > 0 || peek(ahead).text == "("; ++ahead) {
+      if (peek(ahead).kind == Token::Kind::End)
+        return false;
+      depth += (peek(ahead).text == "(") - (peek(ahead).text == ")");
+    }
+    return peek(pastLineEnd(ahead)).text == "{";
+  }
+
+  ast::Name parseGradientName() { return parseName("the name of a returned value's gradient"); }
 
   ast::Kernel parseKernel() {
     bool isInvariant = accept("invariant");

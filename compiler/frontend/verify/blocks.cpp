@@ -33,11 +33,19 @@ LogicalResult verifyPlaces(tile::KernelOp kernel) {
   return failure(walked.wasInterrupted());
 }
 
-/// Each work item of `block` will run a copy of `outer`, so nothing may write what that reads.
-LogicalResult verifyRepeatable(Operation *outer, tile::ParallelOp block) {
-  auto kernel = block->getParentOfType<tile::KernelOp>();
+/// The run that `block` lies in; empty if no round repeats it.
+SmallVector<tile::ParallelOp> runOf(tile::ParallelOp block) {
+  for (tile::RoundOp round : block->getBlock()->getOps<tile::RoundOp>())
+    if (SmallVector<tile::ParallelOp> run = round.getRun(); llvm::is_contained(run, block))
+      return run;
+  return {};
+}
+
+/// Work items will run copies of `outer` until `last` ends, so nothing may write what that reads.
+LogicalResult verifyRepeatable(Operation *outer, tile::ParallelOp last) {
+  auto kernel = last->getParentOfType<tile::KernelOp>();
   auto since = llvm::make_range(kernel.getBody()->findAncestorOpInBlock(*outer)->getIterator(),
-                                std::next(block->getIterator()));
+                                std::next(last->getIterator()));
   WalkResult walked = outer->walk([&](Operation *op) -> WalkResult {
     BlockArgument tensor = tile::tensorAccessedBy(op);
     if (!tensor ||
@@ -53,6 +61,16 @@ bool overwrites(Operation *access) {
   return llvm::TypeSwitch<Operation *, bool>(access)
       .Case<tile::StoreOp, tile::ScatterOp>([](auto store) { return !store.getAdd(); })
       .Default(false);
+}
+
+/// Whether a block of its run may have stored to `tensor` in the round before.
+bool isStoredInRun(Value tensor, tile::ParallelOp block) {
+  return llvm::any_of(runOf(block), [&](tile::ParallelOp other) {
+    auto findStore = [&](Operation *op) {
+      return WalkResult(failure(overwrites(op) && tile::tensorAccessedBy(op) == tensor));
+    };
+    return other.walk(findStore).wasInterrupted();
+  });
 }
 
 /// Scratch memory isn't initialized, so its first access must be a store.
@@ -72,9 +90,10 @@ LogicalResult verifyScratchIsStored(tile::KernelOp kernel) {
       Operation *first = accesses.front(), *repeated = first;
       while (auto loop = repeated->getParentOfType<scf::ForOp>())
         repeated = loop;
-      if (llvm::any_of(accesses, [&](Operation *access) {
-            return overwrites(access) && repeated->isAncestor(access);
-          }))
+      auto mayComeFirst = [&](Operation *access) {
+        return overwrites(access) && repeated->isAncestor(access);
+      };
+      if (llvm::any_of(accesses, mayComeFirst) || isStoredInRun(tensor, block))
         break;
       return first->emitError()
              << "nothing is stored in '" << kernel.getArgumentName(tensor.getArgNumber())
@@ -90,8 +109,9 @@ llvm::SetVector<Operation *> findDeviceWork(tile::KernelOp kernel) {
   for (Operation &op : *kernel.getBody()) {
     bool usesWork =
         llvm::any_of(op.getOperands(), [&](Value v) { return work.contains(v.getDefiningOp()); });
-    if (!isa<tile::ShapeOp, tile::RequireOp, tile::ParallelOp>(op) &&
-        (usesWork || op.getNumRegions() > 0 || !isMemoryEffectFree(&op) ||
+    bool runsRegion = op.getNumRegions() > 0 && !isa<tile::CustomGradientOp>(op);
+    if (!isa<tile::ShapeOp, tile::RequireOp, tile::ParallelOp, tile::RoundOp>(op) &&
+        (usesWork || runsRegion || !isMemoryEffectFree(&op) ||
          llvm::any_of(op.getResultTypes(), tile::isTileType)))
       work.insert(&op);
   }
@@ -117,12 +137,13 @@ LogicalResult repeatIn(tile::ParallelOp block, const llvm::SetVector<Operation *
       if (!isa<tile::ParallelOp>(op) && failed(verifyRepeatable(&op, block)))
         return failure();
 
+  SmallVector<tile::ParallelOp> run = runOf(block);
   // In reverse order, an op's users are copied into the block before the op itself.
   auto isInBlock = [&](OpOperand &use) { return block->isAncestor(use.getOwner()); };
   for (Operation *op : llvm::reverse(work)) {
     if (llvm::none_of(op->getUses(), isInBlock))
       continue;
-    if (failed(verifyRepeatable(op, block)))
+    if (failed(verifyRepeatable(op, run.empty() ? block : run.back())))
       return failure();
     op->replaceUsesWithIf(OpBuilder::atBlockBegin(block.getBody()).clone(*op)->getResults(),
                           isInBlock);
@@ -131,6 +152,13 @@ LogicalResult repeatIn(tile::ParallelOp block, const llvm::SetVector<Operation *
 }
 
 } // namespace
+
+void dropGradientsOfScalars(tile::KernelOp kernel) {
+  llvm::SetVector<Operation *> work = findDeviceWork(kernel);
+  for (Operation *custom : llvm::to_vector(kernel.getOps<tile::CustomGradientOp>()))
+    if (!work.contains(custom))
+      tile::dropCustomGradients(custom);
+}
 
 LogicalResult isolateBlocks(tile::KernelOp kernel) {
   if (failed(verifyPlaces(kernel)) || failed(verifyScratchIsStored(kernel)))

@@ -86,8 +86,9 @@ LogicalResult verifyContract(tile::KernelOp kernel) {
 } // namespace
 
 LogicalResult normalizeKernel(tile::KernelOp kernel) {
+  dropGradientsOfScalars(kernel);
   eraseDeadOps(*kernel.getBody());
-  if (failed(verifySize(kernel)) || failed(verifyContract(kernel)))
+  if (failed(verifySize(kernel)) || failed(verifyRounds(kernel)) || failed(verifyContract(kernel)))
     return failure();
   return isolateBlocks(kernel);
 }

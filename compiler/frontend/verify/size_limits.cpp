@@ -51,6 +51,8 @@ LogicalResult verifySize(tile::KernelOp kernel) {
 LogicalResult verifyCodeSize(tile::KernelOp kernel) {
   int64_t elements = 0;
   auto count = [&](Operation *op) -> WalkResult {
+    if (isa<tile::CustomGradientOp>(op) || op->getParentOfType<tile::CustomGradientOp>())
+      return WalkResult::advance();
     int64_t largest = leastElements;
     for (Type type : llvm::concat<Type>(op->getOperandTypes(), op->getResultTypes()))
       if (auto tile = dyn_cast<RankedTensorType>(type))

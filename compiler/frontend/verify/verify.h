@@ -21,7 +21,14 @@ mlir::LogicalResult verifySubset(tile::KernelOp kernel);
 /// and control flow stand in the innermost `tile.parallel` of some block.
 mlir::LogicalResult normalizeKernel(tile::KernelOp kernel);
 
+// rounds.cpp
+/// Refuses runs that overlap, and a shape or a requirement that depends on a round.
+mlir::LogicalResult verifyRounds(tile::KernelOp kernel);
+
 // blocks.cpp
+/// Drops the custom gradients in the kernel's body that only dimensions and scalar arguments lead
+/// to. They reach no tensor, and the host may need their values.
+void dropGradientsOfScalars(tile::KernelOp kernel);
 /// Copies loads, tile ops and control flow from the kernel's body into the blocks that use them. If
 /// a block's ranges use such ops, it is first wrapped in a block of one work item.
 mlir::LogicalResult isolateBlocks(tile::KernelOp kernel);

@@ -1,4 +1,4 @@
-// Takes the prints out, since only the interpreter runs them. This comes first, so that whatever
+// Takes the prints out, since only the interpreter runs them. This comes early, so that whatever
 // only they use is dead, and the code is that of the kernel without them.
 //
 //     %top = tile.reduce max %s axis 1           %top = tile.reduce max %s axis 1

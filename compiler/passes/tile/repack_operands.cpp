@@ -47,7 +47,8 @@ bool reachesDot(Value tile) {
 /// No name in a source has a dot.
 std::string packedName(StringRef name) { return (name + ".packed").str(); }
 
-/// Nothing unless the block only loads `tensor`, for dots, at places that need no other load.
+/// Nothing unless the block only loads `tensor`, for dots, at places that need no other load. Nor
+/// may those move with the round, since each round would copy all of it to load a part.
 std::optional<Operand> asOperand(BlockArgument tensor, tile::ParallelOp block) {
   llvm::SetVector<Value> views, sources;
   views.insert(tensor);
@@ -68,7 +69,7 @@ std::optional<Operand> asOperand(BlockArgument tensor, tile::ParallelOp block) {
   }
   for (size_t next = 0; next < sources.size(); ++next) {
     Operation *op = sources[next].getDefiningOp();
-    if (isa_and_present<tile::LoadOp, tile::GatherOp>(op))
+    if (isa_and_present<tile::LoadOp, tile::GatherOp, sched::RoundOp>(op))
       return std::nullopt;
     if (op)
       sources.insert_range(op->getOperands());
@@ -206,7 +207,8 @@ Repacking planRepacking(tile::ParallelOp block, const PassContext &context) {
   Repacking plan{sched::HasWorkspaceOp::create(builder, builder.getI1Type())};
   if (!knob.pin)
     plan.pays = arith::AndIOp::create(builder, plan.pays, savesTime(block, operands, context));
-  if (!isSmallHostExpr(plan.pays))
+  // All rounds have the same workspace.
+  if (!isSmallHostExpr(plan.pays) || dependsOnRound(plan.pays))
     return {};
   for (const Operand &operand : operands) {
     remark(block.getLoc(), "repack.on",

@@ -39,7 +39,7 @@ void dropUnhonouredPins(tile::KernelOp kernel, size_t block) {
 }
 
 void moveFindings(tile::ParallelOp block, tile::KernelOp kernel) {
-  for (StringRef name : {unusedRowsAttribute, joinAttribute})
+  for (StringRef name : {unusedRowsAttribute, joinAttribute, sched::roundsAttribute})
     if (Attribute finding = block->removeAttr(name))
       kernel->setAttr(name, finding);
 }

@@ -157,6 +157,8 @@ public:
     hasOwnCount = mostTrips && (knobs.splitEvery.pin || readsMemory()) && canCountAhead();
     if (inner = soleInnerLoopOf(loop); inner && mostTrips && !hasOwnCount)
       mostInnerTrips = mostTripsOf(inner);
+    if (variesWithRound())
+      return "the parts' workspace would depend on the round";
     if (knobs.splitEvery.pin && !hasOwnCount)
       return "the sizes must limit the loop's length, as in min(length, N)";
     if (!llvm::all_of(block.getCounts(), [](Value count) { return toHostExpr(count); }))
@@ -188,6 +190,16 @@ private:
 
   bool readsMemory() {
     return llvm::any_of(Slice(loop.getUpperBound()).ops(), llvm::IsaPred<tile::LoadOp>);
+  }
+
+  /// Whether anything does that the parts are counted from.
+  bool variesWithRound() {
+    Slice sizes(loop.getUpperBound());
+    if (inner)
+      sizes.add(inner.getUpperBound());
+    for (Value count : block.getCounts())
+      sizes.add(count);
+    return llvm::any_of(sizes.ops(), llvm::IsaPred<sched::RoundOp>);
   }
 
   /// Whether an outer range can compute the loop's length.
@@ -376,6 +388,8 @@ private:
     builder.setInsertionPoint(join);
     join.getCountsMutable()[0].set(scalars.select(scalars.less(1, parts), join.getCounts()[0], 0));
     join->setDiscardableAttrs({builder.getNamedAttr(joinAttribute, builder.getUnitAttr())});
+    if (Attribute rounds = block->getAttr(sched::roundsAttribute))
+      join->setAttr(sched::roundsAttribute, rounds);
     join.setScheduleAttr(builder.getDictionaryAttr(
         builder.getNamedAttr(knobs.loadAhead.name, builder.getBoolAttr(false))));
     join.removePinLocationsAttr();

@@ -656,3 +656,76 @@ tile.kernel @k(inout "x" %x: !tile.view<8xf32>) {
   %r = tile.fetch max %v, %x[%0] axes [0] by %i along 0
       : tensor<4xf32>, !tile.view<8xf32>, tensor<2xi64> -> tensor<4xf32>
 }
+
+// -----
+
+tile.kernel @k(in "x" %x: f16) {
+  // expected-error @below {{needs a body that takes an f32 gradient for each value, of its shape}}
+  %y = tile.custom_gradient %x : f16 {
+  ^bb0(%dy: f16):
+    tile.gradients
+  }
+}
+
+// -----
+
+tile.kernel @k(in "x" %x: f16) {
+  // expected-error @below {{must end in a tile.gradients with an f32 value for each input}}
+  %y = tile.custom_gradient %x : f16 of %x : f16 {
+  ^bb0(%dy: f32):
+    tile.gradients %x : f16
+  }
+}
+
+// -----
+
+tile.kernel @k() {
+  // expected-error @below {{needs at least one value}}
+  "tile.custom_gradient"() <{operandSegmentSizes = array<i32: 0, 0>}> ({
+    tile.gradients
+  }) : () -> ()
+}
+
+// -----
+
+tile.kernel @k(in "n" %n: i64) {
+  // expected-error @below {{must be variadic of float scalar or tile}}
+  %y = tile.custom_gradient %n : i64 {
+  ^bb0(%dy: f32):
+    tile.gradients
+  }
+}
+
+// -----
+
+tile.kernel @k(in "x" %x: f32, in "i" %i: i64, out "y" %y: !tile.view<4xf32>) {
+  %0 = tile.custom_gradient %x : f32 {
+  ^bb0(%dy: f32):
+    // expected-error @below {{can't stand in a tile.custom_gradient, which may only load}}
+    tile.store %dy, %y[%i] axes [] : f32, !tile.view<4xf32>
+    tile.gradients
+  }
+}
+
+// -----
+
+tile.kernel @k() {
+  // expected-error @below {{expects parent op 'tile.custom_gradient'}}
+  tile.gradients
+}
+
+// -----
+
+tile.kernel @k() {
+  // expected-error @below {{whose minimum value is 1 whose maximum value is 1024}}
+  %r = tile.round 1025
+}
+
+// -----
+
+tile.kernel @k(in "n" %n: i64) {
+  tile.parallel (%i) in (%n) {
+    // expected-error @below {{expects parent op 'tile.kernel'}}
+    %r = tile.round 2
+  }
+}
