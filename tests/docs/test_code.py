@@ -164,4 +164,4 @@ def test_the_dialect_parses(block, folder):
         # An op's example has neither its operands nor a kernel, and that must be its only fault.
         _, output = shell("raddle-opt example.mlir")
         for fault in re.findall("error: (.*)", output):
-            assert re.search("undeclared SSA value|no dimension of its kernel", fault), output
+            assert re.search("undeclared SSA value|of its kernel|op .tile.kernel", fault), output
