@@ -60,6 +60,9 @@ void lower(Lowering &lowering, trace::MarkOp op) {
 }
 
 void lower(Lowering &lowering, trace::CloseOp op) {
+  // An earlier round may have left more marks.
+  Int next = lowering.emit.read(lowering.scalar(op.getLog()));
+  note(lowering, op.getLog(), next, lowering.emit.i32(0), (next & (logBytes - 1)) > 0);
   noteMoment(lowering, op.getLog(), offsetof(Log, closed));
 }
 
