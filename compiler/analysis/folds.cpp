@@ -72,6 +72,16 @@ private:
   DenseSet<Value> dependents;
 };
 
+bool storesTheSame(tile::ParallelOp item, ReferenceShift shift) {
+  auto isIndifferent = [&](Operation *op) {
+    bool counts = isa<tile::StoreOp, tile::ScatterOp, tile::FetchOp>(op) || op->getNumRegions() > 0;
+    return WalkResult(success(!counts || llvm::all_of(op->getOperands(), [&](Value operand) {
+      return shift.of(operand).isNone();
+    })));
+  };
+  return !item->walk(isIndifferent).wasInterrupted();
+}
+
 class FoldFinder {
 public:
   FoldFinder(scf::ForOp loop, tile::ParallelOp item)
@@ -100,8 +110,9 @@ public:
             "independent terms, nor a sum rescaled by their running maximum");
     for (unsigned reference : references) {
       // A true maximum ends the same however the loop is cut.
+      folds[reference].isFree = isFree(reference);
       if (Fold::Kind kind = folds[reference].kind;
-          kind != Max && !(kind == Steering && isIndifferentTo(reference)))
+          kind != Max && !(kind == Steering && folds[reference].isFree))
         return llvm::createStringError("the result depends on which value the sums were rescaled "
                                        "by, and that is no plain maximum");
       folds[reference].kind = Reference;
@@ -185,20 +196,13 @@ private:
   }
 
   /// Whether the item stores the same after any change of the reference that the sums follow.
-  bool isIndifferentTo(unsigned reference) {
+  bool isFree(unsigned reference) {
     using enum Response::Kind;
     DenseMap<Value, Response> seeds{{loop->getResult(reference), {Added, {1, 0}}}};
     for (auto [result, fold] : llvm::zip(loop->getResults(), folds))
       if (fold.kind == Rescaled && fold.reference == reference)
         seeds[result] = {Multiplied, {-fold.rate, 0}, fold.rateFactor};
-    ReferenceShift shift(*item.getBody(), loop->getResult(reference), groups, seeds);
-    auto isIndifferent = [&](Operation *op) {
-      bool counts = isa<tile::StoreOp, tile::ScatterOp>(op) || op->getNumRegions() > 0;
-      return WalkResult(success(!counts || llvm::all_of(op->getOperands(), [&](Value operand) {
-        return shift.of(operand).isNone();
-      })));
-    };
-    return !item->walk(isIndifferent).wasInterrupted();
+    return storesTheSame(item, {*item.getBody(), loop->getResult(reference), groups, seeds});
   }
 
   scf::ForOp loop;
@@ -213,6 +217,11 @@ private:
 
 llvm::Expected<SmallVector<Fold>> foldsOf(scf::ForOp loop, tile::ParallelOp item) {
   return FoldFinder(loop, item).find();
+}
+
+bool isIndifferentTo(Value value, tile::ParallelOp item, const AxisGroups &groups) {
+  return storesTheSame(
+      item, {*item.getBody(), value, groups, {{value, {Response::Kind::Added, {1, 0}}}}});
 }
 
 } // namespace raddle

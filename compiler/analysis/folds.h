@@ -2,7 +2,7 @@
 // be folded apart and joined afterwards.
 #pragma once
 
-#include "dialects/tile/ops.h"
+#include "compiler/analysis/axis_groups.h"
 
 #include "llvm/Support/Error.h"
 
@@ -29,10 +29,17 @@ struct Fold {
   double rate = 1;
   mlir::Value rateFactor; ///< A positive scalar from before the loop that multiplies it, or null.
   llvm::SmallVector<int64_t> referenceShape; ///< In which the reference broadcasts to the sum.
+
+  /// Of a reference: whether the work item would store the same with any other.
+  bool isFree = false;
 };
 
 /// One for each variable of a loop in the body of `item`, or why the loop is no such fold. The rest
 /// of the item is checked too: it must give the same results whichever reference the sums end with.
 llvm::Expected<llvm::SmallVector<Fold>> foldsOf(mlir::scf::ForOp loop, tile::ParallelOp item);
+
+/// Whether the item stores the same whatever is added to each row of `value`, as to the maximum
+/// that a softmax subtracts.
+bool isIndifferentTo(mlir::Value value, tile::ParallelOp item, const AxisGroups &groups);
 
 } // namespace raddle

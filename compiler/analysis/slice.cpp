@@ -48,6 +48,8 @@ void Slice::visit(Value value) {
   auto result = cast<OpResult>(value);
   Operation *op = result.getOwner();
   visit(op);
+  if (isa<tile::CustomGradientOp>(op)) // Its region computes no result.
+    return;
   for (Region &region : op->getRegions())
     worklist.push_back(region.front().getTerminator()->getOperand(result.getResultNumber()));
   if (auto loop = dyn_cast<AnyLoop>(op))

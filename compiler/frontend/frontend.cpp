@@ -120,10 +120,7 @@ FailureOr<ParsedKernel> parseKernel(MLIRContext &context, const Source &source,
       return failure();
     return parsed;
   } catch (const SourceError &error) {
-    InFlightDiagnostic diagnostic = emitError(error.location, error.message);
-    for (const SourceError::Note &note : error.notes)
-      diagnostic.attachNote(note.location) << note.message;
-    return failure();
+    return report(error);
   }
 }
 

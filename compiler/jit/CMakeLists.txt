@@ -11,4 +11,4 @@ target_include_directories(raddle_files SYSTEM PUBLIC ${LLVM_INCLUDE_DIRS})
 
 raddle_mlir_library(raddle_jit_core PRECOMPILED raddle_pass_headers
   SOURCES code_cache.cpp compilation.cpp recipe.cpp tuning_records.cpp
-  LINK raddle_compiler_thread raddle_driver raddle_files raddle_interpreter)
+  LINK raddle_compiler_thread raddle_driver raddle_files raddle_gradient raddle_interpreter)

@@ -5,6 +5,7 @@
 #include "compiler/frontend/diagnostics.h"
 #include "compiler/frontend/signature.h"
 #include "compiler/frontend/syntax/source.h"
+#include "compiler/gradient/gradient.h"
 #include "compiler/interpreter/interpreter.h"
 #include "compiler/jit/compiler_thread.h"
 #include "compiler/passes/remarks.h"
@@ -93,9 +94,11 @@ struct Compilation::Parsed {
     for (const frontend::Source &added : recipe.added)
       if (!added.text.empty())
         collector.addSource(added.path, added.text);
-    mlir::FailureOr<frontend::ParsedKernel> result = frontend::parseKernel(
-        context, recipe.source,
-        {recipe.kernel, recipe.configuration.parameters, imports, recipe.added});
+    auto *parse = gradient::isRequestedBy(recipe.configuration.parameters) ? gradient::parseGradient
+                                                                           : frontend::parseKernel;
+    mlir::FailureOr<frontend::ParsedKernel> result =
+        parse(context, recipe.source,
+              {recipe.kernel, recipe.configuration.parameters, imports, recipe.added});
     if (failed(result))
       throw Error(RADDLE_COMPILE_ERROR, collector.errors());
     module = std::move(result->module);

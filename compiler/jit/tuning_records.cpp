@@ -1,5 +1,6 @@
 #include "compiler/jit/tuning_records.h"
 
+#include "compiler/gradient/gradient.h"
 #include "compiler/jit/cache_folder.h"
 #include "runtime/arguments.h"
 
@@ -96,7 +97,7 @@ TuningStore::TuningStore(const Compilation &compilation) {
     if (parameter.candidates.empty() || recipe.configuration.parameters.contains(parameter.name))
       parts.push_back("-D " + parameter.name + "=" + parameter.value);
   for (const auto &[name, value] : recipe.configuration.parameters)
-    if (llvm::StringRef(name).contains('@'))
+    if (llvm::StringRef(name).contains('@') || gradient::isSetting(name))
       parts.push_back("-D " + name + "=" + value);
   llvm::append_range(parts, flagsOf({.schedule = recipe.configuration.schedule}));
   if (std::string root = cacheFolder("tuning"); !root.empty())

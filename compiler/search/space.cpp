@@ -3,6 +3,7 @@
 #include "compiler/analysis/host_expr.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/slice.h"
+#include "compiler/gradient/gradient.h"
 #include "compiler/target/target.h"
 #include "runtime/error.h"
 
@@ -42,6 +43,8 @@ Traits traitsOf(tile::ParallelOp parallel) {
   Traits block;
   int64_t rank = 0;
   parallel.walk([&](Operation *op) {
+    if (op->getParentOfType<tile::CustomGradientOp>())
+      return;
     block.hasLoop |= isa<scf::ForOp>(op) && op->getNumResults() > 0;
     block.reducesProducts |= isa<tile::ReduceOp>(op) && llvm::any_of(Slice(op->getOperand(0)).ops(),
                                                                      llvm::IsaPred<tile::DotOp>);
@@ -247,8 +250,10 @@ private:
       if (!llvm::to_integer(pinOf("pack", block).value_or(""), axis.pinnedPack, 10) ||
           axis.pinnedPack < 1)
         axis.pinnedPack = 1;
-      axis.name =
-          axes.empty() || parameter.isShared ? parameter.name : numbered(parameter.name, block);
+      // In a gradient, the plain name holds for the blocks that can't choose.
+      bool isFirst =
+          axes.empty() && !gradient::isRequestedBy(compilation.recipe().configuration.parameters);
+      axis.name = isFirst || parameter.isShared ? parameter.name : numbered(parameter.name, block);
       axes.emplace_back(block, std::move(axis));
     }
     // The products have the strictest needs.

@@ -1,5 +1,6 @@
 #include "compiler/frontend/syntax/source.h"
 
+#include "mlir/IR/Diagnostics.h"
 #include "llvm/Support/ConvertUTF.h"
 #include "llvm/Support/JSON.h"
 
@@ -9,6 +10,13 @@
 using namespace mlir;
 
 namespace raddle::frontend {
+
+mlir::LogicalResult report(const SourceError &error) {
+  mlir::InFlightDiagnostic diagnostic = mlir::emitError(error.location, error.message);
+  for (const SourceError::Note &note : error.notes)
+    diagnostic.attachNote(note.location) << note.message;
+  return diagnostic;
+}
 
 std::string suggestion(StringRef name, ArrayRef<StringRef> candidates) {
   constexpr size_t longestTypo = 64; // Comparing two names takes the product of their lengths.

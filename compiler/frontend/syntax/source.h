@@ -39,6 +39,9 @@ struct SourceError {
   std::vector<Note> notes;
 };
 
+/// Sends it to the context's diagnostic handler, and fails.
+mlir::LogicalResult report(const SourceError &error);
+
 template <typename... Values>
 [[noreturn]] void fail(mlir::Location location, const char *format, Values &&...values) {
   throw SourceError{location, llvm::formatv(format, std::forward<Values>(values)...)};

@@ -1,0 +1,154 @@
+#include "compiler/gradient/footprint.h"
+
+#include "compiler/analysis/axis_groups.h"
+#include "compiler/analysis/ranges.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
+using namespace mlir;
+
+namespace raddle::gradient {
+namespace {
+
+/// The run of positions that some writes take along one axis, from `form` on.
+struct Run {
+  LinearForm form;
+  int64_t length;
+  Value start; ///< Of the view, or null.
+};
+
+/// Writes whose addresses differ by constants along one axis, and don't overlap there.
+struct Family {
+  SmallVector<Run> runs; ///< One for each axis.
+  bool hasGaps = false;
+
+  static std::optional<Family> of(ArrayRef<Operation *> writes) {
+    SmallVector<Address> addresses = llvm::map_to_vector(writes, Address::of);
+    Family family;
+    size_t spreadAxes = 0;
+    for (auto [position, first] : llvm::enumerate(addresses.front().axes)) {
+      Run run{formOf(first.offset), 0, first.start};
+      std::set<std::pair<int64_t, int64_t>> pieces;
+      for (const Address &address : addresses) {
+        const Address::Axis &axis = address.axes[position];
+        std::optional<int64_t> distance = distanceBetween(formOf(axis.offset), run.form);
+        if (!distance || axis.indices || axis.start != first.start)
+          return std::nullopt;
+        pieces.emplace(*distance, std::max<int64_t>(axis.length, 1));
+      }
+      if (pieces.size() > 1 && (++spreadAxes > 1 || pieces.size() < writes.size()))
+        return std::nullopt;
+      int64_t begin = pieces.begin()->first, end = begin;
+      for (auto [start, length] : pieces) {
+        if (start < end)
+          return std::nullopt;
+        family.hasGaps |= start > end;
+        end = start + length;
+      }
+      run.form.constant += begin;
+      run.length = end - begin;
+      family.runs.push_back(run);
+    }
+    bool shareLoops = llvm::all_of(
+        writes, [&](Operation *write) { return write->getBlock() == writes.front()->getBlock(); });
+    return shareLoops && (writes.size() == 1 || spreadAxes == 1) ? std::optional(family)
+                                                                 : std::nullopt;
+  }
+
+  /// The one term of a run, if that is all there is to it.
+  Value soleTermOf(const Run &run) const {
+    return !run.start && run.form.constant == 0 && run.form.terms.size() == 1 &&
+                   run.form.terms.front().second == run.length
+               ? run.form.terms.front().first
+               : nullptr;
+  }
+
+  /// The axes that are `index / n` and `index % n`, as of a range `B * H`.
+  std::optional<std::pair<size_t, size_t>> digitsOf(const Index &index) const {
+    for (auto [high, first] : llvm::enumerate(runs))
+      for (auto [low, second] : llvm::enumerate(runs)) {
+        Value a = soleTermOf(first), b = soleTermOf(second);
+        auto quotient = a ? a.getDefiningOp<tile::DivOp>() : nullptr;
+        auto remainder = b ? b.getDefiningOp<tile::ModOp>() : nullptr;
+        auto product = index.count.getDefiningOp<arith::MulIOp>();
+        if (quotient && remainder && product && quotient.getLhs() == index.value &&
+            llvm::equal(quotient->getOperands(), remainder->getOperands()) &&
+            llvm::is_contained(product->getOperands(), quotient.getRhs()))
+          return std::pair(high, low);
+      }
+    return std::nullopt;
+  }
+
+  bool separates(SmallVector<Index> open) const {
+    auto isSettled = [&](Value value) {
+      return llvm::none_of(open, [&](const Index &each) { return dependsOn(value, each.value); });
+    };
+    // The address tells an index, once it has told all that stand beside that one.
+    auto isTold = [&](const Index &index) {
+      return isOneInteger(index.count) || digitsOf(index) || llvm::any_of(runs, [&](Run run) {
+               return std::abs(run.form.take(index.value)) >= run.length &&
+                      llvm::all_of(run.form.terms.keys(), isSettled) &&
+                      (!run.start || isSettled(run.start));
+             });
+    };
+    for (auto *told = llvm::find_if(open, isTold); told != open.end();
+         told = llvm::find_if(open, isTold))
+      open.erase(told);
+    return open.empty();
+  }
+};
+
+/// Whether `count` runs of `length` reach `extent`.
+bool reaches(Value count, int64_t length, Value extent) {
+  if (auto greater = count.getDefiningOp<arith::MaxSIOp>())
+    return reaches(greater.getLhs(), length, extent) || reaches(greater.getRhs(), length, extent);
+  std::optional<LinearForm> reached = extentCutInto(count, length);
+  return reached && distanceBetween(*reached, formOf(extent)) >= 0;
+}
+
+} // namespace
+
+bool separates(Operation *write, ArrayRef<Index> indices) {
+  std::optional<Family> family = Family::of(write);
+  return family && family->separates(llvm::to_vector(indices));
+}
+
+bool areDisjoint(ArrayRef<Operation *> writes, bool withinItem) {
+  SmallVector<Index> indices = indicesAround(writes.front());
+  if (withinItem)
+    llvm::erase_if(indices, std::mem_fn(&Index::isParallel));
+  if (withinItem && indices.empty() && writes.size() == 1)
+    return true;
+  std::optional<Family> family = Family::of(writes);
+  return family && family->separates(indices);
+}
+
+bool cover(ArrayRef<Operation *> writes) {
+  std::optional<Family> family = Family::of(writes);
+  if (!family || family->hasGaps || writes.front()->getParentOfType<scf::IfOp>())
+    return false;
+  ValueRange extents = declaredExtentsOf(tile::tensorAccessedBy(writes.front()));
+  llvm::SmallBitVector isCovered(extents.size());
+  for (auto [axis, run] : llvm::enumerate(family->runs))
+    isCovered[axis] = !run.start && run.form.terms.empty() && run.form.constant == 0 &&
+                      getConstantIntValue(extents[axis]).value_or(INT64_MAX) <= run.length;
+  for (const Index &index : indicesAround(writes.front())) {
+    const Run *run = llvm::find_if(
+        family->runs, [&](const Run &each) { return family->soleTermOf(each) == index.value; });
+    if (size_t axis = run - family->runs.begin(); axis < extents.size()) {
+      isCovered[axis] = reaches(index.count, run->length, extents[axis]);
+    } else if (auto digits = family->digitsOf(index)) {
+      auto [high, low] = *digits;
+      auto factors = index.count.getDefiningOp()->getOperands();
+      isCovered[high] = isCovered[low] =
+          family->soleTermOf(family->runs[low]).getDefiningOp()->getOperand(1) == extents[low] &&
+          std::ranges::is_permutation(llvm::to_vector(factors),
+                                      std::array{extents[high], extents[low]});
+    } else if (getConstantIntValue(index.count) < 1) {
+      return false;
+    }
+  }
+  return isCovered.all();
+}
+
+} // namespace raddle::gradient

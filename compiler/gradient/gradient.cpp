@@ -1,0 +1,251 @@
+#include "compiler/gradient/gradient.h"
+
+#include "compiler/frontend/signature.h"
+#include "compiler/frontend/syntax/source.h"
+#include "compiler/gradient/grafting.h"
+#include "compiler/gradient/halves.h"
+#include "compiler/gradient/tensors.h"
+#include "dialects/sched/ops.h"
+
+#include "mlir/IR/Verifier.h"
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
+
+using namespace mlir;
+
+namespace raddle::gradient {
+namespace {
+
+using frontend::fail;
+using frontend::Parameter;
+using frontend::ParsedKernel;
+using frontend::SourceError;
+using Settings = std::map<std::string, std::string>;
+
+/// Where several blocks must agree on a tile's size, this suits more of them than the front end's
+/// first stand-in does.
+constexpr StringLiteral sharedStandIn = "128";
+
+Request requestOf(const Settings &settings, Location location) {
+  Request request;
+  auto namesIn = [](StringRef text) {
+    SmallVector<StringRef> names;
+    llvm::SplitString(text, names, ", ");
+    return llvm::to_vector_of<std::string>(names);
+  };
+  for (const auto &[name, given] : settings) {
+    StringRef text = StringRef(given).trim();
+    auto isSecondOf = [&, key = name](StringRef first, StringRef second) {
+      if (text != first && text != second)
+        fail(location, "'{0}' is {1} or {2}, not '{3}'", key, first, second,
+             frontend::normalizeText(text));
+      return text == second;
+    };
+    if (name == "grad.inputs")
+      request.inputs = namesIn(text);
+    else if (name == "grad.outputs")
+      request.outputs = namesIn(text);
+    else if (name == "grad.half")
+      request.half = isSecondOf("forward", "backward") ? Half::Backward : Half::Forward;
+    else if (name == "grad.deterministic")
+      request.isDeterministic = isSecondOf("false", "true");
+    else if (isSetting(name))
+      fail(location,
+           "there is no setting '{0}', only grad.inputs, grad.outputs, grad.half and "
+           "grad.deterministic",
+           frontend::normalizeText(name));
+  }
+  return request;
+}
+
+struct Derived {
+  ParsedKernel parsed;
+  size_t forwardBlocks = 0;
+  std::vector<double> constants; ///< Of the source.
+
+  tile::KernelOp kernel() const { return frontend::kernelOf(*parsed.module); }
+};
+
+/// Thrown once the front end has reported its own error.
+struct Reported {};
+
+class Deriver {
+public:
+  Deriver(MLIRContext &context, const frontend::Source &source, const frontend::Options &options)
+      : context(context), source(source), options(options), general(options) {
+    std::erase_if(general.parameters, [](const auto &setting) {
+      return isSetting(setting.first) || StringRef(setting.first).contains('@');
+    });
+  }
+
+  ParsedKernel run() {
+    Derived base = derive({});
+    imports = base.parsed.imports;
+    general.imports = imports;
+    for (Parameter &parameter : base.parsed.parameters)
+      if (parameter.isAuto())
+        general.parameters[parameter.name] = parameter.standIn;
+    widenSharedStandIns(base);
+    for (Parameter &parameter : base.parsed.parameters)
+      findFreeBlocks(base, parameter);
+    applyBlockSettings(base);
+    dropUnused(base.kernel());
+    requireScratchToFit(base.kernel());
+    return std::move(base.parsed);
+  }
+
+private:
+  Derived derive(const Settings &changes) {
+    frontend::Options own = general;
+    for (const auto &[name, value] : changes)
+      own.parameters[name] = value;
+    FailureOr<ParsedKernel> parsed = frontend::parseKernel(context, source, own);
+    if (failed(parsed))
+      throw Reported();
+    Derived derived{std::move(*parsed)};
+    tile::KernelOp kernel = derived.kernel();
+    derived.constants = floatConstantsOf(kernel);
+    Request request = requestOf(options.parameters, kernel.getLoc());
+    for (auto [position, presence] : llvm::enumerate(derived.parsed.presences))
+      if (presence == runtime::Presence::Absent)
+        request.absent.push_back(kernel.getArgumentName(position).str());
+    derived.forwardBlocks = differentiate(kernel, request);
+    // What is saved depends on the optional tensors, so a launch can't choose among them.
+    derived.parsed.presences.clear();
+    for (Value argument : kernel.getBody()->getArguments())
+      if (accessOf(argument) != tile::Access::Scratch)
+        derived.parsed.presences.push_back(llvm::is_contained(request.absent, nameOf(argument))
+                                               ? runtime::Presence::Absent
+                                               : runtime::Presence::Required);
+    return derived;
+  }
+
+  std::optional<Derived> tryDeriving(const Settings &changes) {
+    ScopedDiagnosticHandler silence(&context, [](Diagnostic &) {});
+    try {
+      return derive(changes);
+    } catch (const Reported &) {
+      return std::nullopt;
+    } catch (const SourceError &) {
+      return std::nullopt;
+    }
+  }
+
+  void widenSharedStandIns(Derived &base) {
+    for (size_t position : llvm::seq(base.parsed.parameters.size())) {
+      Parameter parameter = base.parsed.parameters[position];
+      if (!parameter.isAuto() || !parameter.isShared || !parameter.candidates.empty())
+        continue;
+      if (std::optional<Derived> wider = tryDeriving({{parameter.name, sharedStandIn.str()}})) {
+        wider->parsed.parameters = base.parsed.parameters;
+        general.parameters[parameter.name] = wider->parsed.parameters[position].standIn =
+            sharedStandIn;
+        base = std::move(*wider);
+      }
+    }
+  }
+
+  /// Lets the search set the parameter in the blocks that it changes, if no other block notices. A
+  /// listed one is chosen in the backward blocks, since its default was meant for the forward ones.
+  void findFreeBlocks(const Derived &base, Parameter &parameter) {
+    bool isListed = !parameter.isAuto() && parameter.candidates.size() > 1 &&
+                    !options.parameters.contains(parameter.name);
+    if (!parameter.isAuto() && !isListed)
+      return;
+    if (isListed)
+      parameter.standIn = std::exchange(parameter.value, "auto");
+    parameter.autoBlocks.clear();
+    std::vector<std::string> others = parameter.candidates;
+    if (others.empty()) {
+      int64_t value = std::stoll(parameter.standIn);
+      others = {std::to_string(2 * value), std::to_string(value / 2)};
+    }
+    std::erase(others, parameter.standIn);
+    for (const std::string &value : others) {
+      std::optional<Derived> other = tryDeriving({{parameter.name, value}});
+      if (!other || other->constants != base.constants ||
+          !haveOnePlan(base.kernel(), other->kernel()))
+        continue;
+      size_t count = llvm::range_size(base.kernel().getOps<tile::ParallelOp>());
+      bool isFreeEverywhere = !isListed;
+      for (size_t block : llvm::seq(isListed ? base.forwardBlocks : 0, count)) {
+        bool fits = canGraft(base.kernel(), other->kernel(), block);
+        isFreeEverywhere &= fits;
+        if (fits && differ(base.kernel(), other->kernel(), block))
+          parameter.autoBlocks.push_back(block);
+      }
+      parameter.isShared &= isFreeEverywhere;
+      return;
+    }
+    parameter.isShared = false;
+  }
+
+  void applyBlockSettings(Derived &base) {
+    tile::KernelOp kernel = base.kernel();
+    size_t count = llvm::range_size(kernel.getOps<tile::ParallelOp>());
+    std::map<size_t, Settings> byBlock;
+    for (const auto &[key, value] : options.parameters) {
+      auto [name, suffix] = StringRef(key).split('@');
+      size_t number = 0;
+      if (name == key)
+        continue;
+      auto parameter = std::ranges::find(base.parsed.parameters, name, &Parameter::name);
+      if (suffix.getAsInteger(10, number) || number < 1 || number > count ||
+          suffix.starts_with("0") || parameter == base.parsed.parameters.end())
+        fail(kernel.getLoc(),
+             "'{0}' names no parameter in a parallel block; the gradient's are counted from 1 to "
+             "{1}",
+             key, count);
+      std::erase(parameter->autoBlocks, number - 1);
+      if (value != (parameter->isAuto() ? parameter->standIn : parameter->value))
+        byBlock[number - 1][name.str()] = value;
+    }
+    std::map<Settings, Derived> others;
+    for (const auto &[block, changes] : byBlock) {
+      if (!others.contains(changes))
+        others.emplace(changes, derive(changes));
+      const Derived &other = others.at(changes);
+      if (other.constants != base.constants || !haveOnePlan(kernel, other.kernel()) ||
+          !canGraft(kernel, other.kernel(), block))
+        fail(kernel.getLoc(),
+             "block {0} of the gradient can't have a value of its own for {1}, as what passes "
+             "between "
+             "the blocks depends on that; set it without '@'",
+             block + 1, llvm::join(llvm::make_first_range(changes), " and "));
+    }
+    for (const auto &[block, changes] : byBlock)
+      graft(kernel, others.at(changes).kernel(), block);
+  }
+
+  MLIRContext &context;
+  const frontend::Source &source;
+  const frontend::Options &options;
+  frontend::Options general; ///< Without the settings of the gradient, and those of single blocks.
+  std::vector<frontend::Source> imports;
+};
+
+} // namespace
+
+bool isSetting(StringRef name) { return name.starts_with("grad."); }
+
+bool isRequestedBy(const Settings &settings) {
+  return llvm::any_of(llvm::make_first_range(settings), isSetting);
+}
+
+FailureOr<ParsedKernel> parseGradient(MLIRContext &context, const frontend::Source &source,
+                                      const frontend::Options &options) {
+  // The analyses know loops by an interface that this dialect attaches.
+  context.loadDialect<sched::SchedDialect>();
+  try {
+    ParsedKernel parsed = Deriver(context, source, options).run();
+    if (failed(verify(*parsed.module)))
+      return emitError(parsed.module->getLoc(), "internal error: differentiation left invalid IR");
+    return parsed;
+  } catch (const Reported &) {
+    return failure();
+  } catch (const SourceError &error) {
+    return frontend::report(error);
+  }
+}
+
+} // namespace raddle::gradient

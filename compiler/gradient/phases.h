@@ -1,0 +1,33 @@
+// What is done to the backward blocks once they are built, by the file that does it and in order.
+#pragma once
+
+#include "compiler/gradient/adjoints.h"
+
+namespace raddle::gradient {
+
+/// A scratch tensor that is too large to hold whole, and the axis to cut it along.
+struct Oversized {
+  mlir::Value tensor;
+  int64_t axis;
+};
+
+// merge_adds.cpp
+void mergeAdds(tile::ParallelOp block);
+
+// distribute.cpp
+/// Replaces the block with several.
+llvm::SmallVector<Oversized> distribute(tile::ParallelOp block, bool isDeterministic);
+
+// settle_sums.cpp
+void settleSums(tile::KernelOp kernel, const Adjoints &adjoints,
+                llvm::ArrayRef<Oversized> oversized);
+
+// fixed_point.cpp
+void addInFixedPoint(tile::ParallelOp block);
+
+// rounds.cpp
+void cutIntoRounds(llvm::ArrayRef<Oversized> oversized);
+/// Whether the rounds will each add a part of what `add` adds to an element.
+bool isSummedOverRounds(mlir::Operation *add, llvm::ArrayRef<Oversized> oversized);
+
+} // namespace raddle::gradient

@@ -1,0 +1,170 @@
+// A loop that is no fold runs backward, over the states that a forward sweep has left on a tape.
+// Where the state is large beside what a step loads, it is kept once a chunk, and each chunk is
+// swept again just before it is reversed.
+//
+//     for t in T { s = f(s, x[t]) }     →     for t in T { tape[t] = s; s = f(s, x[t]) }
+//                                             for t in T reversed { ds, dx[t] = f'(tape[t], x[t],
+//                                             ds) }
+#include "compiler/gradient/reverser.h"
+#include "compiler/gradient/tensors.h"
+
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+#include "llvm/Support/SaveAndRestore.h"
+
+using namespace mlir;
+
+namespace raddle::gradient {
+namespace {
+
+constexpr int64_t chunkSteps = 32;
+/// Of each of two levels, where only the device knows the count of steps. Past their product, some
+/// steps are taken more often.
+constexpr int64_t fixedSlots = 64;
+/// A state up to this many times what a step loads is kept at every step.
+constexpr int64_t affordableState = 4;
+
+int64_t bitsOf(Value value) {
+  return llvm::product_of(shapeOf(value)) * getElementTypeOrSelf(value).getIntOrFloatBitWidth();
+}
+
+bool isThin(scf::ForOp loop) {
+  int64_t loaded = 0;
+  loop.walk([&](Operation *op) { loaded += isRead(op) ? bitsOf(op->getResult(0)) : 0; });
+  return llvm::sum_of(llvm::map_range(loop.getResults(), bitsOf)) > affordableState * loaded;
+}
+
+Value ceilDiv(ScalarBuilder scalars, Value a, Value b) {
+  return isOneInteger(b) ? a : scalars.add(scalars.div(scalars.sub(a, 1), b), 1);
+}
+
+} // namespace
+
+SmallVector<Reverser::Checkpoints> Reverser::planCheckpoints(scf::ForOp loop, Value trips) {
+  Values limits = llvm::map_to_vector(indicesAround(item.getBody()->getTerminator()), hostLimitOf);
+  if (loop.getNumResults() == 0 || llvm::is_contained(limits, Value()))
+    return {};
+  auto kernel = block->getParentOfType<tile::KernelOp>();
+  TileBuilder host = hostBuilder(kernel);
+  SmallVector<Checkpoints> levels;
+  auto addLevel = [&](ScalarBuilder::Operand slots, ScalarBuilder::Operand stride) {
+    limits.push_back(host.scalars().get(slots));
+    levels.push_back({builder.scalars().get(stride)});
+    for (Type type : loop.getResultTypes())
+      levels.back().tapes.emplace_back(kernel, type, limits, loop.getLoc());
+    limits.pop_back();
+  };
+  Value most = hostLimitOf({loop.getInductionVar(), loop.getUpperBound()});
+  if (!most) {
+    for (Value span = trips; levels.size() < 2; span = levels.back().stride)
+      addLevel(fixedSlots, builder.scalars().max(builder.scalars().ceilDiv(span, fixedSlots), 1));
+  } else if (isThin(loop) && getConstantIntValue(most).value_or(INT64_MAX) > chunkSteps) {
+    addLevel(host.scalars().ceilDiv(most, chunkSteps), chunkSteps);
+    addLevel(host.scalars().min(most, chunkSteps), 1);
+  } else {
+    addLevel(most, 1);
+  }
+  return levels;
+}
+
+Reverser::Values Reverser::slotOf(Value index) {
+  Values slot;
+  for (const Index &each : indicesAround(item.getBody()->getTerminator()))
+    slot.push_back(now(each.value));
+  slot.push_back(index);
+  return slot;
+}
+
+Reverser::Values Reverser::step(scf::ForOp loop, Value index, ValueRange state, bool willReverse) {
+  llvm::SaveAndRestore keepsPins(pinned);
+  // Only the iterations that ran are taken.
+  if (Value goesOn = tile::continuationOf(loop))
+    pinned[goesOn] = builder.uniform(goesOn.getType(), 1);
+  return replayIteration(loop, index, state, willReverse);
+}
+
+/// Takes the steps, and leaves checkpoints of the first level, if there is one.
+Reverser::Values Reverser::advance(const Steps &steps, ValueRange state) {
+  ScalarBuilder scalars = builder.scalars();
+  Value stride = steps.levels.empty() ? scalars.get(1) : steps.levels.front().stride;
+  LoopBuilder sweep(builder, ceilDiv(scalars, steps.count, stride));
+  Values own = sweep.carry(state);
+  if (!steps.levels.empty())
+    for (auto [tape, value] : llvm::zip(steps.levels.front().tapes, own))
+      tape.store(builder, slotOf(sweep.index()), value);
+  Value done = scalars.mul(sweep.index(), stride), first = scalars.add(steps.first, done);
+  return sweep.finish(
+      isOneInteger(stride)
+          ? step(steps.loop, first, own)
+          : advance({steps.loop, first, scalars.min(scalars.sub(steps.count, done), stride)}, own));
+}
+
+void Reverser::record(scf::ForOp loop) {
+  Value trips = replay(loop);
+  SmallVector<Checkpoints> levels = planCheckpoints(loop, trips);
+  primal.map(loop.getResults(),
+             advance({loop, builder.scalars().get(0), trips, levels}, now(loop.getInitArgs())));
+  recorded[loop] = {trips, levels};
+}
+
+/// The cotangents of the `values` that stand for the active variables.
+Reverser::Values Reverser::carriedFor(scf::ForOp loop, ValueRange values) {
+  Values carried;
+  for (auto [variable, value] : llvm::zip(loop.getRegionIterArgs(), values)) {
+    if (!activity.isActive(variable))
+      continue;
+    Cotangent cotangent = take(value).value_or(Cotangent{builder.zeros(shapeOf(value))});
+    // Rows that reach no store stay dead from step to step.
+    Conditions lasting = conditionsOn(value);
+    llvm::erase_if(cotangent.conditions,
+                   [&](const Condition &each) { return llvm::is_contained(lasting, each); });
+    carried.push_back(cotangent.materialize(builder));
+  }
+  return carried;
+}
+
+Reverser::Values Reverser::reverseStep(scf::ForOp loop, Value index, ValueRange state,
+                                       ValueRange cotangents) {
+  step(loop, index, state, /*willReverse=*/true);
+  auto cotangent = cotangents.begin();
+  for (auto [variable, next] : llvm::zip(loop.getRegionIterArgs(), loop.getYieldedValues()))
+    if (activity.isActive(variable))
+      accumulate(next, {*cotangent++});
+  reverse(*loop.getBody());
+  return carriedFor(loop, loop.getRegionIterArgs());
+}
+
+/// `state` is that before the steps. Their first level's checkpoints have been left.
+Reverser::Values Reverser::reverseSteps(const Steps &steps, ValueRange state,
+                                        ValueRange cotangents) {
+  ScalarBuilder scalars = builder.scalars();
+  Value stride = steps.levels.empty() ? scalars.get(1) : steps.levels.front().stride;
+  Value chunks = ceilDiv(scalars, steps.count, stride);
+  return sumOver(chunks, cotangents, [&](Value countdown, ValueRange carried) {
+    Value chunk = scalars.sub(scalars.sub(chunks, 1), countdown), done = scalars.mul(chunk, stride);
+    Value first = scalars.add(steps.first, done);
+    if (steps.levels.empty())
+      return reverseStep(steps.loop, first, advance({steps.loop, steps.first, done}, state),
+                         carried);
+    Values own = llvm::map_to_vector(steps.levels.front().tapes, [&](const Tape &tape) {
+      return tape.load(builder, slotOf(chunk));
+    });
+    if (isOneInteger(stride))
+      return reverseStep(steps.loop, first, own, carried);
+    Steps inner{steps.loop, first, scalars.min(scalars.sub(steps.count, done), stride),
+                steps.levels.drop_front()};
+    advance(inner, own);
+    return reverseSteps(inner, own, carried);
+  });
+}
+
+void Reverser::reverseRecurrence(scf::ForOp loop) {
+  auto [trips, levels] = recorded.at(loop);
+  Values cotangents = reverseSteps({loop, builder.scalars().get(0), trips, levels},
+                                   now(loop.getInitArgs()), carriedFor(loop, loop.getResults()));
+  const Value *cotangent = cotangents.begin();
+  for (auto [variable, init] : llvm::zip(loop.getRegionIterArgs(), loop.getInitArgs()))
+    if (activity.isActive(variable))
+      accumulate(init, {*cotangent++});
+}
+
+} // namespace raddle::gradient

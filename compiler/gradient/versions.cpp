@@ -1,0 +1,98 @@
+#include "compiler/gradient/versions.h"
+
+#include "compiler/frontend/syntax/source.h"
+#include "compiler/gradient/footprint.h"
+#include "compiler/gradient/tensors.h"
+
+using namespace mlir;
+
+namespace raddle::gradient {
+namespace {
+
+/// Whether `write` puts back just the elements that `read` took, once for each.
+bool updatesInPlace(Operation *write, Operation *read) {
+  Address written = Address::of(write), taken = Address::of(read);
+  return write->getBlock() == read->getBlock() && written.values() == taken.values() &&
+         written.tileAxes() == taken.tileAxes() && written.shape() == taken.shape() &&
+         areDisjoint(write, /*withinItem=*/true);
+}
+
+bool maySeeOwnStore(Operation *read) {
+  Operation *repeated = read;
+  while (auto loop = repeated->getParentOfType<scf::ForOp>())
+    repeated = loop;
+  bool isPast = false;
+  Value tensor = tile::tensorAccessedBy(read);
+  auto isSeen = [&](Operation *op) {
+    bool isEarlier = !std::exchange(isPast, isPast || op == read);
+    return WalkResult(
+        success(!isWrite(op) || tile::tensorAccessedBy(op) != tensor ||
+                !(isEarlier || (repeated->isAncestor(op) && !updatesInPlace(op, read)))));
+  };
+  return blockOf(read)->walk(isSeen).wasInterrupted();
+}
+
+SmallVector<Value> valuesOf(ArrayRef<Index> indices, const IRMapping &mapping = {}) {
+  return llvm::map_to_vector(
+      indices, [&](const Index &each) { return mapping.lookupOrDefault(each.value); });
+}
+
+} // namespace
+
+Versions::Versions(tile::KernelOp kernel)
+    : kernel(kernel), blocks(kernel.getOps<tile::ParallelOp>()) {}
+
+Value Versions::replay(TileBuilder &builder, Operation *read, const IRMapping &primal) {
+  if (maySeeOwnStore(read))
+    return tapeOf(read).load(builder, valuesOf(indicesAround(read), primal));
+  Address address = Address::of(read).mapped(primal);
+  return address.in(snapshotOf(address.tensor, blockOf(read))).load(builder);
+}
+
+Value Versions::snapshotOf(Value tensor, tile::ParallelOp reader) {
+  auto writes = [&](tile::ParallelOp block) { return tile::writes(block, tensor); };
+  const auto *own = llvm::find(blocks, reader);
+  // The caller may write an `inout` again before the gradient is taken.
+  if (accessOf(tensor) != tile::Access::InOut && std::none_of(own, std::cend(blocks), writes))
+    return tensor;
+  Value &snapshot = snapshots[{tensor, std::count_if(std::cbegin(blocks), own, writes)}];
+  if (!snapshot) {
+    snapshot = addTensorLike(tensor, "old_" + nameOf(tensor), tile::Access::Scratch);
+    copy(TileBuilder::before(reader), tensor, snapshot);
+  }
+  return snapshot;
+}
+
+const Tape &Versions::tapeOf(Operation *read) {
+  if (!tapes.contains(read)) {
+    SmallVector<Value> limits = llvm::map_to_vector(indicesAround(read), hostLimitOf);
+    bool isLimited =
+        !llvm::is_contained(limits, Value()) && !read->getParentOfType<tile::CustomGradientOp>();
+    if (!isLimited)
+      llvm::fill(limits, hostBuilder(kernel).scalars().get(0));
+    tapes.insert({read, Tape(kernel, read->getResult(0).getType(), limits, read->getLoc())});
+    if (!isLimited)
+      unlimited.push_back(tapes.back().second.tensor());
+  }
+  return tapes.find(read)->second;
+}
+
+void Versions::record() {
+  for (auto &[read, tape] : llvm::drop_begin(tapes, std::exchange(recorded, tapes.size()))) {
+    TileBuilder builder = TileBuilder::after(read->getResult(0));
+    if (!llvm::is_contained(unlimited, tape.tensor()))
+      tape.store(builder, valuesOf(indicesAround(read)), read->getResult(0));
+  }
+}
+
+void Versions::verify() const {
+  for (Value tape : unlimited)
+    if (!accessesOf(tape, kernel, isRead).empty())
+      frontend::fail(
+          tape.getLoc(),
+          "the gradient needs what is read here each time, since the work item also "
+          "writes that tensor; the sizes must limit the ranges and loops around it, as in "
+          "min(length, N)");
+}
+
+} // namespace raddle::gradient
