@@ -125,7 +125,7 @@ Value TileBuilder::sum(Value tile, int64_t axis) {
 }
 
 Value TileBuilder::sumTo(Value value, ArrayRef<int64_t> shape) {
-  for (int64_t axis : llvm::reverse(longAxesOf(shapeOf(value))))
+  for (int64_t axis : llvm::reverse(llvm::seq(rankOf(value))))
     if (shape.empty() || shape[axis] == 1)
       value = sum(value, axis);
   return reshape(value, shape);

@@ -74,7 +74,7 @@ const Cut *Cuts::inRounds(Value value) {
   Place place{.shape = Shape(shapeOf(value))};
   Value innermost = indices.back().value;
   std::optional<int64_t> fromLast;
-  for (int64_t axis : llvm::reverse(longAxesOf(place.shape))) {
+  for (SmallVector<int64_t> axes = longAxesOf(place.shape); int64_t axis : llvm::reverse(axes)) {
     int64_t length = place.shape[axis];
     auto movesAlong = [&](const Index &index) {
       return containsOp(block, [&](Operation *op) {

@@ -38,7 +38,8 @@ Shape sweptTile(ArrayRef<int64_t> extents) {
   constexpr int64_t elements = 4096, longestRow = 512;
   Shape lengths(extents.size(), 0);
   int64_t left = elements;
-  for (auto [axis, extent] : llvm::reverse(llvm::to_vector(llvm::enumerate(extents)))) {
+  for (size_t axis : llvm::reverse(llvm::seq(extents.size()))) {
+    int64_t extent = extents[axis];
     int64_t most = axis + 1 == extents.size() && axis > 0 ? longestRow : left;
     lengths[axis] = ShapedType::isStatic(extent) ? std::clamp<int64_t>(extent, 1, most) : most;
     left = static_cast<int64_t>(llvm::bit_floor<uint64_t>(left / lengths[axis]));

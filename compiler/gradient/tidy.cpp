@@ -74,7 +74,7 @@ void dropResults(Operation *op, const Slice &live) {
   for (Region &region : op->getRegions())
     region.front().getTerminator()->eraseOperands(dead);
   if (auto loop = dyn_cast<scf::ForOp>(op))
-    for (unsigned position : llvm::reverse(llvm::to_vector(dead.set_bits()))) {
+    for (int position = dead.find_last(); position >= 0; position = dead.find_prev(position)) {
       loop.getRegionIterArg(position).dropAllUses();
       loop.getBody()->eraseArgument(position + 1);
       loop.getInitArgsMutable().erase(position);
