@@ -138,6 +138,9 @@ Response ReferenceShift::derive(Operation *op) {
       .Case([&](math::Log2Op) { return convert(of(first), Multiplied, Added, 1 / ln2); })
       .Case([&](arith::CmpFOp comparison) { return compare(comparison); })
       .Case([&](arith::SelectOp select) {
+        // A row without terms is the same relative to any reference.
+        if (Value usual = unlessEmpty(select); usual && of(usual).kind == Multiplied)
+          return of(usual);
         return of(first).isNone() ? common(select->getOperands().drop_front()) : unknown;
       })
       .Case<arith::MaximumFOp, arith::MinimumFOp>([&](auto) { return common(op->getOperands()); })
@@ -157,6 +160,22 @@ Response ReferenceShift::derive(Operation *op) {
       .Case<math::AbsFOp>(
           [&](auto) { return of(first).kind == Multiplied ? common(first) : unknown; })
       .Default([&](auto) { return tile::rearranges(op) ? common(op->getOperands()) : unknown; });
+}
+
+/// The x of `where(total == 0, filling, x)`, for a sum with one element in each row; or null.
+Value ReferenceShift::unlessEmpty(arith::SelectOp select) {
+  using enum arith::CmpFPredicate;
+  auto test = select.getCondition().getDefiningOp<arith::CmpFOp>();
+  if (!test || uniformFloatOf(test.getRhs()) != 0 ||
+      !llvm::is_contained({OEQ, UNE}, test.getPredicate()))
+    return nullptr;
+  Value total = test.getLhs(), filling = select.getTrueValue(), usual = select.getFalseValue();
+  if (test.getPredicate() != OEQ)
+    std::swap(filling, usual);
+  auto longAxes = llvm::count_if(tile::shapeOf(total.getType()), [](int64_t n) { return n > 1; });
+  bool isRowSum = total.getDefiningOp<scf::ForOp>() && of(total).kind == Multiplied &&
+                  std::cmp_equal(longAxes, rows.size()) ;
+  return isRowSum && of(filling).isNone() ? usual : nullptr;
 }
 
 /// The response that all the values share.

@@ -34,6 +34,7 @@ public:
 
 private:
   Response derive(mlir::Operation *op);
+  mlir::Value unlessEmpty(mlir::arith::SelectOp select);
   Response common(mlir::ValueRange values);
   Response sum(mlir::Value lhs, mlir::Value rhs, double sign);
   Response product(mlir::Value lhs, mlir::Value rhs, double power);

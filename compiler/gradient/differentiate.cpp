@@ -72,9 +72,9 @@ void prepare(tile::KernelOp kernel) {
 }
 
 /// An `out` then needs nothing of the caller but its memory.
-void fillOutputs(tile::KernelOp kernel, const Request &request) {
+void fillOutputs(tile::KernelOp kernel, const Request &request, size_t ownArguments) {
   SmallVector<Value> unfilled;
-  for (Value tensor : kernel.getBody()->getArguments()) {
+  for (Value tensor : kernel.getBody()->getArguments().take_front(ownArguments)) {
     if (accessOf(tensor) != Out || llvm::is_contained(request.absent, nameOf(tensor)))
       continue;
     auto blocks = kernel.getOps<tile::ParallelOp>();
@@ -108,8 +108,8 @@ size_t differentiate(tile::KernelOp kernel, const Request &request) {
   prepare(kernel);
   Activity activity(kernel, inputs, outputs);
   SmallVector<tile::ParallelOp> blocks(kernel.getOps<tile::ParallelOp>());
-  fillOutputs(kernel, request);
   Adjoints adjoints(kernel, activity, inputs, outputs);
+  fillOutputs(kernel, request, ownArguments);
 
   Versions versions(kernel);
   SmallVector<tile::ParallelOp> reversed;

@@ -205,7 +205,7 @@ private:
     SmallVector<tile::StoreOp> owners = llvm::map_to_vector(group.owners, [&](tile::StoreOp owner) {
       return cast<tile::StoreOp>(mapping.lookup(owner.getOperation()));
     });
-    transposeFor(owners.front());
+    llvm::for_each(owners, transposeFor);
     foldAndPrune(draft);
     tile::ParallelOp nest = interchange(owners);
     draft.erase();

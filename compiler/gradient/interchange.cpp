@@ -24,19 +24,28 @@ struct Range {
   LinearForm low, high;
 };
 
-/// A loop's index that is only added to a start stands for that sum.
-Range rangeOf(const Index &index) {
-  Range range{index.value, index.count, {}, formOf(index.count)};
-  auto sum = dyn_cast_if_present<arith::AddIOp>(index.value.hasOneUse() ? *index.value.user_begin()
-                                                                        : nullptr);
-  if (!sum || index.isParallel())
-    return range;
-  Value start = sum.getLhs() == index.value ? sum.getRhs() : sum.getLhs();
-  if (LinearForm high = range.high;
-      !index.owner()->isAncestor(start.getParentBlock()->getParentOp()) &&
-      high.add(formOf(start), 1))
-    return {sum, index.count, formOf(start), high};
-  return range;
+/// A loop's index that the address only adds to a start stands for that sum.
+Range rangeOf(const Index &index, ArrayRef<Value> address) {
+  for (Operation *user : index.value.getUsers()) {
+    auto sum = dyn_cast<arith::AddIOp>(user);
+    if (!sum || index.isParallel())
+      continue;
+    Value start = sum.getLhs() == index.value ? sum.getRhs() : sum.getLhs();
+    LinearForm high = formOf(index.count);
+    auto uses = [&](Value source, ValueRange barriers) {
+      return llvm::any_of(address, [&](Value each) { return dependsOn(each, source, barriers); });
+    };
+    if (!index.owner()->isAncestor(start.getParentBlock()->getParentOp()) && uses(sum, {}) &&
+        !uses(index.value, sum.getResult()) && high.add(formOf(start), 1))
+      return {sum, index.count, formOf(start), high};
+  }
+  return {index.value, index.count, {}, formOf(index.count)};
+}
+
+SmallVector<Range, 0> rangesAround(tile::StoreOp store) {
+  return llvm::map_to_vector<0>(indicesAround(store), [&](const Index &index) {
+    return rangeOf(index, Address::of(store).values());
+  });
 }
 
 /// The count of the groups, if the kernel requires that they are all full.
@@ -79,7 +88,7 @@ public:
   explicit Interchanger(ArrayRef<tile::StoreOp> owners)
       : owners(owners), first(owners.front()), block(blockOf(first)), body(*first->getBlock()),
         builder(TileBuilder::before(block)), roles(rolesOf(first)),
-        ranges(llvm::map_to_vector<0>(indicesAround(first), rangeOf)) {}
+        ranges(rangesAround(first)) {}
 
   tile::ParallelOp run() {
     for (auto [range, role] : llvm::zip(ranges, roles))
@@ -166,6 +175,11 @@ private:
   Value copy(Value value) {
     if (mapping.contains(value) || !block.getRegion().isAncestor(value.getParentRegion()))
       return mapping.lookupOrDefault(value);
+    for (auto [index, range] : llvm::zip(indicesAround(first), ranges))
+      if (value == index.value) {
+        mapping.map(value, builder.scalars().sub(mapping.lookup(range.index), build(range.low)));
+        return mapping.lookup(value);
+      }
     Operation *op = value.getDefiningOp();
     copyOperands(op);
     builder.clone(*op, mapping);
@@ -389,7 +403,7 @@ private:
 } // namespace
 
 SmallVector<Role> rolesOf(tile::StoreOp store) {
-  SmallVector<Range, 0> ranges = llvm::map_to_vector<0>(indicesAround(store), rangeOf);
+  SmallVector<Range, 0> ranges = rangesAround(store);
   SmallVector<Value> indices = llvm::map_to_vector(ranges, std::mem_fn(&Range::index));
   SmallVector<Value> address = Address::of(store).values();
   auto uses = [&](Value index, Value barrier = nullptr) {
