@@ -143,6 +143,8 @@ const char *nameOf(raddle_type type) {
   return std::in_range<uint8_t>(+type) ? nameOf(static_cast<ElementType>(type)) : nullptr;
 }
 
+const char *nameOf(Op op) { return std::ranges::find(spellings, op, &Spelling::op)->text; }
+
 std::string describe(const Expr &expr, const Signature &signature) {
   std::string text;
   print(text, expr, signature, 0);

@@ -12,6 +12,8 @@ namespace raddle::runtime {
 /// The type's name in the tile language; null for a number that is no type.
 const char *nameOf(ElementType type);
 const char *nameOf(raddle_type type);
+/// Such as "+" or "min". Not for a leaf.
+const char *nameOf(Expr::Op op);
 
 std::string describe(const Expr &expr, const Signature &signature);
 

@@ -5,7 +5,9 @@
 #include "compiler/api/artifact_builder.h"
 #include "compiler/api/explainer.h"
 #include "compiler/api/jit_kernel.h"
+#include "compiler/api/outputs.h"
 #include "compiler/frontend/syntax/source.h"
+#include "compiler/gradient/gradient.h"
 #include "compiler/search/tuner.h"
 #include "runtime/arguments.h"
 #include "runtime/c_boundary.h"
@@ -74,15 +76,19 @@ SizeRanges readRanges(const raddle_range *first, size_t count, const Signature &
   return ranges;
 }
 
-raddle_kernel *compile(frontend::Source source, const raddle_compile_options &options) {
-  Recipe recipe{std::move(source),
-                options.kernel ? options.kernel : "",
-                {readSettings(options.parameters, options.parameter_count, "parameters"),
-                 readSettings(options.schedule, options.schedule_count, "schedule")},
-                options.debug_barriers,
-                options.ignore_cache,
-                readImports(options)};
-  auto compilation = std::make_unique<Compilation>(std::move(recipe));
+Recipe readRecipe(frontend::Source source, const raddle_compile_options &options) {
+  return {std::move(source),
+          options.kernel ? options.kernel : "",
+          {readSettings(options.parameters, options.parameter_count, "parameters"),
+           readSettings(options.schedule, options.schedule_count, "schedule")},
+          options.debug_barriers,
+          options.ignore_cache,
+          readImports(options)};
+}
+
+raddle_kernel *compile(Recipe recipe, const raddle_compile_options &options,
+                       llvm::ArrayRef<frontend::Source> imports = {}) {
+  auto compilation = std::make_unique<Compilation>(std::move(recipe), imports);
   const Signature &signature = compilation->signature();
   SizeRanges expected =
       readRanges(options.ranges, options.range_count, signature,
@@ -98,7 +104,7 @@ raddle_kernel *compile(frontend::Source source, const raddle_compile_options &op
   return new raddle_kernel(std::move(kernel));
 }
 
-JitKernel &unwrap(raddle_kernel *handle) {
+JitKernel &unwrap(const raddle_kernel *handle) {
   auto *kernel = dynamic_cast<JitKernel *>(required(handle, "kernel")->kernel.get());
   if (!kernel)
     throw Error(RADDLE_INVALID_ARGUMENT,
@@ -146,7 +152,8 @@ raddle_status raddle_compile_file(const char *path, const raddle_compile_options
                                   raddle_kernel **kernel) {
   return guarded([&] {
     raddle_kernel *&result = output(kernel, "kernel");
-    result = compile(readSource(required(path, "path")), readOptions(options));
+    raddle_compile_options own = readOptions(options);
+    result = compile(readRecipe(readSource(required(path, "path")), own), own);
   });
 }
 
@@ -156,7 +163,45 @@ raddle_status raddle_compile_source(const char *text, size_t bytes, const char *
     raddle_kernel *&result = output(kernel, "kernel");
     // One byte past the limit is enough to be refused, so a false length copies little.
     std::span source = listOf(text, std::min(bytes, frontend::maxSourceBytes + 1), "text");
-    result = compile({path ? path : "", {source.begin(), source.end()}}, readOptions(options));
+    raddle_compile_options own = readOptions(options);
+    result = compile(readRecipe({path ? path : "", {source.begin(), source.end()}}, own), own);
+  });
+}
+
+raddle_status raddle_compile_again(const raddle_kernel *original,
+                                   const raddle_compile_options *options, raddle_kernel **kernel) {
+  return guarded([&] {
+    raddle_kernel *&result = output(kernel, "kernel");
+    raddle_compile_options own = readOptions(options);
+    const Compilation &earlier = unwrap(original).open();
+    Recipe recipe = readRecipe(earlier.recipe().source, own);
+    if (gradient::isRequestedBy(earlier.recipe().configuration.parameters) &&
+        gradient::isRequestedBy(recipe.configuration.parameters))
+      throw Error(RADDLE_INVALID_ARGUMENT,
+                  earlier.signature().name + ": this is a gradient, and has none of its own");
+    recipe.kernel = earlier.recipe().kernel;
+    recipe.added = earlier.recipe().added;
+    for (const auto &setting : earlier.recipe().configuration.parameters)
+      if (!llvm::is_contained(setting.first, '@'))
+        recipe.configuration.parameters.insert(setting);
+    result = compile(std::move(recipe), own, earlier.imports());
+  });
+}
+
+raddle_status raddle_kernel_shape_formulas(const raddle_kernel *kernel, raddle_bytes **json) {
+  return guarded([&] {
+    raddle_bytes *&result = output(json, "json");
+    result = new raddle_bytes{shapeFormulasOf(required(kernel, "kernel")->kernel->signature)};
+  });
+}
+
+raddle_status raddle_kernel_find_unfilled(const raddle_kernel *kernel, bool *unfilled,
+                                          size_t count) {
+  return guarded([&] {
+    JitKernel &jit = unwrap(kernel);
+    checkCount(jit.signature, count);
+    std::span result = listOf(unfilled, count, "unfilled");
+    llvm::copy(findUnfilled(jit.open()), result.begin());
   });
 }
 

@@ -63,6 +63,23 @@ RADDLE_API raddle_status raddle_compile_source(const char *text, size_t bytes, c
                                                const raddle_compile_options *options,
                                                raddle_kernel **kernel);
 
+/** Compiles the source of `original` as it was read then, so that a gradient is that of the code
+ *  that ran. The `parameters` are added to its own, of which those with an '@' are dropped. Its
+ *  name and imports stay, and all other options are taken from `options`. */
+RADDLE_API raddle_status raddle_compile_again(const raddle_kernel *original,
+                                              const raddle_compile_options *options,
+                                              raddle_kernel **kernel);
+
+/** For callers whose sizes are symbols: a JSON list of each argument's extents. An extent is a
+ *  number, the name of a dimension or a scalar, or an operator and its operands: ["+", "B", 1]. */
+RADDLE_API raddle_status raddle_kernel_shape_formulas(const raddle_kernel *kernel,
+                                                      raddle_bytes **json);
+
+/** Tells for each argument whether it is an `out` that may keep some of what it held, as far as the
+ *  compiler can prove, in a launch that gives all optional tensors. */
+RADDLE_API raddle_status raddle_kernel_find_unfilled(const raddle_kernel *kernel, bool *unfilled,
+                                                     size_t count);
+
 /** A file that the source or the options import, directly or not; null for an index past the last.
  */
 RADDLE_API const char *raddle_kernel_import_path(const raddle_kernel *kernel, size_t index);

@@ -5,6 +5,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <valarray>
+
 namespace raddle::python {
 namespace {
 
@@ -33,9 +35,10 @@ const raddle_value *orNull(const std::vector<raddle_value> &values) {
   return values.empty() ? nullptr : values.data();
 }
 
-Kernel compile(const nb::bytes &source, bool isPath, const std::string &name,
-               const Settings &parameters, const Settings &schedule, const std::string &targets,
-               bool debugBarriers, bool lazy, bool ignoreTuning, bool ignoreCache,
+/// `source` is the bytes of a path or a text, or a Kernel whose source is compiled again.
+Kernel compile(nb::handle source, bool isPath, const std::string &name, const Settings &parameters,
+               const Settings &schedule, const std::string &targets, bool debugBarriers, bool lazy,
+               bool ignoreTuning, bool ignoreCache,
                const std::vector<std::pair<nb::bytes, bool>> &imports, const Ranges &ranges) {
   std::vector<raddle_setting> parameterList = toSettings(parameters);
   std::vector<raddle_setting> scheduleList = toSettings(schedule);
@@ -61,8 +64,13 @@ Kernel compile(const nb::bytes &source, bool isPath, const std::string &name,
   options.ranges = rangeList.data();
   options.range_count = rangeList.size();
 
-  std::string text(source.c_str(), source.size());
   raddle_kernel *kernel = nullptr;
+  if (nb::isinstance<Kernel>(source)) {
+    checkUnlocked(raddle_compile_again, nb::cast<const Kernel &>(source).get(), &options, &kernel);
+    return Kernel(kernel);
+  }
+  auto bytes = nb::cast<nb::bytes>(source);
+  std::string text(bytes.c_str(), bytes.size());
   checkUnlocked([&] {
     return isPath ? raddle_compile_file(text.c_str(), &options, &kernel)
                   : raddle_compile_source(text.data(), text.size(), nullptr, &options, &kernel);
@@ -96,11 +104,28 @@ nb::list describeArguments(const Kernel &kernel) {
   return arguments;
 }
 
-nb::list optionalArguments(const Kernel &kernel) {
+template <raddle_presence presence>
+nb::list namesOf(const Kernel &kernel) {
   nb::list names;
   for (size_t i = 0; const auto *info = raddle_kernel_argument(kernel.get(), i); ++i)
-    if (info->presence != RADDLE_REQUIRED)
+    if (info->presence == presence)
       names.append(info->name);
+  return names;
+}
+
+nb::bytes shapeFormulas(const Kernel &kernel) {
+  raddle_bytes *json = nullptr;
+  check(raddle_kernel_shape_formulas(kernel.get(), &json));
+  return consume(json);
+}
+
+nb::list unfilledOutputs(const Kernel &kernel) {
+  std::valarray<bool> unfilled(raddle_kernel_argument_count(kernel.get()));
+  checkUnlocked(raddle_kernel_find_unfilled, kernel.get(), std::begin(unfilled), unfilled.size());
+  nb::list names;
+  for (size_t i = 0; i < unfilled.size(); ++i)
+    if (unfilled[i])
+      names.append(raddle_kernel_argument(kernel.get(), i)->name);
   return names;
 }
 
@@ -176,7 +201,10 @@ void bindKernel(nb::module_ &module) {
       .def("name", [](const Kernel &kernel) { return raddle_kernel_name(kernel.get()); })
       .def("signature", [](const Kernel &kernel) { return raddle_kernel_signature(kernel.get()); })
       .def("arguments", describeArguments)
-      .def("optional", optionalArguments)
+      .def("optional", namesOf<RADDLE_OPTIONAL>)
+      .def("absent", namesOf<RADDLE_ABSENT>)
+      .def("shape_formulas", shapeFormulas)
+      .def("unfilled", unfilledOutputs)
       .def("variant_count",
            [](const Kernel &kernel) { return raddle_kernel_variant_count(kernel.get()); })
       .def("workspace_size", workspaceSize)

@@ -11,6 +11,7 @@ from raddle.errors import (
     PerformanceWarning,
 )
 from raddle.runtime.compile import Setting, compile, load
+from raddle.runtime.function import Function
 from raddle.runtime.kernel import Argument, Kernel, Report
 
 __version__ = _native.version()
@@ -22,6 +23,7 @@ __all__ = [
     "CompileError",
     "DeviceError",
     "Error",
+    "Function",
     "Kernel",
     "KernelFault",
     "PerformanceWarning",

@@ -1,5 +1,8 @@
+import contextlib
+import functools
 import importlib.util
 import os
+from collections.abc import Callable, Iterator
 
 import pytest
 
@@ -30,6 +33,30 @@ def device(request: pytest.FixtureRequest) -> str:
     """Each device of torch in turn, with its generator seeded."""
     pytest.importorskip("torch").manual_seed(0)
     return request.param
+
+
+@pytest.fixture
+def interpreter(monkeypatch: pytest.MonkeyPatch) -> None:
+    """Every launch runs in the interpreter, which needs no code built."""
+    from raddle import Kernel
+
+    monkeypatch.setattr(Kernel, "__call__", functools.partialmethod(Kernel.__call__, on="interp"))
+
+
+@pytest.fixture(scope="session")
+def determinism() -> Callable[[], contextlib.AbstractContextManager[None]]:
+    """Gives a context in which torch's flag for deterministic algorithms is set."""
+    torch = pytest.importorskip("torch")
+
+    @contextlib.contextmanager
+    def context() -> Iterator[None]:
+        torch.use_deterministic_algorithms(True)
+        try:
+            yield
+        finally:
+            torch.use_deterministic_algorithms(False)
+
+    return context
 
 
 @pytest.hookimpl(tryfirst=True)

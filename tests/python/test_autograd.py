@@ -138,12 +138,12 @@ def ones(*shape):
 @pytest.mark.filterwarnings("ignore:There is a performance drop")
 @pytest.mark.parametrize("derivative", DERIVATIVES)
 @pytest.mark.parametrize("through_torch", [False, True])
-def test_an_operator_refuses_every_derivative(derivative, through_torch):
+def test_an_operator_for_inference_refuses_every_derivative(derivative, through_torch):
     from raddle.ops.torch_library import OPERATORS
 
-    matmul = OPERATORS["matmul"] if through_torch else ops.matmul
-    with pytest.raises(NotImplementedError, match="matmul computes no"):
-        DERIVATIVES[derivative](lambda b: matmul(ones(8, 8), b=b), ones(8, 8))
+    quantize = OPERATORS["quantize_nvfp4"] if through_torch else ops.quantize_nvfp4
+    with pytest.raises(NotImplementedError, match="quantize_nvfp4 computes no"):
+        DERIVATIVES[derivative](lambda x: quantize(x=x)[2], ones(8, 16))
 
 
 def attend(v):

@@ -1,5 +1,6 @@
-"""Attention under autograd, against torch's in float64."""
+"""The gradients of the operators and of attention's variants, against torch's in float64."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -9,119 +10,209 @@ from raddle.ops import scaled_dot_product_attention as attention
 
 torch = pytest.importorskip("torch", reason="needs torch")
 
+from torch.nn import functional  # noqa: E402
+from trained import CASES  # noqa: E402
 
-@pytest.fixture
-def leaves(device):
+pytestmark = pytest.mark.filterwarnings("ignore::raddle.PerformanceWarning")
+
+
+def leaf(*shape, scale=1.0, dtype=torch.bfloat16, device="cpu"):
+    return (torch.randn(shape, device=device) * scale).to(dtype).requires_grad_()
+
+
+def build(name, device="cpu"):
+    torch.manual_seed(0)
+    return CASES[name](lambda *sizes: sizes[device == "cuda"], partial(leaf, device=device))
+
+
+def derive(function, operands):
+    """The results, and the gradients for fixed cotangents that bf16 holds."""
+    results = function(*operands)
+    results = results if isinstance(results, tuple) else (results,)
+    draws = torch.Generator(results[0].device).manual_seed(1)
+    cotangents = [
+        torch.randn(each.shape, generator=draws, device=each.device).bfloat16().to(each.dtype)
+        for each in results
+    ]
+    leaves = [each for each in operands if each.requires_grad]
+    return *results, *torch.autograd.grad(results, leaves, cotangents)
+
+
+def assert_agree(ours, formula, operands):
+    wide = [
+        each.detach().double().requires_grad_(each.requires_grad)
+        if each.is_floating_point()
+        else each
+        for each in operands
+    ]
+    pairs = zip(derive(ours, operands), derive(formula, wide), strict=True)
+    for position, (found, exact) in enumerate(pairs):
+        assert found.shape == exact.shape
+        if exact.numel():
+            error = found.double() - exact
+            assert error.norm() <= 0.012 * exact.norm(), f"result {position}"
+            assert error.abs().max() <= 0.03 * exact.abs().max(), f"result {position}"
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_in_the_interpreter(name, interpreter):
+    assert_agree(*build(name))
+
+
+@pytest.mark.parametrize("name", ["matmul", "rms_norm", "attention"])
+def test_on_the_simulator(name):
+    assert_agree(*build(name))
+
+
+@pytest.mark.parametrize("name", ["rms_norm", "attention", "token_logprobs"])
+def test_in_deterministic_mode(name, interpreter, determinism):
+    with determinism():
+        assert_agree(*build(name))
+
+
+@pytest.fixture(scope="module")
+def on_the_card(determinism):
+    """Each case at a real size. Their code is built side by side, which saves minutes."""
+    cases = {name: build(name, "cuda") for name in CASES}
+
+    def warm(case):
+        with torch.autograd.set_multithreading_enabled(False):
+            derive(case[0], case[2])
+
+    def warm_all():
+        with ThreadPoolExecutor(len(cases)) as pool:
+            for each in cases.values():
+                pool.submit(warm, each)  # A failure shows again in the case's own test.
+
+    warm_all()
+    with determinism():
+        warm_all()
+    return cases
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CASES)
+def test_at_a_real_size(name, on_the_card):
+    assert_agree(*on_the_card[name])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", CASES)
+def test_deterministic_mode_repeats_its_bits(name, on_the_card, determinism):
+    ours, _, operands = on_the_card[name]
+    with determinism():
+        first, *others = (derive(ours, operands) for _ in range(5))
+    for each in others:
+        torch.testing.assert_close(each, first, rtol=0, atol=0)
+    for found, usual in zip(first, derive(ours, operands), strict=True):
+        assert (found.double() - usual).norm() <= 0.01 * usual.double().norm()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["attention", "token_logprobs", "moe"])
+def test_a_graph_replays_both_passes(name, on_the_card):
+    ours, _, built = on_the_card[name]
+    operands = [each.detach().clone().requires_grad_(each.requires_grad) for each in built]
+
+    def step():
+        return torch.autograd.grad(ours(*operands).float().square().sum(), operands[:2])
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        replayed = step()
+    operands[0].detach().normal_()
+    graph.replay()
+    for found, eager in zip(replayed, step(), strict=True):
+        assert (found.double() - eager).norm() <= 0.01 * eager.double().norm()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["attention", "rms_norm"])
+def test_under_inductor(name, on_the_card):
+    ours, formula, operands = on_the_card[name]
     torch.compiler.reset()
-
-    def make(*shapes, dtype=torch.bfloat16):
-        return [torch.randn(each, dtype=dtype, device=device).requires_grad_() for each in shapes]
-
-    return make
+    assert_agree(torch.compile(lambda *each: ours(*each), fullgraph=True), formula, operands)
 
 
-def assert_gradients_agree(ours, operands, **modes):
-    o = ours(*operands, **modes)
-    do = torch.randn_like(o)
-    wide = [each.detach().double().requires_grad_() for each in operands]
-    exact = torch.nn.functional.scaled_dot_product_attention(*wide, **modes)
-    found = o, *torch.autograd.grad(o, operands, do)
-    expected = exact, *torch.autograd.grad(exact, wide, do.double())
-    torch.testing.assert_close([each.double() for each in found], expected, rtol=0.02, atol=0.04)
+@pytest.mark.parametrize("name", ["swiglu", "layer_norm", "cross_entropy", "delta_rule", "bias"])
+def test_in_a_compiled_graph(name, interpreter):
+    ours, formula, operands = build(name)
+    torch.compiler.reset()
+    options = {"backend": "aot_eager", "fullgraph": True, "dynamic": True}
+    assert_agree(torch.compile(lambda *each: ours(*each), **options), formula, operands)
 
 
-@pytest.mark.parametrize("deterministic", [False, True])
-@pytest.mark.parametrize(("dim", "causal"), [(64, True), (128, False), (128, True), (256, True)])
-def test_with_grouped_heads(leaves, dim, causal, deterministic):
-    operands = leaves((1, 4, 140, dim), *[(1, 2, 140, dim)] * 2)
-    ours = partial(attention, deterministic=deterministic)
-    assert_gradients_agree(ours, operands, is_causal=causal, enable_gqa=True)
+def assert_attention_agrees(ours, operands, **modes):
+    formula = functional.scaled_dot_product_attention
+    assert_agree(partial(ours, **modes), partial(formula, **modes), operands)
 
 
 @pytest.mark.parametrize(
     ("query", "key"),
     [
-        ((1, 1, 9, 64), (1, 1, 70, 64)),
-        ((1, 1, 70, 64), (1, 1, 9, 64)),
-        ((2, 2, 2, 9, 64), (2, 1, 9, 64)),
-        ((9, 64), (9, 64)),
-        ((1, 1, 0, 64), (1, 1, 9, 64)),
-        ((0, 1, 9, 64), (0, 1, 9, 64)),
+        ((1, 1, 9, 16), (1, 1, 20, 16)),
+        ((1, 1, 20, 16), (1, 1, 9, 16)),
+        ((2, 2, 2, 9, 16), (2, 1, 9, 16)),
+        ((9, 16), (9, 16)),
+        ((1, 1, 0, 16), (1, 1, 9, 16)),
+        ((0, 1, 9, 16), (0, 1, 9, 16)),
     ],
 )
-@pytest.mark.filterwarnings("error::raddle.PerformanceWarning")
-def test_with_torchs_mask_and_broadcasts(leaves, query, key):
-    assert_gradients_agree(attention, leaves(query, key, key), is_causal=True, scale=0.1)
+def test_attention_with_torchs_mask_and_broadcasts(query, key, interpreter):
+    operands = [leaf(*query), leaf(*key), leaf(*key)]
+    assert_attention_agrees(attention, operands, is_causal=True, scale=0.1)
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("dim", [64, 128])
-@pytest.mark.parametrize("causal", [False, True])
-@pytest.mark.parametrize("deterministic", [False, True])
-def test_a_full_card_repeats_its_bits(dim, causal, deterministic):
-    shape = 2, 2048 // dim, 4096, dim
-    q, k, v, do = (torch.randn(shape, device="cuda", dtype=torch.bfloat16) for _ in range(4))
-    operands = [each.requires_grad_() for each in (q, k, v)]
-    o = attention(*operands, is_causal=causal, deterministic=deterministic)
-    first, *others = (torch.autograd.grad(o, operands, do, retain_graph=True) for _ in range(20))
-    # Atomic adds leave the order of dq's sum open.
-    for position in range(0 if deterministic else 1, 3):
-        assert all(torch.equal(first[position], each[position]) for each in others)
+def test_attention_in_f16_with_an_odd_width(interpreter):
+    operands = [leaf(1, 1, 30, 40, dtype=torch.float16) for _ in range(3)]
+    assert_attention_agrees(partial(attention, deterministic=True), operands)
 
 
-def test_in_f16_with_an_odd_width(leaves):
-    assert_gradients_agree(attention, leaves(*[(1, 1, 30, 40)] * 3, dtype=torch.float16))
-
-
-def test_of_a_sum_and_of_one_operand(leaves):
-    q, k, v = leaves(*[(1, 1, 9, 64)] * 3)
-    attention(q.detach(), k.detach(), value=v, is_causal=True).sum().backward()
-    # Each query's weights sum to 1.
-    torch.testing.assert_close(v.grad.sum(2), torch.full_like(v[:, :, 0], 9), rtol=0.01, atol=0)
-
-
-def test_compiles_once_for_all_lengths(leaves):
+def test_attention_compiles_once_for_all_lengths(interpreter):
+    torch.compiler.reset()
     compiled = torch.compile(attention, backend="aot_eager", fullgraph=True, dynamic=True)
-    for turn, length in enumerate([40, 24]):
+    for turn, length in enumerate([21, 10]):
         with torch.compiler.set_stance("fail_on_recompile" if turn else "default"):
-            operands = leaves((3, 4, length, 64), *[(3, 2, length, 64)] * 2)
-            assert_gradients_agree(compiled, operands, is_causal=True, enable_gqa=True)
+            operands = [leaf(3, heads, length, 16) for heads in (4, 2, 2)]
+            assert_attention_agrees(compiled, operands, is_causal=True, enable_gqa=True)
 
 
-@pytest.mark.parametrize("compiled", [False, True])
-def test_follows_torchs_flag_for_determinism(leaves, compiled, monkeypatch):
-    modes = []
-
-    def spy(kernel, **parameters):
-        if kernel == "attention_backward":
-            modes.append(parameters["deterministic"])
-        return ops.recipe.shipped(kernel, **parameters)
-
-    monkeypatch.setattr("raddle.ops.attention.gradients.shipped", spy)
-    ours = torch.compile(attention, backend="aot_eager", fullgraph=True) if compiled else attention
-    operands = leaves(*[(1, 1, 400, 64)] * 3)
-
-    def gradients():
-        return torch.autograd.grad(ours(*operands, is_causal=True).square().sum(), operands)
-
-    gradients()
-    torch.use_deterministic_algorithms(True)
-    try:
-        torch.testing.assert_close(gradients(), gradients(), rtol=0, atol=0)
-    finally:
-        torch.use_deterministic_algorithms(False)
-    assert modes == [False, True, True]
+@pytest.mark.parametrize("name", ["layer_norm", "rms_norm"])
+def test_a_norm_without_weights(name, interpreter):
+    ours, formula = (
+        partial(getattr(each, name), normalized_shape=[3, 7]) for each in (ops, functional)
+    )
+    assert_agree(ours, formula, [leaf(5, 3, 7, dtype=torch.float32)])
 
 
-def test_keeps_torchs_rules_for_operators(leaves):
+def test_a_gradient_lies_in_memory_as_its_tensor_does(interpreter):
+    x, weight = leaf(5, 8), leaf(8, 16)
+    (gradient,) = torch.autograd.grad(ops.matmul(x, weight).sum(), weight)
+    assert gradient.is_contiguous()
+
+
+def test_the_delta_rule_passes_gradients_through_its_state(interpreter):
+    _, formula, operands = build("delta_rule")
+
+    def in_two_parts(*given):
+        state = given[-1].clone()
+        parts = [
+            ops.delta_rule(*(each[:, part] for each in given[:-1]), state)
+            for part in (slice(7), slice(7, None))
+        ]
+        return torch.cat(parts, 1)
+
+    assert_agree(in_two_parts, lambda *given: formula(*given)[0], operands)
+
+
+def test_operators_keep_torchs_rules_for_operators(interpreter):
     from raddle.ops.torch_library import OPERATORS
 
-    arguments = *leaves(*[(1, 9, 1, 64)] * 3), 0.125, True, True
-    torch.library.opcheck(OPERATORS["_attention_forward"], arguments)
+    torch.library.opcheck(OPERATORS["rms_norm"], (leaf(2, 3, 8), [8], leaf(8)))
 
 
-def test_names_what_it_refuses(leaves):
-    (x,) = leaves((1, 1, 9, 64))
+def test_attention_names_what_it_refuses(interpreter):
+    x = leaf(1, 1, 9, 16)
     with pytest.raises(NotImplementedError, match="has no dropout"):
         attention(x, x, x, dropout_p=0.1)
     with pytest.raises(NotImplementedError, match="takes bf16 or f16, not f32"):

@@ -195,14 +195,6 @@ def test_a_torch_type_is_a_parameter() -> None:
     assert kernel.arguments[0].type == "f16"
 
 
-def test_refuses_to_drop_a_gradient() -> None:
-    a = small_integers("cpu", 8, 8).requires_grad_()
-    with pytest.raises(NotImplementedError, match="a requires one"):
-        raddle.ops.matmul(a, a)
-    with torch.no_grad():
-        assert torch.equal(raddle.ops.matmul(a, a), a @ a)
-
-
 def test_refuses_tensors_without_plain_memory(gemm: raddle.Kernel) -> None:
     a = small_integers("cpu", 8, 8)
     with pytest.raises(raddle.ArgumentError, match="'a': it is on the device 'meta'"):

@@ -1,8 +1,8 @@
 """Ready-made operators with torch's conventions, on torch tensors and numpy or CuPy arrays.
 
-Each compiles one of the shipped kernels on first use. Only `scaled_dot_product_attention` has
-gradients. On torch tensors they are the operators of `torch.ops.raddle`, which torch.compile
-traces.
+Each compiles one of the shipped kernels on first use. On torch tensors they are the operators of
+`torch.ops.raddle`, which torch.compile traces. Those for training get their gradients from the
+compiler.
 """
 
 from raddle.ops.attention.dense import (
@@ -32,7 +32,7 @@ from raddle.ops.gemm.weights import (
     prepare_nvfp4,
 )
 from raddle.ops.recipe import Recipe
-from raddle.ops.rows import cross_entropy, layer_norm, log_softmax, sample, softmax
+from raddle.ops.rows import cross_entropy, layer_norm, log_softmax, rms_norm, sample, softmax
 
 __all__ = [
     "QuantizedWeight",
@@ -64,6 +64,7 @@ __all__ = [
     "prepare_nvfp4",
     "quantize",
     "quantize_nvfp4",
+    "rms_norm",
     "rope",
     "rope_attention",
     "sample",

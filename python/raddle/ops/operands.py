@@ -6,7 +6,7 @@ from types import ModuleType
 
 from raddle.errors import ArgumentError
 from raddle.runtime.call import Argument, Call
-from raddle.runtime.tensors import Array, is_cupy, is_numpy, library_type, type_name
+from raddle.runtime.tensors import Array, empty, is_array, is_cupy, type_name
 from raddle.torch.tensors import is_torch
 
 FP8 = "e4m3", "e5m2"
@@ -19,7 +19,7 @@ def element_type(
     """Checks that the operator can take these operands, and gives the type that they share."""
     types = {}
     for name, array in operands.items():
-        if not (is_torch(array) or is_numpy(array) or is_cupy(array)):
+        if not is_array(array):
             raise ArgumentError(
                 f"{operator} takes torch tensors, or numpy or CuPy arrays, "
                 f"but {name} is a {type(array).__name__}"
@@ -77,18 +77,6 @@ def chosen_type(operator: str, keyword: str, dtype: object, allowed: tuple[str, 
     return name
 
 
-def empty(like: Array, *shape: int, element: str | None = None) -> Array:
-    dtype = library_type(element, is_torch(like)) if element else like.dtype
-    if is_torch(like):
-        if element == "e2m1":  # In its deterministic mode torch fills new memory, but no FP4.
-            return empty(like, *shape, element="u8").view(dtype)
-        return like.new_empty(shape, dtype=dtype)
-    if is_cupy(like):
-        with like.device:
-            return sys.modules["cupy"].empty(shape, dtype)
-    return sys.modules["numpy"].empty(shape, dtype)
-
-
 def library(array: Array) -> ModuleType:
     return sys.modules["torch" if is_torch(array) else "cupy" if is_cupy(array) else "numpy"]
 
@@ -100,8 +88,9 @@ def converted(array: Array, element: str | None = None) -> Array:
     return copy
 
 
-def reinterpreted(array: Array, element: str) -> Array:
-    return array.view(library_type(element, is_torch(array)))
+def shaped(array: Array, *shape: int) -> Array:
+    """A view costs microseconds, and a node of autograd's."""
+    return array if array.ndim == len(shape) and array.shape == shape else array.reshape(shape)
 
 
 def as_rows(array: Array) -> Array:

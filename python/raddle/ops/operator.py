@@ -60,5 +60,8 @@ def operator(function: Callable[P, R], *, differentiable: bool = False) -> Calla
 
 
 def differentiable_operator(function: Callable[P, R]) -> Callable[P, R]:
-    """An `operator` that also gets tensors which need a gradient, and records it for autograd."""
+    """An `operator` made of views, torch's own operators and `shipped_function`s.
+
+    Autograd differentiates those, and a trace of them launches nothing.
+    """
     return operator(function, differentiable=True)

@@ -3,10 +3,12 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import index
 from pathlib import Path
 from typing import Any
 
 from raddle.runtime.compile import Setting, compile
+from raddle.runtime.function import Function
 from raddle.runtime.kernel import Kernel
 
 _KERNELS = Path(__file__).parent.parent / "kernels"
@@ -48,6 +50,25 @@ class Recipe:
 def shipped(kernel: str, /, **parameters: Setting) -> Kernel:
     """The kernel behind an operator."""
     return Recipe(kernel, parameters).compile(lazy=True)
+
+
+def shipped_function(kernel: str, /, *, deterministic: bool = False, **parameters: Any) -> Function:
+    """The differentiable function behind an operator. A symbol of torch's is fixed at its value."""
+    try:
+        return _function(kernel, deterministic, **parameters)
+    except TypeError:  # Symbols have no hash.
+        plain = {
+            key: each if isinstance(each, str | bool) else index(each)
+            for key, each in parameters.items()
+        }
+        return _function(kernel, deterministic, **plain)
+
+
+@functools.lru_cache(maxsize=None, typed=True)
+def _function(kernel: str, deterministic: bool, /, **parameters: Setting) -> Function:
+    key = f"{kernel} {parameters} {deterministic=}"
+    own = shipped(kernel, **parameters)
+    return Function(own, deterministic=deterministic, key=key, is_total=True)
 
 
 @functools.lru_cache(maxsize=None, typed=True)

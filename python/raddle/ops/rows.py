@@ -4,25 +4,21 @@ import math
 from collections.abc import Sequence
 
 from raddle.errors import ArgumentError
-from raddle.ops.operands import WIDE, as_rows, converted, element_type, empty, library
-from raddle.ops.operator import operator, shapes_only
-from raddle.ops.recipe import shipped
-from raddle.runtime.tensors import Array
+from raddle.ops.operands import WIDE, as_rows, converted, element_type, library, shaped
+from raddle.ops.operator import differentiable_operator, operator, shapes_only
+from raddle.ops.recipe import shipped, shipped_function
+from raddle.runtime.tensors import Array, empty
 
 _F32_MAX = 3.4028234e38
+_F32_EPSILON = 2.0**-23
 
 
-@operator
-def layer_norm(
-    input: Array,
-    normalized_shape: Sequence[int],
-    weight: Array | None = None,
-    bias: Array | None = None,
-    eps: float = 1e-5,
-) -> Array:
-    """As `torch.nn.functional.layer_norm`, computed in f32."""
-    name, shape = "layer_norm", list(normalized_shape)
-    given = {key: each for key, each in (("weight", weight), ("bias", bias)) if each is not None}
+def _flattened(
+    name: str, input: Array, normalized_shape: Sequence[int], **factors: Array | None
+) -> tuple[str, Array, list[Array | None]]:
+    """A norm's type, its input as a matrix, and its weight and bias as vectors."""
+    shape = list(normalized_shape)
+    given = {key: each for key, each in factors.items() if each is not None}
     dtype = element_type(name, WIDE, input=input, **given)
     if not shape or list(input.shape[-len(shape) :]) != shape:
         raise ArgumentError(
@@ -31,13 +27,35 @@ def layer_norm(
     for key, each in given.items():
         if list(each.shape) != shape:
             raise ArgumentError(f"{name} needs {key} to be {shape}, but it is {list(each.shape)}")
-    y = empty(input, *input.shape)
-    if shapes_only():
-        return y
-    matrix = math.prod(input.shape[: -len(shape)]), math.prod(shape)
-    vectors = (None if each is None else each.reshape(matrix[1]) for each in (weight, bias))
-    shipped("layernorm", T=dtype)(input.reshape(matrix), y.reshape(matrix), eps, *vectors)
-    return y
+    rows, length = math.prod(input.shape[: -len(shape)]), math.prod(shape)
+    vectors = [None if each is None else shaped(each, length) for each in factors.values()]
+    return dtype, shaped(input, rows, length), vectors
+
+
+@differentiable_operator
+def layer_norm(
+    input: Array,
+    normalized_shape: Sequence[int],
+    weight: Array | None = None,
+    bias: Array | None = None,
+    eps: float = 1e-5,
+) -> Array:
+    """As `torch.nn.functional.layer_norm`, computed in f32."""
+    dtype, x, vectors = _flattened("layer_norm", input, normalized_shape, weight=weight, bias=bias)
+    return shaped(shipped_function("layernorm", T=dtype)(x, eps, *vectors), *input.shape)
+
+
+@differentiable_operator
+def rms_norm(
+    input: Array,
+    normalized_shape: Sequence[int],
+    weight: Array | None = None,
+    eps: float | None = None,
+) -> Array:
+    """As `torch.nn.functional.rms_norm`, computed in f32, whose epsilon is the default `eps`."""
+    dtype, x, vectors = _flattened("rms_norm", input, normalized_shape, weight=weight)
+    y = shipped_function("rmsnorm", T=dtype)(x, *vectors, _F32_EPSILON if eps is None else eps)
+    return shaped(y, *input.shape)
 
 
 def _softmax(name: str, input: Array, dim: int) -> Array:
@@ -46,25 +64,24 @@ def _softmax(name: str, input: Array, dim: int) -> Array:
         raise ArgumentError(f"{name} needs dim to be an axis of {list(input.shape)}, not {dim}")
     is_last = dim in (-1, input.ndim - 1)
     x = input if is_last else input.swapaxes(dim, -1)
-    y = empty(x, *x.shape)
-    if not shapes_only():
-        shipped("softmax", T=dtype, logarithm=name == "log_softmax")(as_rows(x), as_rows(y))
+    function = shipped_function("softmax", T=dtype, logarithm=name == "log_softmax")
+    y = shaped(function(as_rows(x)), *x.shape)
     return y if is_last else converted(y.swapaxes(dim, -1))
 
 
-@operator
+@differentiable_operator
 def softmax(input: Array, dim: int = -1) -> Array:
     """As `torch.softmax`, computed in f32. Any axis but the last costs copies."""
     return _softmax("softmax", input, dim)
 
 
-@operator
+@differentiable_operator
 def log_softmax(input: Array, dim: int = -1) -> Array:
     """The logarithm of `softmax`, which doesn't underflow."""
     return _softmax("log_softmax", input, dim)
 
 
-@operator
+@differentiable_operator
 def cross_entropy(
     input: Array, target: Array, *, ignore_index: int = -100, reduction: str = "mean"
 ) -> Array:
@@ -86,12 +103,10 @@ def cross_entropy(
         )
     if reduction not in ("mean", "sum", "none"):
         raise ArgumentError(f"{name}'s reduction is 'mean', 'sum' or 'none', not {reduction!r}")
-    losses = empty(input, *target.shape, element="f32")
-    if not shapes_only():
-        kernel = shipped(name, T=dtype, Target=index)
-        kernel(as_rows(input), target.reshape(-1), losses.reshape(-1), ignore_index)
+    function = shipped_function(name, T=dtype, Target=index)
+    losses = function(as_rows(input), target.reshape(-1), ignore_index)
     if reduction == "none":
-        return losses
+        return shaped(losses, *target.shape)
     if reduction == "sum":
         return losses.sum()
     return losses.sum() / (target != ignore_index).sum(dtype=library(input).float32)

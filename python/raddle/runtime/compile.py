@@ -74,21 +74,30 @@ def compile(
     added = [_encode(each, '{="') for each in imports]
     if any(b"\0" in text for text, _ in added):
         raise ArgumentError("imports: source text can't hold a zero byte")
-    compiled = Kernel(
-        _native.compile(
-            *_encode(source, "{"),
+    ranges = as_ranges(sizes or {})
+
+    def build(
+        text: tuple[bytes | _native.Kernel, bool],
+        own: Mapping[str, Setting],
+        knobs: Mapping[str, Setting] | None,
+        is_lazy: bool,
+    ) -> Kernel:
+        native = _native.compile(
+            *text,
             kernel or "",
-            _settings(parameters),
-            _settings(schedule or {}),
+            _settings(own),
+            _settings(knobs or {}),
             target or "",
             debug_barriers,
-            lazy,
+            is_lazy,
             ignore_tuning,
             ignore_cache,
             added,
-            as_ranges(sizes or {}),
+            ranges,
         )
-    )
+        return Kernel(native, lambda more, pins: build((native, False), more, pins, True))
+
+    compiled = build(_encode(source, "{"), parameters, schedule, lazy)
     if not lazy:
         compiled._warn_of_slow_paths()
     return compiled
@@ -97,4 +106,4 @@ def compile(
 def load(artifact: str | os.PathLike[str] | bytes) -> Kernel:
     """Loads an artifact from its path or its bytes."""
     data = artifact if isinstance(artifact, bytes) else Path(artifact).read_bytes()
-    return Kernel(_native.load(data), has_reports=False)
+    return Kernel(_native.load(data))

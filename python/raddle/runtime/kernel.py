@@ -1,15 +1,18 @@
 """A compiled kernel."""
 
 import functools
+import json
 import operator
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, overload
 
 from raddle import _native
 from raddle.errors import ArgumentError, PerformanceWarning
 from raddle.runtime.call import Argument, Call, device_at, in_order, torch_memory
+from raddle.runtime.function import Function
+from raddle.runtime.shapes import Formula
 from raddle.runtime.tensors import HOST, Array
 from raddle.torch import autograd
 
@@ -18,6 +21,8 @@ __all__ = ["Argument", "Kernel", "Report"]
 Where = Literal["auto", "gpu", "sim", "interp"]
 Sizes = Mapping[str, int | tuple[int, int]]
 """For some dimensions, one size, or the least and the most."""
+Again = Callable[[Mapping[str, object], Mapping[str, object] | None], "Kernel"]
+"""Compiles a kernel's source lazily, with more parameters and with other knobs."""
 _TEXTS = ("tile", "sched", "llvm", "ptx")
 _FORMATS = (*_TEXTS, "cubin", "artifact", "artifact_no_fallback")  # in raddle_format's order
 _SLOW_PATH = "% longer)"  # ends the compiler's warning of one
@@ -75,16 +80,17 @@ class Kernel:
     large, aligned, row-major tensors.
     """
 
-    def __init__(self, native: _native.Kernel, *, has_reports: bool = True) -> None:
+    def __init__(self, native: _native.Kernel, again: Again | None = None) -> None:
         self._native = native
-        self._has_reports = has_reports  # an artifact keeps none
+        self._again = again  # an artifact has no source, and no reports
+        self._functions: dict[tuple[str, bool], Function] = {}
         self._warned: set[str] = set()
         self._known_variants = 0  # a call that builds another must look for its warnings
         self._captured: list[Array] = []  # the workspaces of launches in CuPy's graphs
         self.name = native.name()
         self.signature = native.signature()
         self.arguments = tuple(Argument(*fields) for fields in native.arguments())
-        self.optional = frozenset(native.optional())
+        self.optional = frozenset(native.optional() + native.absent())
         """The names of the tensors that a call may leave out, or pass None for."""
 
     def __repr__(self) -> str:
@@ -226,6 +232,36 @@ class Kernel:
         code = self._native.emit(_FORMATS.index(stage), self._variant(arguments, named))
         return code.decode(errors="replace") if stage in _TEXTS else code
 
+    def gradient(
+        self,
+        inputs: str | Sequence[str],
+        *,
+        outputs: str | Sequence[str] | None = None,
+        half: Literal["forward", "backward"] | None = None,
+        deterministic: bool = False,
+        schedule: Mapping[str, object] | None = None,
+        **parameters: object,
+    ) -> "Kernel":
+        """The kernel that also computes the gradients of `inputs`, from those of `outputs`.
+
+        By default all outputs of floats have one. `half` keeps only one pass. This kernel's
+        parameters carry over, but not its knobs, nor what it sets for single blocks: `schedule`
+        and `parameters` are for the gradient's blocks. Its code is built when some is needed.
+        """
+        asked = {"inputs": inputs, "outputs": outputs, "half": half, "deterministic": deterministic}
+        return self._derive(asked, parameters, schedule)
+
+    def as_function(self, *, on: Where = "auto", deterministic: bool = False) -> Function:
+        """A function that takes the arguments that aren't `out`, and returns those that are.
+
+        It allocates them, and gives a lone one as itself. Torch's autograd can differentiate it,
+        eagerly and in torch.compile. A dimension that only the outputs have is one more argument.
+        With `deterministic`, gradients repeat their bits whatever torch's flag says.
+        """
+        if (key := (on, deterministic)) not in self._functions:
+            self._functions[key] = Function(self, on=on, deterministic=deterministic)
+        return self._functions[key]
+
     def as_torch_op(self, name: str) -> Callable[..., None]:
         """Registers the kernel as the operator "namespace::name", which torch.compile can trace."""
         from raddle.torch.library import define
@@ -248,9 +284,34 @@ class Kernel:
         operator: Callable[..., None] = define(name, f"({schema}) -> ()", run, lambda *_: None)
         return operator
 
+    def _derive(
+        self,
+        asked: dict[str, Any],
+        parameters: dict[str, Any],
+        schedule: Mapping[str, object] | None = None,
+    ) -> "Kernel":
+        if self._again is None:
+            raise ArgumentError(
+                f"{self.name}: a gradient needs the kernel's source, which an artifact doesn't hold"
+            )
+        settings = {f"grad.{name}": value for name, value in asked.items() if value is not None}
+        return self._again(parameters | settings, schedule)
+
+    def _formulas(self) -> dict[Argument, list[Formula]]:
+        return dict(zip(self.arguments, json.loads(self._native.shape_formulas()), strict=True))
+
+    def _absent(self) -> list[str]:
+        return self._native.absent()
+
+    def _unfilled(self, absent: Sequence[str]) -> list[str]:
+        """The outputs that a call without these tensors may not store all of."""
+        if self._again is None:
+            return [each.name for each in self.arguments if each.access == "out"]
+        return (self._again(dict.fromkeys(absent), None) if absent else self)._native.unfilled()
+
     def _warn_of_slow_paths(self, call: Call | None = None) -> None:
         """Once for each cause, at the line that called the caller."""
-        remarks = self._native.report(call.values if call else [])[4] if self._has_reports else ""
+        remarks = self._native.report(call.values if call else [])[4] if self._again else ""
         self._known_variants = self._native.variant_count()
         if _SLOW_PATH not in remarks:
             return

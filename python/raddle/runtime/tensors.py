@@ -17,11 +17,15 @@ HOST = -1
 PACKED = ("e2m1", "i4", "u4")
 """The types whose elements lie two to a byte."""
 
+DIFFERENTIABLE = ("f32", "tf32", "bf16", "f16", "e4m3", "e5m2")
+"""The types of the outputs that autograd follows."""
+
 _DLPACK_HOST = (1, 3)  # pageable, pinned
 _DLPACK_CUDA = (2, 13)  # device, managed
 _DLPACK_DEFAULT_STREAM = 1
 
 _TYPE_NAMES = {
+    "bool": "bool",
     "int4": "i4",
     "uint4": "u4",
     "int8": "i8",
@@ -50,6 +54,11 @@ def is_cupy(array: object) -> bool:
     return cupy is not None and isinstance(array, cupy.ndarray)
 
 
+def is_array(array: object) -> bool:
+    """Whether it is of a library in which Raddle can allocate."""
+    return is_torch(array) or is_numpy(array) or is_cupy(array)
+
+
 @functools.cache
 def type_name(dtype: object) -> str:
     """The tile language's name for a torch or numpy type; where it has none, the library's."""
@@ -63,9 +72,27 @@ def library_type(name: str, of_torch: bool) -> Any:
     if name in PACKED:
         spelled = "float4_e2m1fn_x2" if of_torch and name == "e2m1" else "uint8"
     else:
-        spelled = next(theirs for theirs, ours in _TYPE_NAMES.items() if ours == name)
+        stored = "f32" if name == "tf32" else name
+        spelled = next(theirs for theirs, ours in _TYPE_NAMES.items() if ours == stored)
     library = sys.modules["torch" if of_torch else "numpy"]
     return getattr(library, spelled, None) or getattr(importlib.import_module("ml_dtypes"), spelled)
+
+
+def empty(like: Array, *shape: int, element: str | None = None) -> Array:
+    """A row-major array of the library and on the device of `like`, by default of its type."""
+    dtype = library_type(element, is_torch(like)) if element else like.dtype
+    if is_torch(like):
+        if element == "e2m1":  # In its deterministic mode torch fills new memory, but no FP4.
+            return empty(like, *shape, element="u8").view(dtype)
+        return like.new_empty(shape, dtype=dtype)
+    if is_cupy(like):
+        with like.device:
+            return sys.modules["cupy"].empty(shape, dtype)
+    return sys.modules["numpy"].empty(shape, dtype)
+
+
+def reinterpreted(array: Array, element: str) -> Array:
+    return array.view(library_type(element, is_torch(array)))
 
 
 def locate(array: Array) -> int:

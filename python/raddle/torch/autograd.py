@@ -3,16 +3,12 @@
 import sys
 from collections.abc import Iterable
 from typing import Any
+from weakref import WeakValueDictionary
 
 from raddle.torch.tensors import is_torch
 
-
-def needs_gradient(first: Any, *others: Any) -> bool:
-    """Whether the first is a torch tensor, and autograd would record an operation on them all."""
-    if not is_torch(first):
-        return False
-    torch = sys.modules["torch"]
-    return bool(torch.is_grad_enabled() and torch._C._any_requires_grad(first, *others))
+FUNCTIONS: WeakValueDictionary[str, Any] = WeakValueDictionary()
+"""Each `raddle.Function` by its key, for the graphs that torch traces."""
 
 
 def refuse_gradients(owner: str, values: Iterable[tuple[str, Any]]) -> None:
@@ -40,6 +36,11 @@ def refuse_tangents(owner: str, values: Iterable[tuple[str, Any]]) -> None:
                 f"{owner} computes no forward-mode derivatives, but {name} has a tangent; "
                 "call it in a torch.autograd.Function with a jvp, or detach the tensor"
             )
+
+
+def refuse_transforms(owner: str) -> None:
+    if sys.modules["torch"]._C._are_functorch_transforms_active():
+        raise NotImplementedError(f"{owner} has no gradients under torch.func; use torch.autograd")
 
 
 def refuse_derivatives(owner: str, values: list[tuple[str, Any]]) -> None:

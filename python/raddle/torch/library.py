@@ -59,12 +59,17 @@ def _autograd_kernel(
     written = [
         at for at, each in enumerate(declared) if each.alias_info and each.alias_info.is_write
     ]
+    lists = [at for at, each in enumerate(declared) if str(each.type) == "List[Optional[Tensor]]"]
 
     def kernel(keys: torch.DispatchKeySet, /, *arguments: Any, **named: Any) -> Any:
         values = [*zip(names, arguments, strict=False), *named.items()]
+        # torch's test for gradients skips a list that holds None.
+        listed = [each for at in lists for each in arguments[at]]
+        values += (("a tensor", each) for each in listed)
         autograd.refuse_tangents(name, values)
-        if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments, **named):
+        if torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments, *listed, **named):
             if differentiable:
+                autograd.refuse_transforms(name)
                 return run(*arguments, **named)
             autograd.refuse_gradients(name, values)
         # These may be wrappers, and the launch marks only the tensors inside them.

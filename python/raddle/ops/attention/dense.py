@@ -1,24 +1,22 @@
 """Attention, from torch's conventions to those of attention.tile."""
 
 import math
-import sys
 from collections.abc import Callable
 
 from raddle.errors import ArgumentError
-from raddle.ops.attention.gradients import _attention_forward
 from raddle.ops.operands import (
     FP8,
     WIDE,
     chosen_type,
     element_type,
-    empty,
     expand,
+    library,
+    shaped,
     softmax_scale,
 )
-from raddle.ops.operator import differentiable_operator, operator, shapes_only
-from raddle.ops.recipe import shipped
-from raddle.runtime.tensors import Array, type_name
-from raddle.torch.autograd import needs_gradient
+from raddle.ops.operator import differentiable_operator, operator
+from raddle.ops.recipe import shipped_function
+from raddle.runtime.tensors import Array
 from raddle.torch.schema import DType
 
 _NAME = "scaled_dot_product_attention"
@@ -44,7 +42,7 @@ def scaled_dot_product_attention(
     With `is_causal`, query i sees keys 0 to i. Not supported: `attn_mask`, dropout, a scale that
     isn't positive, a head dimension past 256, and values of another width than the keys.
 
-    The query's gradient is summed in an order that varies, unless `deterministic` or
+    Gradients are summed in an order that varies, unless `deterministic` or
     `torch.use_deterministic_algorithms` is set.
     """
     dtype = element_type(_NAME, query=query, key=key, value=value)
@@ -55,17 +53,14 @@ def scaled_dot_product_attention(
     if dropout_p != 0:
         raise NotImplementedError(f"{_NAME} has no dropout, but dropout_p is {dropout_p}")
     _check(_NAME, query, key, value, scale, enable_gqa)
-    if needs_gradient(query, key, value):
-        return _attend_with_gradients(query, key, value, scale, is_causal, deterministic)
-    result = _output(query)
-    if shapes_only():
-        return result
 
-    def launch(q: Array, k: Array, v: Array, o: Array, factor: float, causal: bool) -> None:
-        shipped("attention", T=dtype, Out=dtype, D=q.shape[3], causal=causal)(q, k, v, o, factor)
+    def attend(q: Array, k: Array, v: Array, factor: float, causal: bool) -> Array:
+        modes = {"causal": causal, "deterministic": deterministic}
+        return shipped_function("attention", T=dtype, Out=dtype, D=q.shape[3], **modes)(
+            q, k, v, factor
+        )
 
-    _attend(launch, query, key, value, result, scale, is_causal)
-    return result
+    return _attend(attend, query, key, value, scale, is_causal)
 
 
 @operator
@@ -89,7 +84,7 @@ def scaled_dot_product_attention_fp8(
     opposite signs give NaN. `fast` leaves the sum over the keys in the tensor cores' short
     accumulator.
     """
-    element_type(_FP8_NAME, FP8, query=query, key=key, value=value)
+    dtype = element_type(_FP8_NAME, FP8, query=query, key=key, value=value)
     _check(_FP8_NAME, query, key, value, scale, enable_gqa)
     scaled = {
         "query_scale": (query_scale, query),
@@ -103,81 +98,48 @@ def scaled_dot_product_attention_fp8(
                 f"{_FP8_NAME} needs a scale for each head, but {name} is {list(scales.shape)}, "
                 f"which doesn't broadcast to {list(array.shape[:-2])}"
             )
-    result = _output(query, chosen_type(_FP8_NAME, "out_dtype", out_dtype, WIDE))
-    if shapes_only():
-        return result
+    out = chosen_type(_FP8_NAME, "out_dtype", out_dtype, WIDE)
     batch, dim = tuple(query.shape[:-3]), query.shape[-1]
     spread = (expand(each[..., None, None], *x.shape[:-2], 1, 1) for each, x in scaled.values())
     per_head = [_as_kernel_operand(each, batch)[:, 0, :, 0] for each in spread]
-    dtype, out = type_name(query.dtype), type_name(result.dtype)
+    sum_by_dot = "auto" if fast else False
 
-    def launch(q: Array, k: Array, v: Array, o: Array, factor: float, causal: bool) -> None:
-        modes = {"causal": causal, "fast": fast, "sum_by_dot": "auto" if fast else False}
-        shipped("attention_fp8", T=dtype, Out=out, D=dim, **modes)(q, k, v, *per_head, o, factor)
+    def attend(q: Array, k: Array, v: Array, factor: float, causal: bool) -> Array:
+        function = shipped_function(
+            "attention_fp8",
+            T=dtype,
+            Out=out,
+            D=dim,
+            causal=causal,
+            fast=fast,
+            sum_by_dot=sum_by_dot,
+        )
+        return function(q, k, v, *per_head, factor)
 
-    _attend(launch, query, key, value, result, scale, is_causal)
-    return result
-
-
-def _output(query: Array, element: str | None = None) -> Array:
-    if query.ndim == 2:
-        return empty(query, *query.shape, element=element)
-    # In memory a token's heads lie together, as a model's output projection reads them.
-    *batch, heads, length, dim = query.shape
-    return empty(query, *batch, length, heads, dim, element=element).swapaxes(-2, -3)
+    return _attend(attend, query, key, value, scale, is_causal)
 
 
 def _attend(
-    launch: Callable[[Array, Array, Array, Array, float, bool], None],
-    query: Array,
-    key: Array,
-    value: Array,
-    result: Array,
-    scale: float | None,
-    is_causal: bool,
-) -> None:
-    batch, dim = tuple(query.shape[:-3]), query.shape[-1]
-    q, k, v = (_as_kernel_operand(array, batch) for array in (query, key, value))
-    o = result.reshape(q.shape[0], q.shape[2], q.shape[1], dim).swapaxes(1, 2)
-    factor = softmax_scale(scale, dim)
-    if not is_causal or q.shape[1] == k.shape[1]:  # Slicing would cost microseconds.
-        launch(q, k, v, o, factor, is_causal)
-        return
-    for rows, keys, causal in _pieces(q.shape[1], k.shape[1], is_causal):
-        launch(q[:, rows], k[:, keys], v[:, keys], o[:, rows], factor, causal)
-
-
-def _attend_with_gradients(
+    attend: Callable[[Array, Array, Array, float, bool], Array],
     query: Array,
     key: Array,
     value: Array,
     scale: float | None,
     is_causal: bool,
-    deterministic: bool,
 ) -> Array:
-    """Autograd itself differentiates the views and the broadcasts around the kernel."""
+    """In memory a token's heads lie together, as a model's output projection reads them."""
     q, k, v = (_as_kernel_operand(array, tuple(query.shape[:-3])) for array in (query, key, value))
-    factor = softmax_scale(scale, query.shape[-1])
-    parts = [
-        _attention_forward(q[:, rows], k[:, keys], v[:, keys], factor, causal, deterministic)[0]
-        for rows, keys, causal in _pieces(q.shape[1], k.shape[1], is_causal)
-    ]
-    o = parts[0] if len(parts) == 1 else sys.modules["torch"].cat(parts, 1)
-    return o.swapaxes(1, 2).reshape(query.shape)
-
-
-def _pieces(queries: int, keys: int, is_causal: bool) -> list[tuple[slice, slice, bool]]:
-    """The queries and the keys of each launch, and whether it is causal.
-
-    The kernel aligns its mask to the last key, and torch to the first. They agree on the leading
-    square; no query sees a key past it, and a query past it sees every key.
-    """
-    whole = slice(None)
+    factor, queries, keys = softmax_scale(scale, query.shape[-1]), q.shape[1], k.shape[1]
+    # The kernel aligns its mask to the last key, and torch to the first. They agree on the leading
+    # square; no query sees a key past it, and a query past it sees every key.
     if not is_causal or queries == keys:
-        return [(whole, whole, is_causal)]
-    if queries < keys:
-        return [(whole, slice(queries), True)]
-    return [(slice(keys), whole, True), (slice(keys, None), whole, False)]
+        o = attend(q, k, v, factor, is_causal)
+    elif queries < keys:
+        o = attend(q, k[:, :queries], v[:, :queries], factor, True)
+    else:
+        parts = attend(q[:, :keys], k, v, factor, True), attend(q[:, keys:], k, v, factor, False)
+        o = library(q).concatenate(parts, 1)
+    return shaped(o.swapaxes(1, 2), *query.shape)
 
 
 def _broadcasts(shape: tuple[int, ...], to: tuple[int, ...]) -> bool:

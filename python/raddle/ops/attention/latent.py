@@ -1,17 +1,12 @@
 """Multi-head latent attention."""
 
-from raddle.ops.operands import (
-    bind_sizes,
-    element_type,
-    empty,
-    softmax_scale,
-)
-from raddle.ops.operator import operator, shapes_only
-from raddle.ops.recipe import shipped, shipped_invariant
-from raddle.runtime.tensors import Array, type_name
+from raddle.ops.operands import bind_sizes, element_type, softmax_scale
+from raddle.ops.operator import differentiable_operator, operator, shapes_only
+from raddle.ops.recipe import shipped, shipped_function, shipped_invariant
+from raddle.runtime.tensors import Array, empty, type_name
 
 
-@operator
+@differentiable_operator
 def latent_prefill(
     query: Array, key: Array, value: Array, *, is_causal: bool = False, scale: float | None = None
 ) -> Array:
@@ -19,20 +14,16 @@ def latent_prefill(
 
     With `is_causal`, the last query is aligned to the last key.
     """
-    element_type("latent_prefill", query=query, key=key, value=value)
+    dtype = element_type("latent_prefill", query=query, key=key, value=value)
     bind_sizes(
         "latent_prefill",
         query=(query, "batch queries heads dim"),
         key=(key, "batch keys heads dim"),
         value=(value, "batch keys heads value_dim"),
     )
-    o = empty(query, *query.shape[:3], value.shape[3])
-    if shapes_only():
-        return o
-    dim = query.shape[3]
-    kernel = shipped("latent_prefill", T=type_name(o.dtype), D=dim, Dv=o.shape[3], causal=is_causal)
-    kernel(query, key, value, o, softmax_scale(scale, dim))
-    return o
+    dim, value_dim = query.shape[3], value.shape[3]
+    attend = shipped_function("latent_prefill", T=dtype, D=dim, Dv=value_dim, causal=is_causal)
+    return attend(query, key, value, softmax_scale(scale, dim))
 
 
 @operator

@@ -1,16 +1,18 @@
 """Linear attention by the gated delta rule."""
 
-from raddle.ops.operands import bind_sizes, element_type, empty
-from raddle.ops.operator import operator, shapes_only
-from raddle.ops.recipe import shipped
-from raddle.runtime.tensors import Array, type_name
+from typing import Any
+
+from raddle.ops.operands import bind_sizes, element_type
+from raddle.ops.operator import differentiable_operator, operator, shapes_only
+from raddle.ops.recipe import shipped, shipped_function
+from raddle.runtime.tensors import Array, empty
 from raddle.torch.schema import Updated
 
 
-def _result(name: str, axes: str, *operands: Array) -> Array:
+def _parameters(name: str, axes: str, *operands: Array) -> dict[str, Any]:
     query, key, value, gate, beta, state = operands
     keys = f"{axes} key_dim"
-    element_type(name, query=query, key=key, value=value)
+    dtype = element_type(name, query=query, key=key, value=value)
     element_type(name, ("f32",), gate=gate, beta=beta, state=state)
     bind_sizes(
         name,
@@ -21,20 +23,17 @@ def _result(name: str, axes: str, *operands: Array) -> Array:
         beta=(beta, axes),
         state=(state, "batch heads key_dim value_dim"),
     )
-    return empty(value, *value.shape)
+    return {"T": dtype, "Dk": key.shape[-1], "Dv": value.shape[-1]}
 
 
-@operator
+@differentiable_operator
 def delta_rule(
     query: Array, key: Array, value: Array, gate: Array, beta: Array, state: Updated
 ) -> Array:
     """`delta_rule_step` for each token of [batch, length, heads, dim] tensors, in chunks."""
-    o = _result("delta_rule", "batch length heads", query, key, value, gate, beta, state)
-    if shapes_only():
-        return o
-    kernel = shipped("delta_rule_prefill", T=type_name(o.dtype), Dk=key.shape[3], Dv=value.shape[3])
-    kernel(query, key, value, gate, beta, state, o)
-    return o
+    operands = query, key, value, gate, beta, state
+    parameters = _parameters("delta_rule", "batch length heads", *operands)
+    return shipped_function("delta_rule_prefill", **parameters)(*operands)
 
 
 @operator
@@ -45,9 +44,9 @@ def delta_rule_step(
 
     `gate` is the logarithm of each key channel's decay. The query isn't scaled.
     """
-    o = _result("delta_rule_step", "batch heads", query, key, value, gate, beta, state)
-    if shapes_only():
-        return o
-    kernel = shipped("delta_rule_decode", T=type_name(o.dtype), Dk=key.shape[2], Dv=value.shape[2])
-    kernel(query, key, value, gate, beta, state, o)
+    operands = query, key, value, gate, beta, state
+    parameters = _parameters("delta_rule_step", "batch heads", *operands)
+    o = empty(value, *value.shape)
+    if not shapes_only():
+        shipped("delta_rule_decode", **parameters)(*operands, o)
     return o

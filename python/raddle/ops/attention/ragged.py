@@ -1,20 +1,13 @@
 """Attention over sequences whose lengths are read on the device."""
 
 from raddle.errors import ArgumentError
-from raddle.ops.operands import (
-    FP8,
-    bind_sizes,
-    element_type,
-    empty,
-    expand,
-    softmax_scale,
-)
-from raddle.ops.operator import operator, shapes_only
-from raddle.ops.recipe import shipped, shipped_invariant
-from raddle.runtime.tensors import Array, type_name
+from raddle.ops.operands import FP8, bind_sizes, element_type, expand, softmax_scale
+from raddle.ops.operator import differentiable_operator, operator, shapes_only
+from raddle.ops.recipe import shipped, shipped_function, shipped_invariant
+from raddle.runtime.tensors import Array, empty
 
 
-@operator
+@differentiable_operator
 def packed_attention(
     query: Array,
     key: Array,
@@ -31,7 +24,7 @@ def packed_attention(
     `is_causal`, its last query is aligned to its last key. A query of no sequence gives zeros.
     """
     name, keys = "packed_attention", "keys key_heads dim"
-    element_type(name, query=query, key=key, value=value)
+    dtype = element_type(name, query=query, key=key, value=value)
     element_type(name, ("i32",), query_starts=query_starts, key_starts=key_starts)
     bind_sizes(
         name,
@@ -41,13 +34,9 @@ def packed_attention(
         query_starts=(query_starts, "batch+1"),
         key_starts=(key_starts, "batch+1"),
     )
-    o = empty(query, *query.shape)
-    if shapes_only():
-        return o
     dim = query.shape[2]
-    kernel = shipped("attention_varlen", T=type_name(o.dtype), D=dim, causal=is_causal)
-    kernel(query, key, value, query_starts, key_starts, o, softmax_scale(scale, dim))
-    return o
+    attend = shipped_function("attention_varlen", T=dtype, D=dim, causal=is_causal)
+    return attend(query, key, value, query_starts, key_starts, softmax_scale(scale, dim))
 
 
 @operator

@@ -1,10 +1,10 @@
 """Rotary position embeddings."""
 
 from raddle.errors import ArgumentError
-from raddle.ops.operands import bind_sizes, element_type, empty, softmax_scale
-from raddle.ops.operator import operator, shapes_only
-from raddle.ops.recipe import shipped
-from raddle.runtime.tensors import Array, type_name
+from raddle.ops.operands import bind_sizes, element_type, softmax_scale
+from raddle.ops.operator import differentiable_operator
+from raddle.ops.recipe import shipped_function
+from raddle.runtime.tensors import Array
 
 
 def _check_tables(name: str, cos: Array, sin: Array, dim: int) -> None:
@@ -14,26 +14,22 @@ def _check_tables(name: str, cos: Array, sin: Array, dim: int) -> None:
         raise ArgumentError(f"{name} needs an angle per pair of {dim} channels, but has {pairs}")
 
 
-@operator
+@differentiable_operator
 def rope(x: Array, positions: Array, cos: Array, sin: Array, *, interleaved: bool = False) -> Array:
     """Rotates each token of `x`, [tokens, heads, dim], by its position's row of `cos` and `sin`.
 
     A pair is two neighbouring channels if `interleaved`, and otherwise i and i + dim / 2.
     A position outside the tables gives NaN.
     """
-    element_type("rope", x=x)
+    dtype = element_type("rope", x=x)
     element_type("rope", ("i32",), positions=positions)
     sizes = bind_sizes("rope", x=(x, "tokens heads dim"), positions=(positions, "tokens"))
     _check_tables("rope", cos, sin, sizes["dim"])
-    y = empty(x, *x.shape)
-    if shapes_only():
-        return y
-    kernel = shipped("rope", T=type_name(x.dtype), D=x.shape[2], interleaved=interleaved)
-    kernel(x, positions, cos, sin, y)
-    return y
+    rotate = shipped_function("rope", T=dtype, D=sizes["dim"], interleaved=interleaved)
+    return rotate(x, positions, cos, sin)
 
 
-@operator
+@differentiable_operator
 def rope_attention(
     query: Array,
     key: Array,
@@ -50,7 +46,7 @@ def rope_attention(
     The keys are rotated already. Key j has position j, and the last query has the last key's.
     """
     name, keys = "rope_attention", "batch keys key_heads dim"
-    element_type(name, query=query, key=key, value=value)
+    dtype = element_type(name, query=query, key=key, value=value)
     sizes = bind_sizes(
         name, query=(query, "batch queries heads dim"), key=(key, keys), value=(value, keys)
     )
@@ -60,10 +56,8 @@ def rope_attention(
             f"{name} needs a key for each query and a row of angles for each key, but has "
             f"{sizes['queries']} queries, {sizes['keys']} keys and {cos.shape[0]} rows"
         )
-    o = empty(query, *query.shape)
-    if shapes_only():
-        return o
-    modes = {"causal": is_causal, "interleaved": interleaved}
-    kernel = shipped("attention_rope", T=type_name(o.dtype), D=sizes["dim"], **modes)
-    kernel(query, key, value, cos, sin, o, softmax_scale(scale, sizes["dim"]))
-    return o
+    dim = sizes["dim"]
+    attend = shipped_function(
+        "attention_rope", T=dtype, D=dim, causal=is_causal, interleaved=interleaved
+    )
+    return attend(query, key, value, cos, sin, softmax_scale(scale, dim))

@@ -1,20 +1,20 @@
 """Matrix products."""
 
 from raddle.errors import ArgumentError
-from raddle.ops.operands import FP8, WIDE, as_rows, bind_sizes, chosen_type, element_type, empty
-from raddle.ops.operator import operator, shapes_only
-from raddle.ops.recipe import shipped
-from raddle.runtime.tensors import Array, type_name
+from raddle.ops.operands import FP8, WIDE, as_rows, bind_sizes, chosen_type, element_type, shaped
+from raddle.ops.operator import differentiable_operator, operator, shapes_only
+from raddle.ops.recipe import shipped, shipped_function
+from raddle.runtime.tensors import Array, empty, type_name
 from raddle.torch.schema import DType
 
 
-@operator
+@differentiable_operator
 def matmul(a: Array, b: Array) -> Array:
     """`a @ b`, accumulated in f32, for `a` of shape [..., K] and `b` of [K, N] or [K].
 
     `b` may have any strides, so `matmul(x, weight.T)` copies nothing.
     """
-    element_type("matmul", a=a, b=b)
+    dtype = element_type("matmul", a=a, b=b)
     if b.ndim > 2:
         raise NotImplementedError(
             f"matmul takes no batch of matrices for b, whose shape is {list(b.shape)}"
@@ -23,45 +23,33 @@ def matmul(a: Array, b: Array) -> Array:
         raise ArgumentError(
             f"matmul needs shapes [..., K] and [K, N], not {list(a.shape)} and {list(b.shape)}"
         )
-    c = empty(a, *a.shape[:-1], *b.shape[1:])
-    if shapes_only():
-        return c
-    rows, columns = as_rows(a), b.T if b.ndim == 2 else b[None]
-    shipped("gemm", T=type_name(a.dtype))(rows, columns, c.reshape(rows.shape[0], columns.shape[0]))
-    return c
+    c = shipped_function("gemm", T=dtype)(as_rows(a), b.T if b.ndim == 2 else b[None])
+    return shaped(c, *a.shape[:-1], *b.shape[1:])
 
 
-@operator
+@differentiable_operator
 def swiglu(x: Array, gate: Array, up: Array) -> Array:
     """`silu(x @ gate.T) * (x @ up.T)`, for `x` of shape [..., K] and weights of [N, K]."""
-    element_type("swiglu", x=x, gate=gate, up=up)
+    dtype = element_type("swiglu", x=x, gate=gate, up=up)
     if x.ndim == 0 or gate.shape != up.shape or tuple(gate.shape[1:]) != (x.shape[-1],):
         raise ArgumentError(
             "swiglu needs shapes [..., K], [N, K] and [N, K], not "
             f"{list(x.shape)}, {list(gate.shape)} and {list(up.shape)}"
         )
-    y = empty(x, *x.shape[:-1], gate.shape[0])
-    if shapes_only():
-        return y
-    shipped("swiglu", T=type_name(x.dtype))(as_rows(x), gate, up, as_rows(y))
-    return y
+    y = shipped_function("swiglu", T=dtype)(as_rows(x), gate, up)
+    return shaped(y, *x.shape[:-1], gate.shape[0])
 
 
-@operator
+@differentiable_operator
 def grouped_matmul(a: Array, b: Array, ends: Array) -> Array:
     """`a[ends[g - 1]:ends[g]] @ b[g]` for each group g, and zeros past the last end.
 
     Ends are clamped to `a`, and their list may be padded with 0 or -1.
     """
-    element_type("grouped_matmul", a=a, b=b)
+    dtype = element_type("grouped_matmul", a=a, b=b)
     element_type("grouped_matmul", ("i32",), ends=ends)
-    sizes = bind_sizes("grouped_matmul", a=(a, "M K"), b=(b, "groups K N"), ends=(ends, "groups"))
-    c = empty(a, sizes["M"], sizes["N"])
-    if shapes_only():
-        return c
-    dtype = type_name(a.dtype)
-    shipped("gemm_grouped", T=dtype, Out=dtype)(a, b.swapaxes(1, 2), ends, c)
-    return c
+    bind_sizes("grouped_matmul", a=(a, "M K"), b=(b, "groups K N"), ends=(ends, "groups"))
+    return shipped_function("gemm_grouped", T=dtype, Out=dtype)(a, b.swapaxes(1, 2), ends)
 
 
 @operator
@@ -101,20 +89,16 @@ def grouped_matmul_fp8(
     return c
 
 
-@operator
+@differentiable_operator
 def token_logprobs(x: Array, weight: Array, targets: Array) -> Array:
     """`log_softmax(x @ weight.T)` at each token's target, in f32, without storing the logits.
 
     A target of -100 gives 0, as in torch's losses, and any other outside the vocabulary NaN.
     """
     name = "token_logprobs"
-    element_type(name, x=x, weight=weight)
+    dtype = element_type(name, x=x, weight=weight)
     element_type(name, ("i32",), targets=targets)
     bind_sizes(
         name, x=(x, "tokens K"), weight=(weight, "vocabulary K"), targets=(targets, "tokens")
     )
-    y = empty(x, x.shape[0], element="f32")
-    if shapes_only():
-        return y
-    shipped("logprobs", T=type_name(x.dtype))(x, weight, targets, y)
-    return y
+    return shipped_function("logprobs", T=dtype)(x, weight, targets)

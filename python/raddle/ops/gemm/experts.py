@@ -1,12 +1,13 @@
 """Whole mixture-of-experts layers, from the router's logits to the weighted sum."""
 
+from typing import Any
+
 from raddle.errors import ArgumentError
 from raddle.ops.gemm.weights import QuantizedWeight, check_prepared
-from raddle.ops.operands import WIDE, as_rows, cdiv, element_type, empty
-from raddle.ops.operator import operator, shapes_only
-from raddle.ops.recipe import shipped
-from raddle.runtime.compile import Setting
-from raddle.runtime.tensors import Array
+from raddle.ops.operands import WIDE, as_rows, cdiv, element_type, shaped
+from raddle.ops.operator import differentiable_operator, operator, shapes_only
+from raddle.ops.recipe import shipped, shipped_function
+from raddle.runtime.tensors import Array, empty
 
 _BLOCK = 128
 
@@ -18,7 +19,7 @@ def _parameters(
     shapes: list[list[int]],
     top_k: int,
     renormalize: bool,
-) -> dict[str, Setting]:
+) -> dict[str, Any]:
     """`shapes` are those of gate, up and down, in elements."""
     types = {"T": element_type(name, x=x), "Logit": element_type(name, WIDE, logits=logits)}
     if x.ndim == 0 or logits.ndim == 0 or x.shape[:-1] != logits.shape[:-1]:
@@ -38,7 +39,7 @@ def _parameters(
     return {**types, "E": experts, "top_k": top_k, "renormalize": renormalize}
 
 
-@operator
+@differentiable_operator
 def moe(
     x: Array,
     logits: Array,
@@ -58,11 +59,8 @@ def moe(
     element_type("moe", x=x, gate=gate, up=up, down=down)
     shapes = [list(each.shape) for each in (gate, up, down)]
     parameters = _parameters("moe", x, logits, shapes, top_k, renormalize)
-    y = empty(x, *x.shape)
-    if shapes_only():
-        return y
-    shipped("moe", **parameters)(as_rows(x), as_rows(logits), gate, up, down, as_rows(y))
-    return y
+    y = shipped_function("moe", **parameters)(as_rows(x), as_rows(logits), gate, up, down)
+    return shaped(y, *x.shape)
 
 
 @operator

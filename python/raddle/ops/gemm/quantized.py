@@ -5,19 +5,10 @@ from collections.abc import Sequence
 from typing import Literal
 
 from raddle.errors import ArgumentError
-from raddle.ops.operands import (
-    FP8,
-    WIDE,
-    cdiv,
-    chosen_type,
-    element_type,
-    empty,
-    expand,
-    is_capturing,
-)
+from raddle.ops.operands import FP8, WIDE, cdiv, chosen_type, element_type, expand, is_capturing
 from raddle.ops.operator import operator, shapes_only
 from raddle.ops.recipe import shipped
-from raddle.runtime.tensors import Array, library_type, type_name
+from raddle.runtime.tensors import Array, empty, library_type, type_name
 from raddle.torch.schema import DType
 from raddle.torch.tensors import is_torch
 

@@ -11,15 +11,13 @@ from raddle.ops.operands import (
     cdiv,
     converted,
     element_type,
-    empty,
     is_capturing,
     library,
-    reinterpreted,
     synchronize,
 )
 from raddle.ops.operator import operator, shapes_only
 from raddle.ops.recipe import shipped
-from raddle.runtime.tensors import Array, type_name
+from raddle.runtime.tensors import Array, empty, reinterpreted, type_name
 
 _MXFP4_GROUP, _NVFP4_GROUP = 32, 16
 _ORDERED_RUN = 32  # operand order permutes the inputs in runs of this many
