@@ -6,9 +6,8 @@ import sys
 import tempfile
 from collections import Counter
 
-from bench import options, tables
+from bench import floors, options, tables
 from bench.families import tables as family_tables
-from bench.inference import tables as inference_tables
 from bench.report import Report
 from bench.variants import DEFAULT
 from bench.worker import work
@@ -54,7 +53,7 @@ def main() -> int:
     else:
         summaries = (
             tables.summary(report),
-            inference_tables.summary(report, chosen.cases),
+            floors.summary(report, chosen.cases),
             family_tables.summary(report, chosen.cases),
         )
         print("", *filter(None, summaries), sep="\n")

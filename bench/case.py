@@ -15,6 +15,11 @@ class Bar(NamedTuple):
     """The largest share of the memory that the peer allocates."""
 
 
+def backward_half(recipe: Recipe, inputs: str, output: str) -> Recipe:
+    request = {"grad.inputs": inputs, "grad.outputs": output, "grad.half": "backward"}
+    return Recipe(recipe.kernel, {**recipe.parameters, **request})
+
+
 class Case(ABC):
     @property
     def name(self) -> str:
@@ -51,3 +56,23 @@ class Case(ABC):
 
     @abstractmethod
     def recipe(self) -> Recipe: ...
+
+
+Floors = dict[str, float | None]
+"""For each peer, the least ratio of its time to Raddle's that will do."""
+
+
+class FlooredCase(Case):
+    """It has a row for each peer in the table of floors."""
+
+    memory_floor: float | None = None
+    """The least ratio of the baseline's extra memory to Raddle's."""
+
+    @property
+    def floors(self) -> Floors:
+        return {self.baseline: None}
+
+    @property
+    def mean_floors(self) -> dict[str, float]:
+        """As `floors`, for the geometric mean over its group."""
+        return {}

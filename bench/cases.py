@@ -5,8 +5,10 @@ from typing import Literal, get_args
 
 from bench.case import Bar, Case
 from bench.cliffs.cases import CLIFF_CASES
+from bench.families import cases as families
+from bench.gradients import cases as gradients
 from bench.inference.cases import INFERENCE_CASES
-from bench.models.cases import MODEL_CASES
+from bench.models import cases as models
 from raddle.ops import Recipe
 
 TOKENS = 16384
@@ -207,6 +209,29 @@ class AttentionFp8(Attention):
         return Recipe("attention_fp8", {"D": self.dim, "causal": self.causal, "fast": self.fast})
 
 
+GRADIENT_CASES: tuple[gradients.Backward, ...] = (
+    *(
+        gradients.Attention(Attention(dim, length, causal))
+        for dim in (64, 128)
+        for length in (4096, 16384)
+        for causal in (False, True)
+    ),
+    gradients.SharedKeys(families.Attention(4, 4096, 4096, 16, 4, 128, causal=True)),
+    gradients.Deterministic(Attention(128, 4096, causal=True)),
+    gradients.DeltaRule(models.DeltaRule(batch=4, length=4096)),
+    # Last, as their peers compile for seconds.
+    gradients.Matmul(Gemm(8192, 4096, 4096)),
+    gradients.Matmul(Gemm(8192, 14336, 4096)),
+    gradients.SwiGlu(SwiGlu(8192, 14336, 4096)),
+    gradients.SwiGlu(SwiGlu(16384, 8192, 2048)),
+    gradients.RmsNorm(families.RmsNorm(16384, 4096)),
+    gradients.RmsNorm(families.RmsNorm(32768, 2048)),
+    gradients.Logprobs(models.Logprobs()),
+    gradients.AttentionVariant(Attention(128, 8192, causal=True, softcap=50.0)),
+    gradients.AttentionVariant(Attention(128, 8192, causal=True, window=1024)),
+    gradients.Documents(models.Packed(batch=8, length=2048, causal=True, varied=True)),
+)
+
 _CASES: tuple[Case, ...] = (
     Gemm(1024, 1024, 1024),
     Gemm(2048, 2048, 2048),
@@ -248,7 +273,8 @@ _CASES: tuple[Case, ...] = (
     Attention(128, 8192, causal=True, softcap=50.0),
     Attention(128, 8192, causal=True, window=1024),
     *INFERENCE_CASES,
-    *MODEL_CASES,
+    *GRADIENT_CASES,
+    *models.MODEL_CASES,
 )
 CASES = {case.name: case for case in _CASES}
 

@@ -10,7 +10,7 @@ import torch
 
 import raddle
 from bench import cases, problems, quantized, tables, timing
-from bench.case import Case
+from bench.case import Case, FlooredCase
 from bench.cases import UNITS
 from bench.cliffs import cases as cliffs
 from bench.cliffs import problems as cliff_problems
@@ -18,7 +18,7 @@ from bench.families import tables as family_tables
 from bench.families.builds import build_variants
 from bench.families.cases import Drawn
 from bench.families.registry import DRAWN_PROBLEMS
-from bench.inference.cases import InferenceCase
+from bench.gradients.registry import GRADIENT_PROBLEMS
 from bench.inference.registry import INFERENCE_PROBLEMS
 from bench.models import cases as models
 from bench.models import decode, delta_rule, layers, prefill
@@ -47,7 +47,6 @@ _PROBLEMS: dict[type[Case], type[Problem]] = {
     models.Packed: prefill.Packed,
     models.LatentPrefill: prefill.LatentPrefill,
     models.RopeAttention: prefill.RopeAttention,
-    models.Backward: prefill.Backward,
     models.Decode: decode.Decode,
     models.LatentDecode: decode.LatentDecode,
     models.LatentSparse: decode.LatentSparse,
@@ -56,6 +55,7 @@ _PROBLEMS: dict[type[Case], type[Problem]] = {
     models.Logprobs: layers.Logprobs,
     models.DeltaRule: delta_rule.DeltaRule,
     **INFERENCE_PROBLEMS,
+    **GRADIENT_PROBLEMS,
     **DRAWN_PROBLEMS,
 }
 
@@ -94,7 +94,7 @@ class Bench:
 
     def _build_ahead(self) -> None:
         """A crash is recorded under the first such case. Each then builds its code in its turn."""
-        ahead = [case for case in self.options.cases if isinstance(case, Drawn | InferenceCase)]
+        ahead = [case for case in self.options.cases if isinstance(case, Drawn | FlooredCase)]
         left = [_PROBLEMS[type(c)](c) for c in ahead if c.name not in self.report.finished]
         if left:
             build = partial(build_variants, left, self.options.peers)
@@ -124,8 +124,8 @@ class Bench:
             calls = [problem.bind(contender, inputs) for inputs in sets]
             if not isinstance(contender, Yardstick):
                 entry["error"] = _check(problem, calls[0], sets[0], reference)
-                entry["allocated_bytes"] = _allocated_by(calls[0])
-            samples[name] = timing.make_sample(calls, self.burst, problem.graphed)
+                entry.update(_memory_of(calls[0]))
+            samples[name] = timing.make_sample(calls, self.burst)
 
         for name, make in self._contenders(case, problem).items():
             is_ours = "settings" in self.report.entry(case.name, name)
@@ -157,7 +157,7 @@ class Bench:
 
         def ours(name: str, recipe: Recipe) -> Contender:
             operator = problem.operator() if name == DEFAULT else None
-            return operator or partial(problem.launch, recipe.compile())
+            return operator or problem.contender(recipe.compile())
 
         for name, recipe in variants(case, self.options.sweeps).items():
             found[name] = partial(ours, name, recipe)
@@ -192,12 +192,13 @@ class Bench:
         self.report.save(self.options.output)
 
 
-def _allocated_by(call: Call) -> int:
-    """At its peak, and with its result."""
+def _memory_of(call: Call) -> Json:
+    """What it allocates at its peak, with its result and without."""
     before = torch.cuda.memory_allocated()
     torch.cuda.reset_peak_memory_stats()
-    call()
-    return int(torch.cuda.max_memory_allocated() - before)
+    result_bytes = sum(int(each.nbytes) for each in problems.tensors_of(call()))
+    peak = int(torch.cuda.max_memory_allocated() - before)
+    return {"allocated_bytes": peak, "extra_bytes": max(peak - result_bytes, 0)}
 
 
 def _check(problem: Problem, call: Call, inputs: Inputs, reference: torch.Tensor) -> float:

@@ -62,7 +62,7 @@ def parse(arguments: Sequence[str] | None = None) -> Options:
         default="",
         metavar="REGEX",
         help="which to run of cublas, cudnn, fa2, eager, compile, flex, dense, copy, torch, fla, "
-        "humming, plain, padded, triton and tuned",
+        "humming, plain, padded, handwritten, forward, triton and tuned",
     )
     add(
         "--peer-seconds",

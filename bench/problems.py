@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -55,6 +55,37 @@ def filled(kernel: raddle.Kernel, inputs: Inputs, result: Tensor, *scalars: floa
     return result
 
 
+def tensors_of(result: Any) -> Sequence[Tensor]:
+    return [result] if isinstance(result, Tensor) else result
+
+
+def compiled(function: Contender) -> Contender:
+    contender: Contender = torch.compile(function, dynamic=False)
+    return contender
+
+
+def gradients_of(
+    y: Tensor, leaves: Sequence[Tensor], dy: Tensor, retain_graph: bool = False
+) -> Inputs:
+    # Autograd's own thread would build the backward kernels one at a time.
+    with torch.autograd.set_multithreading_enabled(False):
+        return tuple(torch.autograd.grad(y, leaves, dy, retain_graph=retain_graph))
+
+
+def flex(
+    visible: Callable[[Tensor, Tensor], Tensor], length: int, score_mod: Contender | None = None
+) -> Contender:
+    """Compiled FlexAttention, which skips the blocks in which no query sees a key."""
+    from torch.nn.attention.flex_attention import create_block_mask, flex_attention
+
+    def mask_mod(_batch: Tensor, _head: Tensor, query: Tensor, key: Tensor) -> Tensor:
+        return visible(query, key)
+
+    attention: Any = torch.compile(flex_attention, dynamic=False, fullgraph=True)
+    block_mask = create_block_mask(mask_mod, None, None, length, length, device=DEVICE)
+    return partial(attention, score_mod=score_mod, block_mask=block_mask)
+
+
 def sdpa(backend: SDPBackend, q: Tensor, k: Tensor, v: Tensor, **modes: bool) -> Tensor:
     with sdpa_kernel(backend):
         return functional.scaled_dot_product_attention(q, k, v, **modes)
@@ -65,7 +96,6 @@ cudnn = partial(sdpa, SDPBackend.CUDNN_ATTENTION)
 
 class Problem(ABC):
     tolerance = 0.01  # rounding to bf16 alone gives 0.002
-    graphed = True
 
     def __init__(self, case: Case) -> None:
         self.case = case
@@ -90,6 +120,9 @@ class Problem(ABC):
     @abstractmethod
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor: ...
 
+    def contender(self, kernel: raddle.Kernel) -> Contender:
+        return partial(self.launch, kernel)
+
     def bind(self, contender: Contender, inputs: Inputs) -> Call:
         """The call that is timed."""
         if isinstance(contender, Prepared):
@@ -104,11 +137,15 @@ class Problem(ABC):
         """Puts back the inputs that a call changes."""
 
     def spoil(self, result: Any) -> None:
-        for each in [result] if isinstance(result, Tensor) else result:
+        for each in tensors_of(result):
             each.fill_(math.nan)
 
-    def error(self, result: Tensor, reference: Tensor) -> float:
-        """Relative, in the Euclidean norm."""
+    def error(self, result: Any, reference: Any) -> float:
+        """Relative, in the Euclidean norm. The largest, where there are several results."""
+        pairs = zip(tensors_of(result), tensors_of(reference), strict=True)
+        return max(self._error(*pair) for pair in pairs)
+
+    def _error(self, result: Tensor, reference: Tensor) -> float:
         if not bool(result.isfinite().all()):
             return math.inf
         return float((self.checked(result).float() - reference).norm() / reference.norm())
@@ -162,7 +199,7 @@ class SwiGlu(Product):
         return _swiglu(*(each.float() for each in inputs))
 
     def peers(self) -> Peers:
-        return {"eager": lambda: _swiglu, "compile": partial(torch.compile, _swiglu, dynamic=False)}
+        return {"eager": lambda: _swiglu, "compile": partial(compiled, _swiglu)}
 
     def operator(self) -> Contender:
         return raddle.ops.swiglu
@@ -203,8 +240,11 @@ class Attention(Problem):
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
         q, k, v = (each.transpose(1, 2) for each in inputs)
-        scalars = 1 / math.sqrt(self.case.dim), *filter(None, (self.case.window, self.case.softcap))
-        return filled(kernel, (q, k, v), q.new_empty(q.shape), *scalars).transpose(1, 2)
+        return filled(kernel, (q, k, v), q.new_empty(q.shape), *self.scalars).transpose(1, 2)
+
+    @property
+    def scalars(self) -> tuple[float, ...]:
+        return 1 / math.sqrt(self.case.dim), *filter(None, (self.case.window, self.case.softcap))
 
     def _visible(self, query: Tensor, key: Tensor) -> Tensor:
         window = self.case.window
@@ -215,18 +255,7 @@ class Attention(Problem):
         return cap * torch.tanh(score / cap) if cap else score
 
     def _flex(self) -> Contender:
-        from torch.nn.attention.flex_attention import create_block_mask, flex_attention
-
-        def mask_mod(_batch: Tensor, _head: Tensor, query: Tensor, key: Tensor) -> Tensor:
-            return self._visible(query, key)
-
         def score_mod(score: Tensor, _b: Tensor, _h: Tensor, _q: Tensor, _k: Tensor) -> Tensor:
             return self._capped(score)
 
-        length = self.case.length
-        compiled: Any = torch.compile(flex_attention, dynamic=False, fullgraph=True)
-        return partial(
-            compiled,
-            score_mod=score_mod if self.case.softcap else None,
-            block_mask=create_block_mask(mask_mod, None, None, length, length, device=DEVICE),
-        )
+        return flex(self._visible, self.case.length, score_mod if self.case.softcap else None)

@@ -3,9 +3,8 @@
 from collections import defaultdict
 from statistics import geometric_mean
 
-from bench.case import Bar, Case
+from bench.case import Bar, Case, FlooredCase
 from bench.cases import CASES
-from bench.inference.cases import InferenceCase
 from bench.models.cases import ModelCase
 from bench.report import Json, Report
 from bench.variants import DEFAULT
@@ -91,7 +90,7 @@ def summary(report: Report) -> str:
     against_peers: dict[str, list[float]] = defaultdict(list)
     against_default: dict[str, list[float]] = defaultdict(list)
     for name, case in CASES.items():
-        if isinstance(case, InferenceCase):
+        if isinstance(case, FlooredCase):
             continue
         rates = report.rates(name)
         if DEFAULT not in rates:

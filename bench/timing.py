@@ -36,7 +36,7 @@ SOLO = Regime(seconds=2.0, least_rounds=10, discard=0.5, rest_seconds=0)
 
 @dataclass(frozen=True)
 class Sample:
-    """Back-to-back calls that cycle through the input sets, as a rule in a CUDA graph."""
+    """Back-to-back calls that cycle through the input sets, in a CUDA graph."""
 
     run: Callable[[], object]
     calls: int
@@ -71,9 +71,13 @@ def _elapsed(events: Events) -> float:
     return float(start.elapsed_time(stop)) / 1e3
 
 
-def make_sample(
-    calls: Sequence[Callable[[], object]], regime: Regime, graphed: bool = True
-) -> Sample:
+def leave_default_stream() -> None:
+    """Autograd runs a backward pass on the stream of its forward pass. So a graph can hold the
+    one alone only if both have the stream that is captured, which can't be the default."""
+    torch.cuda.set_stream(torch.cuda.Stream())
+
+
+def make_sample(calls: Sequence[Callable[[], object]], regime: Regime) -> Sample:
     results: list[object] = [None] * len(calls)  # held, so that the outputs rotate too
 
     def cycle(times: int) -> None:
@@ -85,15 +89,12 @@ def make_sample(
     cycle(1)
     cycle_seconds = _elapsed(_enqueue_timed(partial(cycle, 1), rest_seconds=0.005))
     times = max(1, round(regime.sample_seconds / cycle_seconds))
-    run: Callable[[], object] = partial(cycle, times)
-    if graphed:
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            run()
-        run = graph.replay
-    run()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+        cycle(times)
+    graph.replay()
     torch.cuda.synchronize()
-    return Sample(run, times * len(calls), times * cycle_seconds, (calls, results))
+    return Sample(graph.replay, times * len(calls), times * cycle_seconds, (calls, results))
 
 
 def time_interleaved(samples: Mapping[str, Sample], regime: Regime) -> dict[str, Timing]:

@@ -49,7 +49,7 @@ class Sweep:
             raise ValueError(f"the sweep '{line}' needs a case regex and then NAME=VALUE settings")
         values = {}
         for word in words[1:]:
-            if not re.fullmatch(r"\w+=[^,=]+(,[^,=]+)*", word):
+            if not re.fullmatch(r"\w+(@\d+)?=[^,=]+(,[^,=]+)*", word):
                 raise ValueError(f"'{word}' in the sweep '{line}' is not NAME=VALUE[,VALUE...]")
             name, listed = word.split("=")
             values[name] = listed.split(",")

@@ -25,11 +25,12 @@ def work(options: Options) -> None:
             sys.exit("bench: timing needs torch; --compile-only does not")
         if not torch.cuda.is_available():
             sys.exit("bench: timing needs a GPU; --compile-only does not")
-        from bench import measure
+        from bench import measure, timing
 
         environment = measure.environment()
         building.result()
     if not report.environment:
         print(", ".join(f"{key} {value}" for key, value in environment.items()), flush=True)
     report.environment = environment
+    timing.leave_default_stream()
     measure.Bench(options, report).run()

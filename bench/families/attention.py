@@ -13,15 +13,21 @@ import raddle
 from bench import problems
 from bench.families import cases
 from bench.families.problems import DrawnProblem
+from bench.halves import joined
 from bench.problems import Contender, Inputs, Peers, cudnn, filled, randn, sdpa
-from raddle.ops import Recipe, scaled_dot_product_attention
+from raddle.ops import scaled_dot_product_attention
 
 _fa2: Contender = partial(sdpa, SDPBackend.FLASH_ATTENTION)
 
 
-def _swapped(*tensors: Tensor) -> Inputs:
+def swapped(*tensors: Tensor) -> Inputs:
     """Between torch's order of axes and the kernels'."""
     return tuple(each.transpose(1, 2) for each in tensors)
+
+
+def heads_first(function: Contender, scalars: tuple[float, ...], *operands: Tensor) -> Tensor:
+    """Calls a kernel's function with torch's order of axes."""
+    return function(*swapped(*operands), *scalars).transpose(1, 2)
 
 
 class Attention(DrawnProblem):
@@ -31,7 +37,7 @@ class Attention(DrawnProblem):
         case = self.case
         q = randn(case.batch, case.queries, case.heads, case.dim)
         k, v = (randn(case.batch, case.keys, case.key_heads, case.dim) for _ in range(2))
-        return _swapped(q, k, v)
+        return swapped(q, k, v)
 
     def checked(self, result: Tensor) -> Tensor:
         """The first key head of the first sequence and the last of the last, or their queries."""
@@ -61,8 +67,12 @@ class Attention(DrawnProblem):
         return partial(scaled_dot_product_attention, **self._modes)
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
-        q, k, v = _swapped(*inputs)
-        return filled(kernel, (q, k, v), torch.empty_like(q), self.case.dim**-0.5).transpose(1, 2)
+        q, k, v = swapped(*inputs)
+        return filled(kernel, (q, k, v), torch.empty_like(q), *self.scalars).transpose(1, 2)
+
+    @property
+    def scalars(self) -> tuple[float, ...]:
+        return (self.case.dim**-0.5,)
 
     @property
     def _is_chunk(self) -> bool:
@@ -84,12 +94,9 @@ class Attention(DrawnProblem):
 
 
 def _both_passes(attention: Contender, *inputs: Tensor) -> Inputs:
-    """Autograd runs on the stream of the forward pass, so a graph can hold the two together."""
     q, k, v = (each.detach().requires_grad_() for each in inputs[:3])
     o = attention(q, k, v)
-    # Autograd's own thread would build the backward kernels one at a time.
-    with torch.autograd.set_multithreading_enabled(False):
-        return o.detach(), *torch.autograd.grad(o, (q, k, v), inputs[3])
+    return o.detach(), *problems.gradients_of(o, (q, k, v), inputs[3])
 
 
 class TrainedAttention(Attention):
@@ -113,12 +120,5 @@ class TrainedAttention(Attention):
         return partial(_both_passes, super().operator())
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Any:
-        case, (q, k, v, do) = self.case, _swapped(*inputs)
-        o, *gradients = (torch.empty_like(each) for each in (q, q, k, v))
-        # As in the operator, each row starts at a multiple of 16 bytes.
-        rows = case.batch, case.heads, case.queries + -case.queries % 4
-        lse, scale = q.new_empty(rows, dtype=torch.float32)[..., : case.queries], case.dim**-0.5
-        forward = Recipe("attention_lse", case.recipe().parameters).compile(lazy=True)
-        forward(q, k, v, o, lse, scale)
-        kernel(q, k, v, o, lse, do, *gradients, scale)
-        return _swapped(o, *gradients)
+        attention = partial(heads_first, joined(self.case.recipe(), kernel), self.scalars)
+        return _both_passes(attention, *inputs)

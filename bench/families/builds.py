@@ -17,7 +17,7 @@ def _call_once(problem: Problem, peers: re.Pattern[str]) -> None:
         operator(*inputs)
     for name, make in problem.peers().items():
         # cuDNN keeps its plans for each thread, and `tune` needs the GPU to itself.
-        if name.startswith("triton") and peers.search(name):
+        if name.startswith(("triton", "handwritten")) and peers.search(name):
             make()(*inputs)
 
 

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from dataclasses import dataclass, field
 from typing import Literal
 
-from bench.case import Case
+from bench.case import Case, backward_half
 from raddle.ops import Recipe
 
 Order = Literal["nt", "nn", "tn"]
@@ -102,7 +102,7 @@ class TrainedAttention(Attention):
         return 2 * super().traffic
 
     def recipe(self) -> Recipe:
-        return Recipe("attention_backward", {"D": self.dim, "causal": self.causal})
+        return backward_half(super().recipe(), "q,k,v", "o")
 
 
 @dataclass(frozen=True)

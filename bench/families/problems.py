@@ -1,8 +1,6 @@
 """What all drawn problems share, and the products and the norm in torch."""
 
 from abc import abstractmethod
-from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +11,7 @@ from bench.families import cases
 from bench.problems import Contender, Inputs, Peers, Problem, filled, randn
 
 _MOST_SETS = 1024  # a graph of more takes long to capture
-_EPSILON = 1e-6
+EPSILON = 1e-6
 
 
 class DrawnProblem(Problem):
@@ -22,12 +20,6 @@ class DrawnProblem(Problem):
     def more_sets(self, inputs: Inputs, l2_bytes: int) -> int:
         """Results count too: each set holds one, and an adapter's is far larger than its inputs."""
         return min(3 * l2_bytes // self.case.traffic, _MOST_SETS - 1)
-
-    def error(self, result: Any, reference: Any) -> float:
-        """The largest, where there are several results."""
-        if isinstance(result, Tensor):
-            return super().error(result, reference)
-        return max(self.error(*pair) for pair in zip(result, reference, strict=True))
 
     @abstractmethod
     def operator(self) -> Contender:
@@ -79,7 +71,7 @@ class UnalignedGemm(Gemm):
 
 
 def _rms_norm(x: Tensor, weight: Tensor) -> Tensor:
-    return functional.rms_norm(x, weight.shape, weight, _EPSILON)
+    return functional.rms_norm(x, weight.shape, weight, EPSILON)
 
 
 class RmsNorm(DrawnProblem):
@@ -97,7 +89,7 @@ class RmsNorm(DrawnProblem):
         return {"torch": lambda: _rms_norm}
 
     def operator(self) -> Contender:
-        return partial(self.launch, self.case.recipe().compile(lazy=True))
+        return lambda x, weight: raddle.ops.rms_norm(x, weight.shape, weight, EPSILON)
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
-        return filled(kernel, inputs, torch.empty_like(inputs[0]), _EPSILON)
+        return filled(kernel, inputs, torch.empty_like(inputs[0]), EPSILON)

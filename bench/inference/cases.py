@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bench.case import Case
+from bench.case import FlooredCase, Floors
 from raddle.ops import Recipe
 
 GROUPS = {"w4a16": 128, "gptq": 128, "awq": 128, "mxfp4": 32, "nvfp4": 16}
@@ -10,15 +10,10 @@ GROUPS = {"w4a16": 128, "gptq": 128, "awq": 128, "mxfp4": 32, "nvfp4": 16}
 _CONSTANT = {"constant": "w,scales,zeros"}  # as linear_4bit declares prepared weights
 
 
-class InferenceCase(Case):
+class InferenceCase(FlooredCase):
     @property
     def name(self) -> str:
         return f"inference/{super().name}"
-
-    @property
-    def floors(self) -> dict[str, float | None]:
-        """For each peer, the least ratio of its time to Raddle's that will do."""
-        return {self.baseline: None}
 
 
 @dataclass(frozen=True)
@@ -59,7 +54,7 @@ class Linear(Product):
         return self.n * self.k / 2 if self.m <= 16 else super().work
 
     @property
-    def floors(self) -> dict[str, float | None]:
+    def floors(self) -> Floors:
         if self.format != "w4a16":
             return super().floors
         if self.m <= 16:
@@ -91,7 +86,7 @@ class Int8(Product):
     group = "int8"
 
     @property
-    def floors(self) -> dict[str, float | None]:
+    def floors(self) -> Floors:
         return {"cublas": 1.7}
 
     def recipe(self) -> Recipe:
@@ -121,7 +116,7 @@ class Experts(InferenceCase):
         return 6.0 * self.tokens * self.top_k * self.hidden * self.inner
 
     @property
-    def floors(self) -> dict[str, float | None]:
+    def floors(self) -> Floors:
         return {"compile": 1.25 if self.format == "bf16" else None}
 
     def recipe(self) -> Recipe:
@@ -156,7 +151,7 @@ class Sample(InferenceCase):
         return 4.0 * self.rows * self.vocabulary
 
     @property
-    def floors(self) -> dict[str, float | None]:
+    def floors(self) -> Floors:
         return {"torch": None if self.top_k else 5.0}
 
     def recipe(self) -> Recipe:

@@ -11,7 +11,7 @@ from torch.nn import functional
 import raddle
 from bench import problems
 from bench.inference import cases
-from bench.problems import Contender, Inputs, Peers, Problem, filled, randn
+from bench.problems import Contender, Inputs, Peers, Problem, compiled, filled, randn
 
 _EPS, _IGNORED = 1e-5, -100
 
@@ -76,7 +76,7 @@ class Rows(Problem):
         return self.formula(*(x.float() if x.is_floating_point() else x for x in inputs))
 
     def peers(self) -> Peers:
-        return {"compile": partial(torch.compile, self.formula, dynamic=False)}
+        return {"compile": partial(compiled, self.formula)}
 
 
 class LayerNorm(Rows):

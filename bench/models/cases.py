@@ -121,36 +121,6 @@ class RopeAttention(Prefill):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Backward(Prefill):
-    """It counts five products, though the deterministic mode computes seven."""
-
-    dim: int
-    sharing: int = 1
-    """The heads that share each key head."""
-    deterministic: bool = False
-
-    group = "backward"
-    baseline = "cudnn"
-
-    @property
-    def labels(self) -> list[str]:
-        modes = ["grouped"] * (self.sharing > 1) + ["deterministic"] * self.deterministic
-        return [f"d{self.dim}", *super().labels, *modes]
-
-    @property
-    def bar(self) -> Bar | None:
-        return None if self.deterministic else Bar(0.90, 1.1)
-
-    @property
-    def work(self) -> float:
-        return 5 * self.dim * self.products([self.length] * self.batch)
-
-    def recipe(self) -> Recipe:
-        modes = {"causal": self.causal, "deterministic": self.deterministic}
-        return Recipe("attention_backward", {"D": self.dim, **modes})
-
-
-@dataclass(frozen=True, kw_only=True)
 class Decode(ModelCase):
     """Counted in the cache's bytes. The peer reads an unpaged cache of bf16."""
 
@@ -370,10 +340,6 @@ MODEL_CASES: tuple[ModelCase, ...] = (
         for dtype in ("bf16", "e4m3")
         for experts, n, k in ((8, 14336, 4096), (64, 2048, 7168))
     ),
-    *(Backward(dim=dim, heads=2048 // dim, causal=causal) for dim in (64, 128) for causal in _BOTH),
-    *(Backward(dim=128, batch=1, length=16384, causal=causal) for causal in _BOTH),
-    Backward(dim=128, causal=True, sharing=4),
-    Backward(dim=128, causal=True, deterministic=True),
     # Last, as their peers compile for seconds, and the very last for minutes.
     Logprobs(),
     DeltaRule(batch=128, length=1),

@@ -13,6 +13,17 @@ from bench.models.cases import DIM
 from bench.problems import Contender, Inputs, Peers, Problem, filled, randn
 
 
+def token_by_token(*operands: Tensor) -> Tensor:
+    """The last sequence's result, in float32. The last operand is the first state."""
+    state, outputs = operands[5][-1], []
+    tokens = (each[-1, ..., None].float() for each in operands[:5])
+    for q, k, v, gate, beta in zip(*tokens, strict=True):
+        state = state * gate.exp()
+        state = state + beta[..., None] * k * (v.mT - k.mT @ state)
+        outputs.append((q.mT @ state)[:, 0])
+    return torch.stack(outputs)
+
+
 class DeltaRule(Problem):
     """The inputs are q, k, v, the gates and beta, as [batch, length, heads, ...]; the state that
     Raddle updates; and the first state, from which the peer makes a new one."""
@@ -35,13 +46,7 @@ class DeltaRule(Problem):
         return result.reshape(self.case.batch, self.case.length, self.case.heads, DIM)[-1]
 
     def reference(self, *inputs: Tensor) -> Tensor:
-        state, outputs = inputs[6][-1], []
-        tokens = (each[-1, ..., None].float() for each in inputs[:5])
-        for q, k, v, gate, beta in zip(*tokens, strict=True):
-            state = state * gate.exp()
-            state = state + beta[..., None] * k * (v.mT - k.mT @ state)
-            outputs.append((q.mT @ state)[:, 0])
-        return torch.stack(outputs)
+        return token_by_token(*inputs[:5], inputs[6])
 
     def peers(self) -> Peers:
         return {"fla": self._fla}

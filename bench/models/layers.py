@@ -10,7 +10,7 @@ from bench import problems
 from bench.models import cases
 from bench.models.formulas import rope_tables, rotate
 from bench.models.yardsticks import yardstick
-from bench.problems import Contender, Inputs, Peers, Problem, filled, randn
+from bench.problems import Contender, Inputs, Peers, Problem, compiled, filled, randn
 
 _ROW_STEP = 16  # so that torch's kernels find each group's rows and scales aligned
 
@@ -83,7 +83,7 @@ class Grouped(Problem):
         return filled(kernel, inputs, c)
 
 
-def _logprobs(x: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
+def logprobs(x: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
     return (x @ weight.T).float().log_softmax(-1).gather(1, targets.long()[:, None])[:, 0]
 
 
@@ -102,10 +102,10 @@ class Logprobs(Problem):
 
     def reference(self, *inputs: Tensor) -> Tensor:
         x, weight, targets = inputs
-        return _logprobs(self.checked(x).float(), weight.float(), self.checked(targets))
+        return logprobs(self.checked(x).float(), weight.float(), self.checked(targets))
 
     def peers(self) -> Peers:
-        return {"compile": partial(torch.compile, _logprobs, dynamic=False)}
+        return {"compile": partial(compiled, logprobs)}
 
     def operator(self) -> Contender:
         return raddle.ops.token_logprobs

@@ -1,9 +1,7 @@
-"""Attention over whole sequences, and its gradients. Tensors are [batch, length, heads, dim]."""
+"""Attention over whole sequences. Tensors are [batch, length, heads, dim]."""
 
 import itertools
-import math
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,8 +11,8 @@ from bench import problems
 from bench.models import cases
 from bench.models.cases import DIM, ROPE_DIM
 from bench.models.formulas import attend, rope_tables, rotate
-from bench.problems import Call, Contender, Inputs, Peers, Problem, Yardstick, cudnn, filled, randn
-from raddle.ops import Recipe, scaled_dot_product_attention
+from bench.problems import Contender, Inputs, Peers, Problem, Yardstick, cudnn, filled, randn
+from raddle.ops import scaled_dot_product_attention
 
 
 def _heads_first(attention: Contender, q: Tensor, k: Tensor, v: Tensor, **modes: bool) -> Tensor:
@@ -111,62 +109,3 @@ class RopeAttention(_TwoHeads):
 
     def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Tensor:
         return filled(kernel, inputs[:5], torch.empty_like(inputs[0]), DIM**-0.5)
-
-
-class Backward(Problem):
-    """The inputs are q, k, v and the result's gradient. A contender runs the forward pass, untimed,
-    and gives the call that computes the three gradients."""
-
-    case: cases.Backward
-    graphed = False  # autograd would run on the forward pass's stream
-
-    def inputs(self) -> Inputs:
-        case = self.case
-        heads = case.heads, case.heads // case.sharing, case.heads // case.sharing, case.heads
-        return tuple(randn(case.batch, case.length, each, case.dim) for each in heads)
-
-    def bind(self, contender: Contender, inputs: Inputs) -> Call:
-        call: Call = contender(*inputs)
-        return call
-
-    def reference(self, *inputs: Tensor) -> Any:
-        *operands, do = (each.float() for each in self._last_group(*inputs))
-        q, k, v = (each.requires_grad_() for each in operands)
-        return torch.autograd.grad(attend(q, k, v, self.case.causal), (q, k, v), do)
-
-    def peers(self) -> Peers:
-        return {"cudnn": lambda: partial(self._through_autograd, cudnn)}
-
-    def operator(self) -> Contender:
-        ours = partial(scaled_dot_product_attention, deterministic=self.case.deterministic)
-        return partial(self._through_autograd, ours)
-
-    def launch(self, kernel: raddle.Kernel, *inputs: Tensor) -> Any:
-        case, (q, k, v, do) = self.case, inputs
-        o, scale = torch.empty_like(q), case.dim**-0.5
-        lse = q.new_empty((case.batch, case.heads, case.length), dtype=torch.float32)
-        forward = Recipe("attention_lse", {"D": case.dim, "causal": case.causal})
-        forward.compile(lazy=True)(q, k, v, o, lse, scale)
-
-        def backward() -> list[Tensor]:
-            gradients = [torch.empty_like(each) for each in (q, k, v)]
-            kernel(q, k, v, o, lse, do, *gradients, scale)
-            return gradients
-
-        return backward
-
-    def error(self, result: Any, reference: Any) -> float:
-        if not all(bool(each.isfinite().all()) for each in result):
-            return math.inf
-        return max(map(super().error, self._last_group(*result), reference))
-
-    def _last_group(self, *tensors: Tensor) -> list[Tensor]:
-        """The last key head of the last sequence, or the heads that share it; heads first."""
-        key_heads = self.case.heads // self.case.sharing
-        return [each[-1].transpose(0, 1).chunk(key_heads)[-1] for each in tensors]
-
-    def _through_autograd(self, attention: Contender, *inputs: Tensor) -> Call:
-        q, k, v = (each.detach().requires_grad_() for each in inputs[:3])
-        modes = {"is_causal": self.case.causal, "enable_gqa": self.case.sharing > 1}
-        o = _heads_first(attention, q, k, v, **modes)
-        return partial(torch.autograd.grad, o, (q, k, v), inputs[3], retain_graph=True)

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from bench import __main__ as program
-from bench import options, tables
+from bench import floors, options, tables
 from bench.cases import CASES
 from bench.report import Report
 from bench.variants import ABLATIONS, read_sweeps, variants
@@ -23,6 +23,13 @@ def test_a_sweep_gives_each_combination_on_its_cases() -> None:
     assert found["BN=128 stages=3"].parameters == {**found["raddle"].parameters, "BN": "128"}
     assert found["BN=128 stages=3"].schedule["stages"] == "3"
     assert "BN" not in found["BN=auto stages=3"].parameters
+
+
+def test_a_sweep_may_name_a_block_of_a_backward_half() -> None:
+    case = CASES["gradients/matmul/8192x4096x4096"]
+    recipe = variants(case, read_sweeps("matmul BM@2=64 stages@1=3"))["BM@2=64 stages@1=3"]
+    assert recipe.parameters == {**case.recipe().parameters, "BM@2": "64"}
+    assert recipe.schedule == {"stages@1": "3"}
 
 
 def test_an_ablation_turns_off_one_knob_at_a_time() -> None:
@@ -85,6 +92,32 @@ def test_a_kernel_of_models_is_held_to_its_bar() -> None:
     summary = tables.summary(report)
     assert "0.800  bar 0.90 (goal 1.00): MISSED" in summary
     assert "1.050  bar 1.00 (goal 1.10): met; memory 0.016x, bar 0.05: met" in summary
+
+
+def test_gradients_are_held_to_floors_on_means_on_memory_and_on_their_forward_pass() -> None:
+    only = "gradients/(attention/d64/s4096|delta_rule|logprobs|window)"
+    cases, report = options.parse(["--only", only]).cases, Report()
+    times = [
+        {"raddle": 100, "cudnn": 90, "handwritten": 90},
+        {"raddle": 100, "cudnn": 160, "handwritten": 100},
+        {"raddle": 340, "forward": 100},
+        {"raddle": 100, "compile": 80},
+        {"raddle": 100},
+    ]
+    for case, own in zip(cases, times, strict=True):
+        for name, time in own.items():
+            entry = report.entry(case.name, name)
+            entry.update(burst={"microseconds": time}, extra_bytes=(110 - time) << 20)
+    rows = [" ".join(row.split()) for row in floors.summary(report, cases).splitlines()]
+    assert rows[5:] == [
+        "gradients/delta_rule/prefill/s4096/b4 340.0 forward 100.0 0.294 0.286 met",
+        "gradients/logprobs/8192x4096x128256 100.0 compile 80.0 0.800 0.750 met",
+        "its extra memory, in MiB 10.0 compile 30.0 3.000 4.000 MISSED",
+        "gradients/window/d128/s8192/causal 100.0 flex no result 1.500 not judged",
+        "attention: geometric mean of 2 cudnn 1.200 1.050 met",
+        "attention: geometric mean of 2 handwritten 0.949 0.970 MISSED",
+        "floors: 3 met, 2 MISSED, 1 not judged",
+    ]
 
 
 def test_the_shipped_sweeps_name_cases_that_exist() -> None:

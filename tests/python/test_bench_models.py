@@ -3,21 +3,23 @@
 import dataclasses
 import re
 import sys
-from functools import partial
+from functools import partial, partialmethod
 
 import pytest
 
 torch = pytest.importorskip("torch", reason="needs torch")
 
-from bench import measure, options, problems, tables, timing  # noqa: E402
-from bench.builds import build_all  # noqa: E402
-from bench.cases import CASES, UnalignedGemm  # noqa: E402
+from bench import builds, floors, measure, options, problems, tables, timing  # noqa: E402
+from bench.cases import CASES, GRADIENT_CASES, Attention, Product, UnalignedGemm  # noqa: E402
 from bench.cliffs import cases as cliffs  # noqa: E402
+from bench.families import attention as drawn_attention  # noqa: E402
+from bench.families import cases as drawn  # noqa: E402
 from bench.inference import cases as inference  # noqa: E402
-from bench.inference import tables as inference_tables  # noqa: E402
 from bench.models import cases, decode, layers, prefill  # noqa: E402
 from bench.report import Report  # noqa: E402
 from bench.variants import Sweep  # noqa: E402
+from raddle import Kernel  # noqa: E402
+from raddle.ops import Recipe  # noqa: E402
 
 _TINY = {
     cases.Prefill: {"batch": 2, "length": 48, "heads": 4},
@@ -30,6 +32,10 @@ _TINY = {
     cases.DeltaRule: {"batch": 2, "heads": 1},
     cliffs.Gemm: {"length": 256},
     cliffs.Attention: {"length": 256, "heads": 1},
+    Attention: {"length": 48},
+    Product: {"m": 24, "n": 40, "k": 64},
+    drawn.Attention: {"batch": 1, "queries": 48, "keys": 48, "heads": 4, "key_heads": 2},
+    drawn.RmsNorm: {"rows": 5, "width": 320},
 }
 
 
@@ -56,6 +62,8 @@ def run(monkeypatch, tmp_path):
     attention = torch.nn.functional.scaled_dot_product_attention
     for module, name, value in [
         (problems, "DEVICE", "cpu"),
+        (problems, "cudnn", attention),
+        (drawn_attention, "cudnn", attention),
         (prefill, "cudnn", attention),
         (decode, "cudnn", attention),
         (cases, "COPY_BYTES", 64),
@@ -67,6 +75,7 @@ def run(monkeypatch, tmp_path):
         (torch.cuda, "memory_allocated", lambda: 0),
         (sys, "stderr", sys.__stderr__),  # the watchdog needs a real file
         (measure, "_RADDLE_SECONDS", 3600),
+        (measure, "_BUILD_SECONDS", 3600),
         (measure, "_SET_UP_SECONDS", 3600),
         (timing, "make_sample", lambda calls, *_: calls[0]),
         (timing, "time_interleaved", time),
@@ -79,7 +88,7 @@ def run(monkeypatch, tmp_path):
         given = options.parse(["-o", str(tmp_path / "report.json"), "--peer-seconds", "3600"])
         given = dataclasses.replace(given, cases=chosen, sweeps=[Sweep.parse(sweep)])
         report = Report(environment={"sms": 132, "l2_bytes": 0})
-        build_all(given, report)
+        builds.build_all(given, report)
         measure.Bench(given, report).run()
         return report
 
@@ -127,8 +136,40 @@ def test_the_cases_of_inference_agree_with_their_references(run, monkeypatch, ki
     assert bool(failures.pop("humming", None)) == ("humming" in case.floors)
     assert not failures
     assert set(report.rates(case.name)) == {"raddle", "stages=auto", case.baseline}
-    table = inference_tables.summary(report, [case])
+    table = floors.summary(report, [case])
     assert ("not judged" in table) == ("humming" in case.floors)
+
+
+def _tiny_gradient(case):
+    forward = _tiny(case.forward)
+    if isinstance(forward, Attention) and forward.window:
+        forward = dataclasses.replace(forward, window=20)
+    return dataclasses.replace(case, forward=forward)
+
+
+_compile = Recipe.compile
+TINY_GRADIENTS = {each.group: each for each in map(_tiny_gradient, GRADIENT_CASES)}
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+@pytest.mark.parametrize("group", TINY_GRADIENTS)
+def test_the_gradients_agree_with_their_references(run, monkeypatch, group):
+    monkeypatch.setattr("bench.cases.TOKENS", 48)
+    monkeypatch.setattr("bench.cases.HIDDEN", 256)
+    if group != "rms_norm":  # One goes the whole way. The others' searches would take minutes.
+        monkeypatch.setattr(builds, "_build", lambda _: {"settings": {}})
+        monkeypatch.setattr(Recipe, "compile", lambda recipe, **_: _compile(recipe, lazy=True))
+        monkeypatch.setattr(Kernel, "__call__", partialmethod(Kernel.__call__, on="interp"))
+    # On the host, FlexAttention has gradients only uncompiled, and then refuses them.
+    monkeypatch.setattr("torch.nn.attention.flex_attention._validate_device", lambda *_: None)
+    timed = timing.Timing(1e-6, 0)
+    monkeypatch.setattr(timing, "time_interleaved", lambda each, _: dict.fromkeys(each, timed))
+    case = TINY_GRADIENTS[group]
+    report = run(case)
+    entries = report.cases[case.name]
+    assert not {who: each["failed"] for who, each in entries.items() if "failed" in each}
+    assert set(report.rates(case.name)) == {"raddle", "stages=auto", *case.floors}
+    assert "not judged" not in floors.summary(report, [case])
 
 
 def test_a_case_that_fails_leaves_the_next_to_run(run, monkeypatch):

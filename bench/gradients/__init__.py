@@ -1,0 +1,1 @@
+"""The derived backward passes, beside their floors."""
