@@ -6,3 +6,9 @@ raddle_add_kernel(scaling SOURCE kernels.tile KERNEL second NAME scale PARAMETER
                   IMPORTS doubled.tile SCHEDULE persistent=false TARGETS sm_90a NO_FALLBACK)
 add_executable(main main.c)
 target_link_libraries(main PRIVATE scaling)
+
+set(common SOURCE squared.tile GRAD x w TARGETS sm_90a NO_FALLBACK)
+raddle_add_kernel(both ${common})
+raddle_add_kernel(backward ${common} GRAD_OUTPUTS y GRAD_HALF backward DETERMINISTIC)
+add_executable(gradients gradients.c)
+target_link_libraries(gradients PRIVATE both backward)
