@@ -32,7 +32,7 @@ std::string Draft::text() const {
     std::ranges::transform(tensor.shape, extents.begin(), &Extent::text);
     std::string declared =
         fmt::format("{}{}{}: {}[{}]", tensor.access, tensor.access.empty() ? "" : " ", tensor.name,
-                    tensor.type, fmt::join(extents, ", "));
+                    tensor.typeName(), fmt::join(extents, ", "));
     if (tensor.access == "scratch") {
       scratch += fmt::format("  {}\n", declared);
       continue;

@@ -41,6 +41,11 @@ struct DraftTensor {
   std::string data;   ///< The words of its `# tensor` line; see trial.h.
   Bounds bounds;
   bool isOptional = false;
+  std::string typeParameter = {}; ///< If given, it is declared as this instead.
+
+  std::string typeName() const {
+    return typeParameter.empty() ? raddle_type_name(type) : typeParameter;
+  }
 };
 
 /// Gives an output defined contents, 1, in place of poison.

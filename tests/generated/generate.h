@@ -10,4 +10,7 @@ namespace raddle::test {
 /// describes.
 std::string generateKernel(Chooser &chooser);
 
+/// Likewise, a kernel that has a derivative, with the settings that ask for its gradient.
+std::string generateDifferentiableKernel(Chooser &chooser);
+
 } // namespace raddle::test

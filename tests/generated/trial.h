@@ -7,8 +7,13 @@
 //          max_sms=N      as for a launch
 //          workspace=none the launch gets none
 //          seed=N         of the simulator's interleaving, and of the data
+//          -D grad.…=…    asks for the gradient, which gradients/trial.h then checks
+//          apart          the device runs the gradient's halves, and not one kernel
 //
 //   # tensor NAME: from=A to=B      random integers, rounded to the type; without them, poison
+//                  real             any numbers between those
+//                  holes            a quarter of them are NaN
+//                  valid=N along=A  along axis A, all but the first N are NaN
 //                  order=ascending  the running sums of those
 //                  order=shuffled   the integers from A up, once each
 //                  placement=NAME   how it lies in memory; see `placements`
@@ -44,8 +49,9 @@ inline constexpr std::array stageNames{"interpreting", "compiling", "assembling"
 struct Measures {
   int pins = 0;
   int refusedPins = 0;
-  bool isExact = true;   ///< Whether no tensor has a tolerance.
-  bool isVaried = false; ///< Whether some result takes more than two values.
+  bool isExact = true;       ///< Whether no tensor has a tolerance.
+  bool isVaried = false;     ///< Whether some result takes more than two values.
+  bool isConclusive = false; ///< Whether finite differences held each gradient to a few percent.
   std::array<double, stageNames.size()> seconds = {}; ///< Of processor time.
 };
 
