@@ -34,6 +34,12 @@ SmallVector<Value> sourcesOf(Value value) {
   return isConstantInSteps ? SmallVector<Value>() : SmallVector<Value>(op->getOperands());
 }
 
+/// A tile that repeats a scalar may be copied after this analysis, so the scalar stands for it.
+Value representativeOf(Value value) {
+  Value scalar = repeatedScalarOf(value);
+  return scalar ? scalar : value;
+}
+
 using Edges = DenseMap<Value, SmallVector<Value>>;
 
 DenseSet<Value> reachedFrom(ArrayRef<Value> seeds, const Edges &edges) {
@@ -70,6 +76,12 @@ Activity::Activity(tile::KernelOp kernel, ArrayRef<Value> inputs, ArrayRef<Value
   varied = reachedFrom(inputs, forward);
   useful = reachedFrom(outputs, backward);
   forEachOp([&](Operation *op) { verify(op); });
+}
+
+bool Activity::isVaried(Value value) const { return varied.contains(representativeOf(value)); }
+
+bool Activity::isActive(Value value) const {
+  return isVaried(value) && useful.contains(representativeOf(value));
 }
 
 void Activity::verify(Operation *op) const {

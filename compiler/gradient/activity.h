@@ -12,9 +12,9 @@ public:
            llvm::ArrayRef<mlir::Value> outputs);
 
   /// Whether it changes smoothly with the inputs.
-  bool isVaried(mlir::Value value) const { return varied.contains(value); }
+  bool isVaried(mlir::Value value) const;
   /// Whether it does, and the outputs change so with it.
-  bool isActive(mlir::Value value) const { return isVaried(value) && useful.contains(value); }
+  bool isActive(mlir::Value value) const;
 
 private:
   void verify(mlir::Operation *op) const;

@@ -231,10 +231,18 @@ void flattenViews(tile::KernelOp kernel) {
     TileBuilder builder = TileBuilder::before(extent);
     FlatView view(builder, extent.getSource());
     Value length = view.spanOf(builder, view.kept[extent.getAxis()]).second;
-    extent.getResult().replaceUsesWithIf(length, [&](OpOperand &use) {
+    // Any other use would tie the accesses of a tensor's gradient to the tensor itself.
+    auto endsWholeAxis = [&](OpOperand &use) {
       auto subview = dyn_cast<tile::SubviewOp>(use.getOwner());
-      return !subview || subview.getSource() != extent.getSource();
-    });
+      if (!subview || subview.getSource() != extent.getSource())
+        return false;
+      return llvm::any_of(llvm::zip(subview.getAxes(), subview.getEndsMutable()), [&](auto each) {
+        auto &[axis, end] = each;
+        return &end == &use &&
+               isWholeAxis(subview.getSource(), axis, subview.getStarts()[axis], extent);
+      });
+    };
+    extent.getResult().replaceUsesWithIf(length, std::not_fn(endsWholeAxis));
   }
 }
 

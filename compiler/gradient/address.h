@@ -26,10 +26,14 @@ struct Address {
     mlir::Value start, end; ///< Null where the view has the whole axis.
     int64_t length = 0;     ///< Of the tile along this axis; 0 if it has no such axis.
     mlir::Value indices;    ///< Of a gather or a scatter along this axis.
+
+    bool operator==(const Axis &) const = default;
   };
 
   mlir::Value tensor;
   llvm::SmallVector<Axis> axes;
+
+  bool operator==(const Address &) const = default;
 
   /// For an op that accesses memory, once views are flat.
   static Address of(mlir::Operation *access);

@@ -11,9 +11,7 @@ namespace {
 
 /// Whether `write` puts back just the elements that `read` took, once for each.
 bool updatesInPlace(Operation *write, Operation *read) {
-  Address written = Address::of(write), taken = Address::of(read);
-  return write->getBlock() == read->getBlock() && written.values() == taken.values() &&
-         written.tileAxes() == taken.tileAxes() && written.shape() == taken.shape() &&
+  return write->getBlock() == read->getBlock() && Address::of(write) == Address::of(read) &&
          areDisjoint(write, /*withinItem=*/true);
 }
 
