@@ -1,5 +1,6 @@
 """`Kernel.gradient`, and `Kernel.as_function` under autograd and torch.compile."""
 
+import copy
 import gc
 import weakref
 
@@ -330,6 +331,12 @@ def test_its_operator_keeps_torchs_rules():
     two_sums = function_of(TWO_SUMS)
     two_sums(torch.ones(2, 2))
     torch.library.opcheck(torch.ops.raddle._function, (two_sums.key, leaves((5, 3)), [], []))
+
+
+def test_the_copies_of_a_model_share_a_function():
+    model = torch.nn.Module()
+    model.function = function_of(PRODUCT)
+    assert copy.deepcopy(model).function is model.function
 
 
 def test_a_function_and_its_graph_are_freed():

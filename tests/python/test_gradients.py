@@ -185,10 +185,35 @@ def test_a_norm_without_weights(name, interpreter):
     assert_agree(ours, formula, [leaf(5, 3, 7, dtype=torch.float32)])
 
 
+def test_dropouts_offset_is_added_to_its_seed(interpreter):
+    attend = ops.Recipe("attention_dropout", {"D": 16}).compile(lazy=True).as_function()
+    x = leaf(1, 9, 1, 16)
+    moved, same, other = (
+        derive(lambda x, rest=rest: attend(x, x, x, 0.25, 0.5, *rest), [x])
+        for rest in [(3, torch.tensor([4])), (7,), (3,)]
+    )
+    torch.testing.assert_close(moved, same, rtol=0, atol=0)
+    assert not torch.equal(moved[0], other[0])
+
+
 def test_a_gradient_lies_in_memory_as_its_tensor_does(interpreter):
     x, weight = leaf(5, 8), leaf(8, 16)
     (gradient,) = torch.autograd.grad(ops.matmul(x, weight).sum(), weight)
     assert gradient.is_contiguous()
+
+
+def test_a_frozen_layers_result_can_be_added_to(interpreter):
+    x = leaf(2, 3, 8)
+    with torch.no_grad():
+        y = ops.softmax(x)
+    y += x
+    assert (torch.autograd.grad(y.sum(), x)[0] == 1).all()
+
+
+def test_meta_tensors_get_shapes():
+    weight = torch.nn.Parameter(torch.empty(4, 8, dtype=torch.bfloat16, device="meta"))
+    ops.matmul(weight, weight.T).sum().backward()
+    assert weight.grad.is_meta and weight.grad.shape == (4, 8)
 
 
 def test_the_delta_rule_passes_gradients_through_its_state(interpreter):

@@ -89,8 +89,11 @@ def converted(array: Array, element: str | None = None) -> Array:
 
 
 def shaped(array: Array, *shape: int) -> Array:
-    """A view costs microseconds, and a node of autograd's."""
-    return array if array.ndim == len(shape) and array.shape == shape else array.reshape(shape)
+    if array.ndim == len(shape) and array.shape == shape:  # A view would cost microseconds.
+        return array
+    view = array.reshape(shape)
+    # torch refuses to record an in-place update of a view that was made under no_grad.
+    return view.detach() if is_torch(view) and not view.requires_grad else view
 
 
 def as_rows(array: Array) -> Array:

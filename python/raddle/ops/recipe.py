@@ -10,6 +10,7 @@ from typing import Any
 from raddle.runtime.compile import Setting, compile
 from raddle.runtime.function import Function
 from raddle.runtime.kernel import Kernel
+from raddle.torch.autograd import FUNCTIONS
 
 _KERNELS = Path(__file__).parent.parent / "kernels"
 _INVARIANT_PART = 8  # iterations, enough to repay the start of a work item
@@ -68,7 +69,9 @@ def shipped_function(kernel: str, /, *, deterministic: bool = False, **parameter
 def _function(kernel: str, deterministic: bool, /, **parameters: Setting) -> Function:
     key = f"{kernel} {parameters} {deterministic=}"
     own = shipped(kernel, **parameters)
-    return Function(own, deterministic=deterministic, key=key, is_total=True)
+    function = Function(own, deterministic=deterministic, key=key, is_total=True)
+    first: Function = FUNCTIONS[function.key]  # Another thread may have been here meanwhile.
+    return first
 
 
 @functools.lru_cache(maxsize=None, typed=True)

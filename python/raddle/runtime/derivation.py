@@ -37,11 +37,10 @@ class Derivation:
 
     def __init__(self, stage_of: Callable[[Request], Stage], request: Request) -> None:
         plain = stage_of(Request(request.absent))
-        results = [*plain.made, *(plain.taken[at] for at in plain.updated)]
         self.name, self.inputs = plain.name, request.inputs
-        self.results = [each.name for each in results]
+        self.results = [each.name for each in plain.results]
         """The `out`s and then the `inout`s."""
-        written = {each.name for each in results if each.type in DIFFERENTIABLE}
+        written = {each.name for each in plain.results if each.type in DIFFERENTIABLE}
         # In the source's order, which the backward half takes their gradients in.
         self.outputs = tuple(each.name for each in plain.declared if each.name in written)
         self._stage_of, self._request = stage_of, request._replace(outputs=self.outputs)
@@ -49,9 +48,7 @@ class Derivation:
         self.forward = self._half("forward", self._request)
         stage = self.forward.stage
         self.given = [each.name for each in stage.taken]
-        self.found = [
-            each.name for each in (*stage.made, *(stage.taken[at] for at in stage.updated))
-        ]
+        self.found = [each.name for each in stage.results]
         """What the forward half gives, the saved tensors among it."""
         self._saved = stage.made[len(plain.made) :]
         reads = self._half("backward", self._request).stage.taken[: -len(self.outputs)]
@@ -89,6 +86,6 @@ class Derivation:
                 if (each.type, each.shape) in kinds
             ]
 
-        return not kinds or similar(self._half("forward", request).stage) == similar(
-            self.forward.stage
-        )
+        if not kinds:
+            return True
+        return similar(self._half("forward", request).stage) == similar(self.forward.stage)

@@ -46,6 +46,7 @@ class Function:
     ) -> None:
         self._kernel, self._on, self._is_total = kernel, on, is_total
         self._stages: dict[Request, Stage] = {}
+        self._plain: dict[tuple[str, ...], Stage] = {}  # Making a request would cost each call.
         self._derivations: dict[tuple[Any, ...], Derivation] = {}
         self.name, self.deterministic = kernel.name, deterministic
         declared = kernel._formulas()
@@ -61,25 +62,34 @@ class Function:
         self._tensors = [at for at, each in enumerate(self.taken) if each.shape is not None]
         self.signature = f"{self.name}({', '.join(each.name for each in self.taken)})"
         self.key = key or f"{self.name} {uuid.uuid4().hex}"
-        FUNCTIONS[self.key] = self
+        FUNCTIONS.setdefault(self.key, self)
 
     def __repr__(self) -> str:
         return f"<raddle.Function {self.signature}>"
 
+    def __deepcopy__(self, _: object) -> "Function":
+        """The copies of a model share it, as they do Python's functions."""
+        return self
+
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         values = in_order(self.signature, self.taken, arguments, named, self._optional)
-        if any(is_torch(values[at]) for at in self._tensors):
+        if any(map(is_torch, values)):
             # This imports torch. Dynamo runs an import statement, so it also works inside a trace.
-            from raddle.torch.function import call
+            import raddle.torch.function
 
-            outputs = call(self, values)
+            outputs = raddle.torch.function.call(self, values)
         else:
-            outputs = self.plain(values)(values)
+            stage = self.plain(values)
+            stage.check_arrays(values)
+            outputs = stage(values)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def plain(self, values: Sequence[Any]) -> Stage:
         """The kernel itself."""
-        return self._stage(Request(self._absent_in(values)))
+        absent = self._absent_in(values)
+        if absent not in self._plain:
+            self._plain[absent] = self._stage(Request(absent))
+        return self._plain[absent]
 
     def derivation(self, values: Sequence[Any], deterministic: bool) -> Derivation:
         """The gradient by those of torch's tensors that require one."""

@@ -1,7 +1,6 @@
 """A kernel, or one half of its gradient, that allocates its own outputs."""
 
 import functools
-import operator
 import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
@@ -22,9 +21,9 @@ Layout = tuple[list[Size], Size | None]
 class Stage:
     """Takes the arguments that aren't `out`, then the free dimensions, and gives the `out`s.
 
-    Those that are `absent` are None and aren't given. The `unfilled` start as zeros. The `padded`
-    get rows of whole 16 bytes. With `models`, each output lies in memory as one of those tensors
-    does. Those that the kernel doesn't take come first.
+    Tensors that are `absent` are None, and aren't allocated. The `unfilled` start as zeros, and the
+    `padded` get rows of whole 16 bytes. With `models`, each output lies in memory as its model
+    does, and a model that the kernel doesn't take is taken before its arguments.
     """
 
     def __init__(
@@ -49,15 +48,17 @@ class Stage:
         present = [(at, each) for at, each in enumerate(self.taken) if each.name not in absent]
         self.updated = [at for at, each in present if each.access == "inout"]
         """Positions in `taken`."""
+        self.results = [*self.made, *(self.taken[at] for at in self.updated)]
+        """What `on_copies` gives."""
         self._tensors = [at for at, each in present if each.shape is not None]
         if not self._tensors:
             raise ArgumentError(f"{name} is given no tensor, which would tell its outputs' device")
+        self._packed = [
+            (index, at) for index, at in enumerate(self._tensors) if self.taken[at].type in PACKED
+        ]
         names = [each.name for each in (*self.taken, *self.made)]
         self._models = [names.index(each.name) for each in models]
-        # The second -1 makes this a tuple even for a kernel of one argument.
-        self._in_order = operator.itemgetter(
-            *(names.index(each.name) if each.name in names else -1 for each in declared), -1
-        )
+        self._order = [names.index(each.name) if each.name in names else -1 for each in declared]
         used = set(shapes.names_in(extent for shape in declared.values() for extent in shape))
         self._sizing = [at for at, each in present if each.shape is None and each.name in used]
         self._solutions: dict[tuple[str, ...], dict[str, Formula]] = {}
@@ -66,7 +67,8 @@ class Stage:
     def __call__(self, values: Sequence[Any]) -> list[Array]:
         """It updates the `inout`s in place."""
         outputs = self.allocate(values)
-        self._launch(*self._in_order([*values, *outputs, None])[:-1])
+        pool = [*values, *outputs, None]
+        self._launch(*map(pool.__getitem__, self._order))
         return outputs
 
     def on_copies(self, values: Sequence[Any], *, launches: bool = True) -> list[Array]:
@@ -81,10 +83,15 @@ class Stage:
         if self._models:
             pairs = zip(self._models, self.made, strict=True)
             return [_empty_like(values[at], each.type) for at, each in pairs]
-        sizes = (
-            *(self._shape(values, at) for at in self._tensors),
-            *(values[at] for at in self._sizing),
-        )
+        try:
+            sizes = [values[at].shape for at in self._tensors]
+        except AttributeError:
+            self.check_arrays(values)
+            raise
+        for index, at in self._packed:
+            sizes[index] = tuple(shapes.unpacked_shape(values[at]))
+        for at in self._sizing:
+            sizes.append(values[at])
         try:
             layouts = self._remembered_layouts(*sizes)
         except TypeError:  # Symbols have no hash.
@@ -98,14 +105,13 @@ class Stage:
             outputs.append(array if length is None else array[..., :length])
         return outputs
 
-    def _shape(self, values: Sequence[Any], at: int) -> Sequence[Size]:
-        array, argument = values[at], self.taken[at]
-        if not tensors.is_array(array):
-            raise ArgumentError(
-                f"argument '{argument.name}': expected a torch tensor, or a numpy or CuPy array, "
-                f"not {type(array).__name__}"
-            )
-        return tuple(shapes.unpacked_shape(array)) if argument.type in PACKED else array.shape
+    def check_arrays(self, values: Sequence[Any]) -> None:
+        for at in self._tensors:
+            if not tensors.is_array(values[at]):
+                raise ArgumentError(
+                    f"argument '{self.taken[at].name}': expected a torch tensor, or a numpy or "
+                    f"CuPy array, not {type(values[at]).__name__}"
+                )
 
     def _layouts(self, *sizes: Any) -> list[Layout]:
         known = self._bind(sizes)

@@ -80,8 +80,9 @@ def library_type(name: str, of_torch: bool) -> Any:
 
 def empty(like: Array, *shape: int, element: str | None = None) -> Array:
     """A row-major array of the library and on the device of `like`, by default of its type."""
-    dtype = library_type(element, is_torch(like)) if element else like.dtype
-    if is_torch(like):
+    of_torch = is_torch(like)
+    dtype = library_type(element, of_torch) if element else like.dtype
+    if of_torch:
         if element == "e2m1":  # In its deterministic mode torch fills new memory, but no FP4.
             return empty(like, *shape, element="u8").view(dtype)
         return like.new_empty(shape, dtype=dtype)

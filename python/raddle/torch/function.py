@@ -26,7 +26,8 @@ def call(function: Any, values: Sequence[Any]) -> list[Tensor]:
     elif _needs_gradient(values):
         results = _record(function, values)
     else:
-        return list(function.plain(values)(values))
+        outputs: list[Tensor] = function.plain(values)(values)
+        return outputs
     # Autograd knows what a copy does to a view, a leaf or a saved tensor.
     updated = [
         value
@@ -42,11 +43,12 @@ def call(function: Any, values: Sequence[Any]) -> list[Tensor]:
 def _is_watched(values: Sequence[Any]) -> bool:
     if torch.compiler.is_dynamo_compiling() or torch._C._len_torch_dispatch_stack():
         return True
-    return any(
-        type(each).__torch_dispatch__ is not _PLAIN_DISPATCH or each.is_meta
-        for each in values
-        if isinstance(each, torch.Tensor)
-    )
+    for each in values:
+        if isinstance(each, torch.Tensor) and (
+            each.is_meta or type(each).__torch_dispatch__ is not _PLAIN_DISPATCH
+        ):
+            return True
+    return False
 
 
 def _needs_gradient(values: Sequence[Any]) -> bool:
@@ -73,7 +75,7 @@ class _Derived(torch.autograd.Function):  # type: ignore[misc]
     def forward(ctx: Any, function: Any, derivation: Any, *values: Any) -> tuple[Tensor, ...]:
         known = dict(zip(derivation.given, values, strict=True))
         known.update(zip(derivation.found, _run(function, derivation.forward, values), strict=True))
-        ctx.save_for_backward(*(known[name] for name in derivation.kept))
+        ctx.save_for_backward(*map(known.get, derivation.kept))
         ctx.function, ctx.derivation = function, derivation
         ctx.scalars = {name: known[name] for name in derivation.scalars}
         ctx.shapes = [known[name].shape for name in derivation.outputs]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 from raddle.errors import ArgumentError
 from raddle.ops.operands import (
@@ -55,10 +56,15 @@ def scaled_dot_product_attention(
     _check(_NAME, query, key, value, scale, enable_gqa)
 
     def attend(q: Array, k: Array, v: Array, factor: float, causal: bool) -> Array:
-        modes = {"causal": causal, "deterministic": deterministic}
-        return shipped_function("attention", T=dtype, Out=dtype, D=q.shape[3], **modes)(
-            q, k, v, factor
+        function = shipped_function(
+            "attention",
+            T=dtype,
+            Out=dtype,
+            D=q.shape[3],
+            causal=causal,
+            deterministic=deterministic,
         )
+        return function(q, k, v, factor)
 
     return _attend(attend, query, key, value, scale, is_causal)
 
@@ -102,17 +108,11 @@ def scaled_dot_product_attention_fp8(
     batch, dim = tuple(query.shape[:-3]), query.shape[-1]
     spread = (expand(each[..., None, None], *x.shape[:-2], 1, 1) for each, x in scaled.values())
     per_head = [_as_kernel_operand(each, batch)[:, 0, :, 0] for each in spread]
-    sum_by_dot = "auto" if fast else False
+    modes: dict[str, Any] = {"fast": fast, "sum_by_dot": "auto" if fast else False}
 
     def attend(q: Array, k: Array, v: Array, factor: float, causal: bool) -> Array:
         function = shipped_function(
-            "attention_fp8",
-            T=dtype,
-            Out=out,
-            D=dim,
-            causal=causal,
-            fast=fast,
-            sum_by_dot=sum_by_dot,
+            "attention_fp8", T=dtype, Out=out, D=dim, causal=causal, **modes
         )
         return function(q, k, v, *per_head, factor)
 
@@ -128,7 +128,8 @@ def _attend(
     is_causal: bool,
 ) -> Array:
     """In memory a token's heads lie together, as a model's output projection reads them."""
-    q, k, v = (_as_kernel_operand(array, tuple(query.shape[:-3])) for array in (query, key, value))
+    batch = tuple(query.shape[:-3])
+    q, k, v = (_as_kernel_operand(array, batch) for array in (query, key, value))
     factor, queries, keys = softmax_scale(scale, query.shape[-1]), q.shape[1], k.shape[1]
     # The kernel aligns its mask to the last key, and torch to the first. They agree on the leading
     # square; no query sees a key past it, and a query past it sees every key.
