@@ -85,6 +85,8 @@ int64_t asyncBytes(CopyOp copy, TensorClasses tensors) {
   return asyncBytes(window, rowAxisOf(window, copy.getBufferType().getLayout()), tensors);
 }
 
+bool isRowCopy(CopyOp copy) { return copy.getAsync() && copy.getWindowOp().getAxes().size() == 1; }
+
 int rowAxisOf(WindowOp window, const SharedLayout &buffer) {
   return window.getAxes().size() == 2 ? buffer.contiguousAxis : 0;
 }

@@ -84,6 +84,8 @@ int64_t asyncBytes(sched::WindowOp window, int axis, TensorClasses tensors);
 
 /// Likewise, and no more than a slab's row.
 int64_t asyncBytes(sched::CopyOp copy, TensorClasses tensors);
+/// Whether cp.async copies a tile of one axis, which takes just one warp.
+bool isRowCopy(sched::CopyOp copy);
 
 /// The axis of the window's tile that runs along the rows of a buffer. A vector is one row.
 int rowAxisOf(sched::WindowOp window, const sched::SharedLayout &buffer);

@@ -76,6 +76,9 @@ void describeSource(const Compilation &compilation, explain::Explanation &result
   result.kernel = compilation.signature().name;
   for (const frontend::Parameter &parameter : compilation.parameters())
     result.parameters.emplace_back(parameter.name, parameter.value);
+  for (const auto &[name, value] : recipe.configuration.parameters)
+    if (llvm::StringRef(name).contains('@'))
+      result.parameters.emplace_back(name, value);
   result.pins = recipe.configuration.schedule;
   for (const frontend::Source &source :
        llvm::concat<const frontend::Source>(llvm::ArrayRef(recipe.source), compilation.imports()))

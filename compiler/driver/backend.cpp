@@ -16,6 +16,7 @@
 #include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
 #include "mlir/Target/LLVMIR/Dialect/NVVM/NVVMToLLVMIRTranslation.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -28,8 +29,10 @@ struct Attempt {
   std::string scheduled; ///< The sched dialect's text, which tells equal attempts apart.
   OwningOpRef<ModuleOp> module;
 
-  std::pair<size_t, int> flaws() const {
-    return {result->report.notes.size(), result->report.spilledBytes};
+  std::tuple<size_t, int, int> flaws() const {
+    const AssemblyReport &report = result->report;
+    return {report.notes.size(), report.spilledBytes - report.spilledByProducers,
+            report.spilledByProducers};
   }
 };
 
@@ -56,6 +59,22 @@ runtime::Expr reserveCounters(tile::KernelOp kernel, runtime::Expr &total) {
   Expr own = after(roundExpr());
   total = after(Expr::constant(rounds));
   return own;
+}
+
+/// A producer that only starts TMA copies has time to spill. Its share is what no longer spills
+/// when it is let off its limit, in code that never runs.
+int spillOfProducers(AssemblyJob job, int spilledBytes, const Target &target,
+                     const BackendOptions &options) {
+  auto shrinkingTo = [](int64_t registers) {
+    return "setmaxnreg.dec.sync.aligned.u32 \t" + std::to_string(registers);
+  };
+  SmallVector<StringRef> pieces;
+  StringRef(job.ptx).split(pieces, shrinkingTo(target.minRegisters));
+  if (spilledBytes == 0 || pieces.size() == 1)
+    return 0;
+  job.ptx = llvm::join(pieces, shrinkingTo(3 * target.minRegisters));
+  std::optional<Assembly> roomy = llvm::expectedToOptional(options.assemble(job));
+  return roomy ? std::max(spilledBytes - parseAssemblyLog(roomy->log).spilledBytes, 0) : 0;
 }
 
 FailureOr<BackendResult> generate(ModuleOp schedule, const PassContext &context,
@@ -116,11 +135,14 @@ FailureOr<BackendResult> generate(ModuleOp schedule, const PassContext &context,
     remark(kernel.getLoc(), "ptxas.missing", "none was found, so the driver will assemble the PTX");
     return result;
   }
-  llvm::Expected<Assembly> assembly = options.assemble({*ptxas, *text, options.target});
+  AssemblyJob job(*ptxas, *text, options.target);
+  llvm::Expected<Assembly> assembly = options.assemble(job);
   if (!assembly)
     return emitError(kernel.getLoc(), toString(assembly.takeError()));
   result.variant.cubin = std::move(assembly->cubin);
   result.report = parseAssemblyLog(assembly->log);
+  result.report.spilledByProducers =
+      spillOfProducers(job, result.report.spilledBytes, context.target, options);
   return result;
 }
 
@@ -153,16 +175,18 @@ Attempt attempt(ModuleOp source, const PassContext &context, const BackendOption
 /// Makes a schedule ask less of the registers, as far as its pins allow.
 struct Fallback {
   StringRef attribute;
-  int toleratedSpill; ///< Spilling up to this many bytes costs less than the fallback.
+  /// Spilling up to this many bytes costs less than the fallback: in consumers, and in producers.
+  int toleratedSpill, toleratedInProducers;
 };
 
 Attempt bestAttempt(ModuleOp source, const PassContext &context, const BackendOptions &options) {
   Attempt best = attempt(source, context, options, "");
   std::string previous = best.scheduled;
-  for (auto [attribute, toleratedSpill] :
-       {Fallback{spilledFallback, 0},
-        Fallback{noOverlapFallback, context.target.heuristics.toleratedSpillBytes}}) {
-    if (!best.result || best.flaws() <= std::pair<size_t, int>(0, toleratedSpill) ||
+  for (auto [attribute, toleratedSpill, toleratedInProducers] :
+       {Fallback{spilledFallback, 0, 0},
+        Fallback{noOverlapFallback, context.target.heuristics.toleratedSpillBytes, INT_MAX}}) {
+    if (!best.result ||
+        best.flaws() <= std::tuple(size_t{0}, toleratedSpill, toleratedInProducers) ||
         options.debugBarriers)
       break;
     frontend::kernelOf(source)->setAttr(attribute, UnitAttr::get(source.getContext()));
@@ -205,10 +229,10 @@ FailureOr<BackendResult> compileVariant(ModuleOp module, const BackendOptions &o
   if (!best.result)
     return failure();
   const AssemblyReport &report = best.result->report;
-  if (report.spilledBytes > 0)
+  if (report.spilledBytes > report.spilledByProducers)
     remark(kernel.getLoc(), "ptxas.spill",
            "{bytes} bytes of each thread spill; smaller tiles would be faster",
-           report.spilledBytes);
+           report.spilledBytes - report.spilledByProducers);
   for (const std::string &note : report.notes)
     remark(kernel.getLoc(), "ptxas.note", "{note}", note);
   return std::move(*best.result);

@@ -19,6 +19,7 @@ struct EntryReport {
 struct AssemblyReport {
   int registers = 0;
   int spilledBytes = 0;
+  int spilledByProducers = 0; ///< Of those. The back end finds that out, since no log says it.
   std::map<std::string, EntryReport> entries;
   std::vector<std::string> notes; ///< Its C75xx lines, each a lost optimization.
 };

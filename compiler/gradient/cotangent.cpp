@@ -19,6 +19,24 @@ std::optional<Bound> boundOf(Value test, bool expected) {
   return bound;
 }
 
+/// Also where one is the end of a view, `min(end, extent)`, and the other that of its tensor.
+bool implies(const Condition &a, const Condition &b) {
+  if (!a.bound || !b.bound || a.axes != b.axes || a.bound->slope != b.bound->slope)
+    return a == b;
+  LinearForm margin = b.bound->slack;
+  if (!margin.add(a.bound->slack, -1))
+    return false;
+  return distanceBetween(margin, {}) >= 0 || llvm::any_of(margin.terms, [&](const auto &term) {
+           auto least = term.first.template getDefiningOp<arith::MinSIOp>();
+           return least && term.second == -1 &&
+                  llvm::any_of(least->getOperands(), [&](Value limit) {
+                    LinearForm rest = margin;
+                    rest.take(least);
+                    return distanceBetween(rest, formOf(limit)) >= 0;
+                  });
+         });
+}
+
 /// In a shape that broadcasts to `shape`.
 Value build(TileBuilder &builder, const Condition &condition, ArrayRef<int64_t> shape) {
   if (!condition.test) {
@@ -121,7 +139,8 @@ Cotangent Cotangent::with(Value other) const {
 Cotangent Cotangent::restricted(ArrayRef<Condition> more) const {
   Cotangent result = *this;
   for (const Condition &condition : more)
-    if (!llvm::is_contained(result.conditions, condition))
+    if (llvm::none_of(result.conditions,
+                      [&](const auto &known) { return implies(known, condition); }))
       result.conditions.push_back(condition);
   return result;
 }

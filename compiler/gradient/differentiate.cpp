@@ -10,6 +10,7 @@
 #include "compiler/gradient/reverser.h"
 #include "compiler/gradient/tensors.h"
 #include "compiler/gradient/tidy.h"
+#include "compiler/passes/tile/reuse_outer_values.h"
 
 using namespace mlir;
 
@@ -57,6 +58,7 @@ void prepare(tile::KernelOp kernel) {
   if (!kernel.getOps<tile::RoundOp>().empty())
     fail((*kernel.getOps<tile::RoundOp>().begin()).getLoc(),
          "blocks that run in rounds have no gradient");
+  reuseOuterValuesIn(kernel);
   flattenViews(kernel);
   tidy(kernel);
   // The gradient of a load that leaves its loop is summed in registers.
@@ -135,7 +137,7 @@ size_t differentiate(tile::KernelOp kernel, const Request &request) {
     llvm::append_range(oversized, runs.emplace_back(distribute(block, request.isDeterministic)));
   }
   tidy(kernel);
-  settleSums(kernel, adjoints, oversized);
+  settleSums(kernel, adjoints, oversized, request.isDeterministic);
   tidy(kernel);
   for (ArrayRef<Oversized> run : runs)
     if (!run.empty())

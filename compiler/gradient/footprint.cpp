@@ -2,6 +2,7 @@
 
 #include "compiler/analysis/axis_groups.h"
 #include "compiler/analysis/ranges.h"
+#include "compiler/gradient/tensors.h"
 
 #include "mlir/Dialect/Utils/StaticValueUtils.h"
 
@@ -98,6 +99,40 @@ struct Family {
   }
 };
 
+bool moves(const Index &index, const Address::Axis &axis) {
+  return llvm::any_of(Address{{}, {axis}}.values(),
+                      [&](Value each) { return dependsOn(each, index.value); });
+}
+
+/// The load of a scalar that `value` is at least, with `Clamp` a maximum, or else at most.
+template <typename Clamp>
+tile::LoadOp entryBehind(Value value) {
+  LinearForm form = formOf(value);
+  if (form.constant != 0 || form.terms.size() != 1 || form.terms.front().second != 1)
+    return nullptr;
+  Operation *op = form.terms.front().first.getDefiningOp();
+  if (auto cast = dyn_cast_if_present<tile::CastOp>(op))
+    op = cast.getSource().getDefiningOp();
+  if (!isa_and_present<Clamp>(op))
+    return dyn_cast_if_present<tile::LoadOp>(op);
+  tile::LoadOp first = entryBehind<Clamp>(op->getOperand(0));
+  return first ? first : entryBehind<Clamp>(op->getOperand(1));
+}
+
+/// Whether the view runs from a table's entry `index` to its next one.
+bool isRagged(const Address::Axis &axis, Value index) {
+  tile::LoadOp start = axis.start ? entryBehind<arith::MaxSIOp>(axis.start) : nullptr;
+  tile::LoadOp end = axis.end ? entryBehind<arith::MinSIOp>(axis.end) : nullptr;
+  if (!start || !end || start.getOffsets().size() != 1 ||
+      start->getOperand(0) != end->getOperand(0))
+    return false;
+  Value own = start.getOffsets()[0], next = end.getOffsets()[0];
+  auto first = own.getDefiningOp<arith::MinSIOp>(), second = next.getDefiningOp<arith::MinSIOp>();
+  if (first && second && first.getRhs() == second.getRhs() && isOnHost(first.getRhs()))
+    std::tie(own, next) = std::pair(first.getLhs(), second.getLhs());
+  return own == index && distanceBetween(formOf(next), formOf(own)) == 1;
+}
+
 /// Whether `count` runs of `length` reach `extent`.
 bool reaches(Value count, int64_t length, Value extent) {
   if (auto greater = count.getDefiningOp<arith::MaxSIOp>())
@@ -119,6 +154,43 @@ bool areDisjoint(ArrayRef<Operation *> writes, bool withinItem) {
     llvm::erase_if(indices, std::mem_fn(&Index::isParallel));
   if (withinItem && indices.empty() && writes.size() == 1)
     return true;
+  if (auto apart = writes.front()->getAttrOfType<IntegerAttr>(apartAttribute);
+      apart && writes.size() == 1) {
+    Address::Axis axis = Address::of(writes.front()).axes[apart.getInt()];
+    llvm::erase_if(indices, [&](const Index &index) { return moves(index, axis); });
+  }
+  std::optional<Family> family = Family::of(writes);
+  return family && family->separates(indices);
+}
+
+bool keepsItemsApart(tile::StoreOp store, int64_t axis) {
+  Address address = Address::of(store);
+  SmallVector<Index> own, others;
+  for (const Index &index : indicesAround(store))
+    (moves(index, address.axes[axis]) ? own : others).push_back(index);
+  auto movesOnlyThis = [&](const Index &index) {
+    return index.isParallel() &&
+           llvm::count_if(address.axes, [&](const auto &each) { return moves(index, each); }) == 1;
+  };
+  auto isUnrelated = [&](const Index &other) {
+    return isOnHost(other.count) && llvm::none_of(own, [&](const Index &index) {
+             return dependsOn(index.count, other.value);
+           });
+  };
+  return !store.getAdd() && !store->getParentOfType<scf::IfOp>() &&
+         llvm::all_of(own, movesOnlyThis) && llvm::all_of(others, isUnrelated);
+}
+
+bool areDisjointIfSorted(ArrayRef<Operation *> writes) {
+  SmallVector<Index> indices = indicesAround(writes.front());
+  Address address = Address::of(writes.front());
+  const Index *group = llvm::find_if(indices, [&](const Index &index) {
+    return llvm::any_of(address.axes,
+                        [&](const auto &axis) { return isRagged(axis, index.value); });
+  });
+  if (group == indices.end())
+    return false;
+  indices.erase(group);
   std::optional<Family> family = Family::of(writes);
   return family && family->separates(indices);
 }

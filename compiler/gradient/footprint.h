@@ -12,6 +12,16 @@ bool separates(mlir::Operation *write, llvm::ArrayRef<Index> indices);
 /// Whether the writes reach no element twice. With `withinItem`, only one work item's count.
 bool areDisjoint(llvm::ArrayRef<mlir::Operation *> writes, bool withinItem = false);
 
+/// Whether only the indices that move `store` along this axis of its tensor keep its work items
+/// from racing. Any other write at those positions is then as free of overlaps.
+bool keepsItemsApart(tile::StoreOp store, int64_t axis);
+/// On such another write. Its value is the axis of its own tensor.
+inline constexpr llvm::StringLiteral apartAttribute = "gradient.apart";
+
+/// Whether the writes reach an element twice only where a table of ragged starts runs backward, as
+/// they lie in views `starts[b]:starts[b + 1]`.
+bool areDisjointIfSorted(llvm::ArrayRef<mlir::Operation *> writes);
+
 /// Whether the writes reach every element of their tensor.
 bool cover(llvm::ArrayRef<mlir::Operation *> writes);
 

@@ -3,6 +3,7 @@
 #include "compiler/analysis/axis_groups.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/ranges.h"
+#include "compiler/gradient/footprint.h"
 #include "compiler/gradient/places.h"
 #include "compiler/gradient/tensors.h"
 
@@ -76,7 +77,10 @@ size_t keepHalf(tile::KernelOp kernel, size_t ownArguments, const Request &reque
   SmallVector<tile::ParallelOp> forward, backward, dropped;
   for (tile::ParallelOp block : kernel.getOps<tile::ParallelOp>())
     (block->removeAttr(forwardAttribute) ? forward : backward).push_back(block);
-  kernel.walk([](Operation *op) { op->removeAttr(anchorAttribute); });
+  kernel.walk([](Operation *op) {
+    op->removeAttr(anchorAttribute);
+    op->removeAttr(apartAttribute);
+  });
   DenseSet<Value> ofForward = tensorsIn(forward), ofBackward = tensorsIn(backward);
   if (request.half != Half::Both)
     dropped = std::exchange(request.half == Half::Forward ? backward : forward, {});

@@ -87,8 +87,7 @@ class Interchanger {
 public:
   explicit Interchanger(ArrayRef<tile::StoreOp> owners)
       : owners(owners), first(owners.front()), block(blockOf(first)), body(*first->getBlock()),
-        builder(TileBuilder::before(block)), roles(rolesOf(first)),
-        ranges(rangesAround(first)) {}
+        builder(TileBuilder::before(block)), roles(rolesOf(first)), ranges(rangesAround(first)) {}
 
   tile::ParallelOp run() {
     for (auto [range, role] : llvm::zip(ranges, roles))
@@ -100,6 +99,7 @@ public:
         nest.erase();
       return nullptr;
     }
+    copyItemScalars();
     SmallVector<Term> terms;
     SmallVector<Address> addresses;
     SmallVector<Value> sums;
@@ -117,7 +117,8 @@ public:
       for (Operation *op : llvm::reverse(term.deferred))
         builder.clone(*op, mapping);
       tile::StoreOp store = owner;
-      address.store(builder, mapping.lookup(store.getValue()), store.getAdd());
+      address.store(builder, mapping.lookup(store.getValue()), store.getAdd())
+          ->setDiscardableAttrs(store->getDiscardableAttrDictionary());
     }
     return nest;
   }
@@ -301,6 +302,16 @@ private:
     }
     openLevel();
     return isExact;
+  }
+
+  /// Before the loops, since no later pass moves a search for a group's rows out of them.
+  void copyItemScalars() {
+    for (Operation *op : collect<Operation *>(block))
+      if (isa<tile::ParallelOp>(op->getParentOp()) && op->getNumRegions() > 0)
+        for (Value result : op->getResults())
+          if (result.getType().isInteger() && !containsOp(op, isWrite) &&
+              !dependsOnAny(result, unknown))
+            copy(result);
   }
 
   /// Takes the constraints that only `index` is unknown in, and that give it an interval.

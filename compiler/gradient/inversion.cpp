@@ -24,16 +24,36 @@ LinearForm times(const LinearForm &form, int64_t sign) {
   return result;
 }
 
+/// Whether `a >= b`, where the two are quotients by one constant, or else as they are.
+std::optional<bool> isGreater(Value a, Value b) {
+  if (std::optional<int64_t> divisor = constantDivisorOf(a);
+      divisor && divisor == constantDivisorOf(b))
+    std::tie(a, b) = std::pair(a.getDefiningOp()->getOperand(0), b.getDefiningOp()->getOperand(0));
+  std::optional<int64_t> distance = distanceBetween(formOf(a), formOf(b));
+  return distance ? std::optional(*distance >= 0) : std::nullopt;
+}
+
+Value tighter(ScalarBuilder scalars, Value a, Value b, bool isLow) {
+  if (!a || !b)
+    return a ? a : b;
+  if (std::optional<bool> greater = isGreater(a, b))
+    return *greater == isLow ? a : b;
+  return isLow ? scalars.max(a, b) : scalars.min(a, b);
+}
+
+/// `(sign · value + shift) / divisor`, with like terms joined.
+Value quotientOf(TileBuilder &builder, Value value, int64_t sign, int64_t shift, int64_t divisor) {
+  LinearForm dividend = times(formOf(value), sign);
+  dividend.constant += shift;
+  Value sum = dividend.build(builder, builder.getLoc());
+  return divisor == 1 ? sum : builder.scalars().div(sum, divisor);
+}
+
 } // namespace
 
 Interval Interval::intersection(TileBuilder &builder, const Interval &other) const {
-  ScalarBuilder scalars = builder.scalars();
-  return {low && other.low ? scalars.max(low, other.low)
-          : low            ? low
-                           : other.low,
-          high && other.high ? scalars.min(high, other.high)
-          : high             ? high
-                             : other.high,
+  return {tighter(builder.scalars(), low, other.low, /*isLow=*/true),
+          tighter(builder.scalars(), high, other.high, /*isLow=*/false),
           builder.both(holds, other.holds)};
 }
 
@@ -58,16 +78,17 @@ std::optional<Interval> Inverter::solve(LinearForm slack, Value offset, Value in
   int64_t factor = unknown.empty() ? 0 : slack.take(unknown.front());
   Value rest = scalars.add(build(slack), offset);
   if (factor == 0)
-    return Interval{.holds = scalars.less(-1, rest)};
+    return Interval{.holds = scalars.less(-1, quotientOf(builder, rest, 1, 0, 1))};
   // The inequality is now `sign · term + rest >= 0`.
   int64_t sign = factor > 0 ? 1 : -1;
   if (!Ranges().within(rest, -far, far))
     rest = scalars.clamp(rest, -far, far);
-  rest = scalars.div(rest, std::abs(factor));
+  int64_t step = std::abs(factor);
   Value term = unknown.front();
   if (term == index)
-    return sign > 0 ? Interval{.low = scalars.sub(0, rest)}
-                    : Interval{.high = scalars.add(rest, 1)};
+    return sign > 0 ? Interval{.low = quotientOf(builder, rest, -1, step - 1, step)}
+                    : Interval{.high = quotientOf(builder, rest, 1, step, step)};
+  rest = quotientOf(builder, rest, 1, 0, step);
   Operation *op = term.getDefiningOp();
   auto solveFor = [&](unsigned operand, Value shift) {
     return solve(times(formOf(op->getOperand(operand)), sign), shift, index);

@@ -20,7 +20,7 @@ llvm::SmallVector<Oversized> distribute(tile::ParallelOp block, bool isDetermini
 
 // settle_sums.cpp
 void settleSums(tile::KernelOp kernel, const Adjoints &adjoints,
-                llvm::ArrayRef<Oversized> oversized);
+                llvm::ArrayRef<Oversized> oversized, bool isDeterministic);
 
 // fixed_point.cpp
 void addInFixedPoint(tile::ParallelOp block);

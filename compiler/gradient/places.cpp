@@ -88,6 +88,30 @@ bool isAnchor(tile::StoreOp store, const AxisGroups &groups) {
   });
 }
 
+std::optional<std::pair<int64_t, Address::Axis>> ownedAxisOf(Operation *read, tile::StoreOp anchor,
+                                                             const AxisGroups &groups) {
+  Address address = Address::of(read), stored = Address::of(anchor);
+  for (auto [along, axis] : llvm::enumerate(address.tileAxes())) {
+    std::optional<AxisGroups::Group> group =
+        groups.groupOf(read->getResult(0), static_cast<int64_t>(along));
+    std::optional<int64_t> shared = group ? axisAlong(anchor, *group, groups) : std::nullopt;
+    // Without a view, the offsets tell by themselves.
+    if (!shared || !stored.axes[*shared].end || !keepsItemsApart(anchor, *shared))
+      continue;
+    const Address::Axis &model = stored.axes[*shared];
+    if (Address::Axis &own = address.axes[axis];
+        !own.start && (!model.start || isZeroInteger(model.start)))
+      std::tie(own.start, own.end) = std::pair(model.start, model.end);
+    auto isOfItem = [](Value value) {
+      return !isa<scf::ForOp, scf::IfOp>(value.getParentBlock()->getParentOp());
+    };
+    if (endAlike(address, axis, stored, *shared) &&
+        llvm::all_of(Address{{}, {model}}.values(), isOfItem))
+      return std::pair(axis, model);
+  }
+  return std::nullopt;
+}
+
 std::optional<Place> Place::beside(Value value, Operation *anchor, const AxisGroups &groups) {
   Operation *source = value.getDefiningOp();
   if (!runsWith(anchor, source->getBlock()))

@@ -21,6 +21,11 @@ bool isWhole(AxisGroups::Group group, const AxisGroups &groups, tile::ParallelOp
 /// Whether values can lie beside this store: nothing that it leaves out is stored by another.
 bool isAnchor(tile::StoreOp store, const AxisGroups &groups);
 
+/// The axis of its tensor along which `read` has the positions that keep the work items of `anchor`
+/// apart, and the anchor's view of those. What is read outside that view reaches no store.
+std::optional<std::pair<int64_t, Address::Axis>>
+ownedAxisOf(mlir::Operation *read, tile::StoreOp anchor, const AxisGroups &groups);
+
 /// On a load from the gradient of what an anchor stored.
 inline constexpr llvm::StringLiteral anchorAttribute = "gradient.anchor";
 

@@ -158,8 +158,11 @@ std::optional<Place> Residuals::outputOf(Value result) const {
   scf::ForOp own = loop;
   for (auto store : own->getBlock()->getOps<tile::StoreOp>()) {
     Address address = Address::of(store);
+    auto mayReplace = [&](Operation *write) {
+      return write != store && !blockOf(write)->isBeforeInBlock(blockOf(store));
+    };
     if (store.getAdd() || accessOf(address.tensor) == tile::Access::InOut ||
-        accessesOf(address.tensor, kernelOf(address.tensor), isWrite).size() > 1 ||
+        llvm::any_of(accessesOf(address.tensor, kernelOf(address.tensor), isWrite), mayReplace) ||
         WithUnitTotal{own.getResult(*total)}.sourceOf(store.getValue()) != result)
       continue;
     TileBuilder builder = TileBuilder::before(own);

@@ -139,7 +139,10 @@ void Reverser::reverseFold(scf::ForOp loop, const FoldLoop &found) {
           auto load = cast<tile::LoadOp>(user);
           const int64_t *axis = llvm::find_if(
               load.getAxes(), [&](int64_t each) { return load.getOffsets()[each] == grid->start; });
-          if (Bound bound{formOf(start), 1}; bound.slack.add(again(floor), -1))
+          // With the start as one term, the mask needs no other index once that is a work item's.
+          Bound bound{.slope = 1};
+          bound.slack.terms[start] = 1;
+          if (bound.slack.add(again(floor), -1))
             floors[load].push_back({.bound = bound, .axes = {axis - load.getAxes().begin()}});
         }
     }

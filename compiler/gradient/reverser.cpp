@@ -3,6 +3,7 @@
 
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/reference_shift.h"
+#include "compiler/gradient/footprint.h"
 #include "compiler/gradient/rules.h"
 #include "dialects/tile/element_flow.h"
 
@@ -191,12 +192,20 @@ void Reverser::reverseRead(Operation *read) {
   std::optional<Cotangent> cotangent = take(read->getResult(0));
   if (!cotangent)
     return;
-  Address address = Address::of(read).mapped(primal);
+  Address address = Address::of(read);
+  std::optional<std::pair<int64_t, Address::Axis>> owned;
+  for (Operation *anchor : anchors)
+    owned = owned ? owned : ownedAxisOf(read, cast<tile::StoreOp>(anchor), groups);
+  if (owned)
+    address.axes[owned->first] = owned->second;
+  address = address.mapped(primal);
   Conditions skipped = Condition::of(address);
   llvm::erase_if(cotangent->conditions,
                  [&](const Condition &each) { return llvm::is_contained(skipped, each); });
-  address.in(adjoints.sumOf(address.tensor))
-      .store(builder, cotangent->materialize(builder), /*adds=*/true);
+  Operation *add = address.in(adjoints.sumOf(address.tensor))
+                       .store(builder, cotangent->materialize(builder), /*adds=*/true);
+  if (owned)
+    add->setAttr(apartAttribute, builder.getI64IntegerAttr(owned->first));
 }
 
 void Reverser::reverseWrite(Operation *write) {

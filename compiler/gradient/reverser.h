@@ -114,7 +114,7 @@ private:
   TileBuilder builder;
 
   llvm::MapVector<mlir::Operation *, FoldLoop> foldLoops;
-  llvm::DenseSet<mlir::Operation *> anchors;
+  llvm::SetVector<mlir::Operation *> anchors;
   /// The positions past which a group of axes reaches no store.
   llvm::MapVector<AxisGroups::Group, llvm::SmallVector<Bound>> clips;
   /// The count of each recurrence's iterations, and its checkpoints.

@@ -1,5 +1,6 @@
 // Starts each tensor's gradient, and hands it to the caller. Where no element gets two adds, they
-// become plain stores in the tensor's own type.
+// become plain stores in the tensor's own type. Where only an unsorted table of ragged starts could
+// give it two, they stay adds, but in that type.
 //
 //     sum[:] = 0;  sum[m, k] += t;  da[:] = T(sum[:])     →     da[m, k] = T(t)
 #include "compiler/gradient/footprint.h"
@@ -12,8 +13,9 @@ using namespace mlir;
 namespace raddle::gradient {
 namespace {
 
-bool addOnce(ArrayRef<Operation *> writes, ArrayRef<Oversized> oversized) {
-  return !writes.empty() && llvm::all_of(writes, isAdd) && areDisjoint(writes) &&
+bool addOnce(ArrayRef<Operation *> writes, ArrayRef<Oversized> oversized, bool isDeterministic) {
+  return !writes.empty() && llvm::all_of(writes, isAdd) &&
+         (areDisjoint(writes) || (!isDeterministic && areDisjointIfSorted(writes))) &&
          accessesOf(tile::tensorAccessedBy(writes.front()), blockOf(writes.front()), isRead)
              .empty() &&
          !isSummedOverRounds(writes.front(), oversized);
@@ -24,11 +26,12 @@ void storeOnce(const Adjoint &adjoint, ArrayRef<Operation *> adds, const TileBui
                                 : addTensorLike(adjoint.tensor, "d" + nameOf(adjoint.tensor),
                                                 tile::Access::Scratch,
                                                 gradientElementOf(elementOf(adjoint.tensor)));
-  if (!cover(adds))
+  bool mayMeet = !areDisjoint(adds);
+  if (mayMeet || !cover(adds))
     fillWithZeros(atStart, target);
   for (Operation *add : adds) {
     TileBuilder builder = TileBuilder::before(add);
-    Address::of(add).in(target).store(builder, add->getOperand(0));
+    Address::of(add).in(target).store(builder, add->getOperand(0), mayMeet);
     add->erase();
   }
   for (Operation *read : accessesOf(adjoint.sum, kernelOf(target), isRead)) {
@@ -41,7 +44,8 @@ void storeOnce(const Adjoint &adjoint, ArrayRef<Operation *> adds, const TileBui
 
 } // namespace
 
-void settleSums(tile::KernelOp kernel, const Adjoints &adjoints, ArrayRef<Oversized> oversized) {
+void settleSums(tile::KernelOp kernel, const Adjoints &adjoints, ArrayRef<Oversized> oversized,
+                bool isDeterministic) {
   auto atEnd = TileBuilder(kernel.getLoc(), OpBuilder::atBlockEnd(kernel.getBody())),
        atStart = atEnd;
   auto blocks = kernel.getOps<tile::ParallelOp>();
@@ -54,7 +58,7 @@ void settleSums(tile::KernelOp kernel, const Adjoints &adjoints, ArrayRef<Oversi
       continue;
     }
     SmallVector<Operation *> writes = accessesOf(adjoint.sum, kernel, isWrite);
-    if (!adjoint.given && addOnce(writes, oversized)) {
+    if (!adjoint.given && addOnce(writes, oversized, isDeterministic)) {
       storeOnce(adjoint, writes, atStart);
       continue;
     }

@@ -33,19 +33,35 @@ std::string unusedName(tile::KernelOp kernel, const std::string &wanted) {
   return name;
 }
 
+/// The axis before the last along which the kernel cuts tensors of this shape into tiles. Any other
+/// may be short, as that of the heads is.
+size_t rowAxisOf(Value tensor) {
+  ValueRange extents = declaredExtentsOf(tensor);
+  size_t found = extents.size() - 2;
+  kernelOf(tensor).walk([&](tile::LoadOp load) {
+    Address address = Address::of(load);
+    if (llvm::equal(declaredExtentsOf(address.tensor), extents))
+      for (size_t axis : llvm::seq(extents.size() - 1))
+        if (address.axes[axis].length > 1 && !getConstantIntValue(extents[axis]))
+          found = axis;
+  });
+  return found;
+}
+
 /// Rows of the last axis, enough of them for each thread to have a few vectors in flight.
-Shape sweptTile(ArrayRef<int64_t> extents) {
+Shape sweptTile(Value tensor) {
   constexpr int64_t elements = 4096, longestRow = 512;
+  ArrayRef<int64_t> extents = cast<tile::ViewType>(tensor.getType()).getShape();
+  auto upTo = [&](size_t axis, int64_t most) {
+    return ShapedType::isStatic(extents[axis]) ? std::clamp<int64_t>(extents[axis], 1, most) : most;
+  };
+  if (extents.size() < 2)
+    return extents.empty() ? Shape() : Shape{upTo(0, elements)};
   Shape lengths(extents.size(), 0);
-  int64_t left = elements;
-  for (size_t axis : llvm::reverse(llvm::seq(extents.size()))) {
-    int64_t extent = extents[axis];
-    int64_t most = axis + 1 == extents.size() && axis > 0 ? longestRow : left;
-    lengths[axis] = ShapedType::isStatic(extent) ? std::clamp<int64_t>(extent, 1, most) : most;
-    left = static_cast<int64_t>(llvm::bit_floor<uint64_t>(left / lengths[axis]));
-    if (axis + 2 <= extents.size())
-      break;
-  }
+  lengths.back() = upTo(extents.size() - 1, longestRow);
+  size_t rows = rowAxisOf(tensor);
+  lengths[rows] =
+      upTo(rows, static_cast<int64_t>(llvm::bit_floor<uint64_t>(elements / lengths.back())));
   return lengths;
 }
 
@@ -92,7 +108,7 @@ Value addTensorLike(Value model, const Twine &name, tile::Access access, Type el
 
 tile::ParallelOp sweep(TileBuilder builder, Value tensor,
                        function_ref<void(TileBuilder &, const Address &)> visit) {
-  Shape lengths = sweptTile(cast<tile::ViewType>(tensor.getType()).getShape());
+  Shape lengths = sweptTile(tensor);
   TileBuilder host = hostBuilder(kernelOf(tensor));
   SmallVector<Value> counts;
   for (auto [extent, length] : llvm::zip(declaredExtentsOf(tensor), lengths))

@@ -4,7 +4,7 @@
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/reference_shift.h"
 #include "compiler/analysis/slice.h"
-#include "compiler/gradient/address.h"
+#include "compiler/gradient/cotangent.h"
 
 #include "mlir/IR/Dominance.h"
 #include "mlir/Transforms/CSE.h"
@@ -15,8 +15,24 @@ using namespace mlir;
 namespace raddle::gradient {
 namespace {
 
+/// Whether a mask hides only what a load has given as zeros.
+bool repeatsBounds(arith::SelectOp select) {
+  Value kept = select.getTrueValue();
+  if (auto widening = kept.getDefiningOp<tile::CastOp>();
+      widening && !tile::isNarrow(getElementTypeOrSelf(widening.getSource())))
+    kept = widening.getSource();
+  auto load = kept.getDefiningOp<tile::LoadOp>();
+  if (!load || uniformFloatOf(select.getFalseValue()) != 0)
+    return false;
+  Conditions bounds = Condition::of(Address::of(load));
+  return llvm::all_of(Condition::of(select.getCondition(), true),
+                      [&](const Condition &each) { return llvm::is_contained(bounds, each); });
+}
+
 /// What the op's own folder misses.
 Value simplified(Operation *op) {
+  if (auto select = dyn_cast<arith::SelectOp>(op); select && repeatsBounds(select))
+    return select.getTrueValue();
   if (auto cast = dyn_cast<tile::CastOp>(op)) {
     auto widening = cast.getSource().getDefiningOp<tile::CastOp>();
     if (widening && isFloat(widening.getSource()) && getElementTypeOrSelf(widening).isF32() &&

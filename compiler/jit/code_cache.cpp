@@ -30,7 +30,8 @@ static void fields(auto &io, Outline &x) {
 }
 static void fields(auto &io, VariantKey &x) { io(x.target, x.tensors); }
 static void fields(auto &io, Code &x) {
-  io(x.variant, x.registers, x.spilledBytes, x.assemblerNotes, x.remarks, x.byElement,
+  io(x.variant, x.registers, x.spilledBytes, x.spilledByProducers, x.assemblerNotes,
+x.remarks, x.byElement,
      x.lostOverlap);
 }
 

@@ -268,6 +268,7 @@ Code Compilation::build(const VariantKey &key) {
   Code code{.variant = std::move(result.variant),
             .registers = result.report.registers,
             .spilledBytes = result.report.spilledBytes,
+            .spilledByProducers = result.report.spilledByProducers,
             .remarks = outline.warnings + remarks,
             .byElement = std::move(result.byElement),
             .lostOverlap = result.lostOverlap};

@@ -67,6 +67,7 @@ struct Code {
   runtime::Variant variant;
   int32_t registers = 0;
   int32_t spilledBytes = 0;
+  int32_t spilledByProducers = 0; ///< Of those.
   std::string assemblerNotes;
   std::string remarks;
   std::vector<uint32_t> byElement; ///< The arguments whose alignment makes no difference.

@@ -133,7 +133,7 @@ Chooser::Flaws Chooser::flawsOf(Compilation &chosen, const VariantKey &key, bool
     }
   }
   return {.serializesMmas = !built->assemblerNotes.empty(),
-          .spilledBytes = built->spilledBytes,
+          .spilledBytes = built->spilledBytes - built->spilledByProducers,
           .lostOverlap = built->lostOverlap};
 }
 

@@ -28,6 +28,9 @@ struct AccumulateInto : OpRewritePattern<arith::AddFOp> {
       // A dot in another block might move into a loop.
       if (!dot || dot.getAcc() || !dot->hasOneUse() || dot->getBlock() != add->getBlock())
         continue;
+      // A row or a column takes as long to spread as to add, and the MMA would wait for that.
+      if (add->getOperand(1 - side).getDefiningOp<BroadcastOp>())
+        continue;
       SmallVector<Value> operands(dot->getOperands());
       operands.push_back(add->getOperand(1 - side));
       rewriter.replaceOp(add, Dot::create(rewriter, dot.getLoc(), TypeRange(add.getType()),

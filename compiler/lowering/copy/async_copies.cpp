@@ -42,6 +42,21 @@ public:
         });
   }
 
+  /// The lanes of a step take as many slabs of the one row as they would take rows of a slab.
+  void copyRow() {
+    int64_t stride = warpsAt(copy) * rowsPerStep;
+    Int slab = lowering.role.warp * rowsPerStep + laneRow;
+    ThreadWindow place(lowering, window, slab * layout.slabWidth() + column);
+    Int target =
+        lowering.sharedAddress(buffer + slab * layout.slabBytes() + column * layout.elementBytes);
+    for (int64_t first = 0; first < layout.slabCount(); first += stride) {
+      int64_t step = first * layout.slabWidth();
+      start(target + first * layout.slabBytes(), place.address(step),
+            sizeOf(place.contains(step), place, 0, step),
+            first + stride > layout.slabCount() ? slab < layout.slabCount() - first : Value());
+    }
+  }
+
   /// Each lane finds the address of one row, and hands it to the lanes that copy that row.
   void copyPicked() {
     const RegisterLayout &picks = layoutOf(copy.getPicks().front());
@@ -98,19 +113,22 @@ private:
     Int target = (lowering.sharedAddress(buffer + first * layout.swizzleBytes + own) ^
                   layout.swizzle()(inAtom)) +
                  (row * layout.swizzleBytes - inAtom);
-    int64_t elements = bytes / layout.elementBytes;
-    bool isWhole = vectorLength(window, lowering.options.tensors, elements) == elements;
     for (int64_t slab : llvm::seq(layout.slabCount())) {
       int64_t step = slab * layout.slabWidth();
       Value inside = emit.both(from.isInside, place.containsAlong(inner, step));
-      Value size = isWhole ? inside
-                           : emit.select(inside,
-                                         min((place.remaining(inner) - step) * layout.elementBytes,
-                                             emit.i32(bytes)),
-                                         emit.i32(0));
-      start(target + slab * layout.slabBytes(), from.source + slab * layout.swizzleBytes, size,
-            from.exists);
+      start(target + slab * layout.slabBytes(), from.source + slab * layout.swizzleBytes,
+            sizeOf(inside, place, inner, step), from.exists);
     }
+  }
+
+  /// For `start`, of the piece that lies `step` along the rows, which run along `axis`.
+  Value sizeOf(Value inside, const ThreadWindow &place, int axis, int64_t step) {
+    int64_t elements = bytes / layout.elementBytes;
+    if (vectorLength(window, lowering.options.tensors, elements) == elements)
+      return inside;
+    return emit.select(inside,
+                       min((place.remaining(axis) - step) * layout.elementBytes, emit.i32(bytes)),
+                       emit.i32(0));
   }
 
   /// `size` counts the bytes to read, or says whether to read all or none.
@@ -144,6 +162,8 @@ void copyAsynchronously(Lowering &lowering, CopyOp copy, Int offset) {
   AsyncCopier copier(lowering, copy, offset);
   if (copy.isIndexed())
     copier.copyPicked();
+  else if (isRowCopy(copy))
+    copier.copyRow();
   else
     copier.copyInOrder();
 }

@@ -106,10 +106,8 @@ StringRef bufferingObstacle(LoadOp load, const PassContext &context) {
   if (StringRef obstacle = typeObstacle(tile.getElementType()); !obstacle.empty())
     return obstacle;
   WindowOp window = load.getWindowOp();
-  // One row isn't worth giving all the producer's warps to.
-  bool suitsThreads =
-      tile.getRank() == 2 && !waitsForMemoryAnyway(load) &&
-      asyncBytes(window, bufferFor(load, context).getLayout().contiguousAxis, context.tensors) > 0;
+  int axis = rowAxisOf(window, bufferFor(load, context).getLayout());
+  bool suitsThreads = !waitsForMemoryAnyway(load) && asyncBytes(window, axis, context.tensors) > 0;
   return suitsThreads ? "" : tmaObstacleTo(load, context);
 }
 

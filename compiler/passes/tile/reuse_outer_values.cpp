@@ -7,6 +7,8 @@
 //       parallel i in n {                        parallel i in n { x[:n][i] ... }
 //         m = lengths[b]; x[:m][i] ... }       }
 //     }
+#include "compiler/passes/tile/reuse_outer_values.h"
+
 #include "compiler/passes/passes.h"
 
 using namespace mlir;
@@ -37,11 +39,15 @@ static void reuseIn(Block &level, KnownOps &known) {
   }
 }
 
-LogicalResult reuseOuterValues(tile::KernelOp kernel, const PassContext &) {
+void reuseOuterValuesIn(tile::KernelOp kernel) {
   for (auto block : kernel.getOps<tile::ParallelOp>()) {
     KnownOps known;
     reuseIn(*block.getBody(), known);
   }
+}
+
+LogicalResult reuseOuterValues(tile::KernelOp kernel, const PassContext &) {
+  reuseOuterValuesIn(kernel);
   return success();
 }
 

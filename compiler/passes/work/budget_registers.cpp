@@ -4,6 +4,7 @@
 //
 //     role producer ...            role producer ... registers 40
 //     role consumer ...      →     role consumer ... registers 232
+#include "compiler/analysis/access.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/model/estimate.h"
 #include "compiler/model/resources.h"
@@ -67,7 +68,8 @@ LogicalResult budgetRegisters(tile::KernelOp kernel, const PassContext &context)
   SmallVector<CopyOp> copies = collect<CopyOp>(producer);
   bool movesElements =
       llvm::any_of(copies, [](CopyOp copy) { return !copy.getTma() && !copy.getAsync(); });
-  bool addressesRows = llvm::any_of(copies, [](CopyOp copy) { return copy.getAsync(); });
+  bool addressesRows =
+      llvm::any_of(copies, [](CopyOp copy) { return copy.getAsync() && !isRowCopy(copy); });
   bool issues = hasWorkFor(producer, RoleKind::Issuer);
   int64_t kept = movesElements ? tuned.threadProducerRegisters : tuned.tmaProducerRegisters;
   if (collect<GridOp>(kernel).front().getUncounted() &&

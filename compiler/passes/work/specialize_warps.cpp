@@ -8,6 +8,7 @@
 //       for { acquire; copy; commit   →    role consumer { for { wait; mma; release } }
 //             wait; mma; release }
 //     }
+#include "compiler/analysis/access.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/slice.h"
 #include "compiler/passes/passes.h"
@@ -115,6 +116,12 @@ SmallVector<SmallVector<Operation *>> dealByChannel(ArrayRef<Operation *> ops, s
   return byWarp;
 }
 
+bool carriesRows(ChannelOp channel) {
+  return llvm::all_of(channel->getUsers(), [](Operation *op) {
+    return !isa<CopyOp>(op) || isRowCopy(cast<CopyOp>(op));
+  });
+}
+
 class RoleSplitter {
 public:
   explicit RoleSplitter(RoleOp consumer)
@@ -166,16 +173,23 @@ private:
   }
 
   /// A TMA copy takes one thread, so each channel gets a warp of its own and never waits behind a
-  /// full one. Transposes take all those warps but one. If threads copy from global memory, all
-  /// warps work on every channel. The last warps are issuers, one for each ring.
+  /// full one. Transposes take all those warps but one, and single rows by cp.async take one. If
+  /// threads copy more from global memory, all warps work on every channel. The last warps are
+  /// issuers, one for each ring.
   void addProducer() {
     RoleOp producer = addRole(RoleKind::Producer);
     // A whole warp searches a range many times faster than one thread.
     bool isElected = !contains<FindOp>(consumer);
-    if (llvm::all_of(collect<CopyOp>(consumer), [](CopyOp copy) { return copy.getTma(); })) {
-      for (auto [warp, ops] : llvm::enumerate(dealByChannel(
-               work[RoleKind::Loader], work[RoleKind::Transposer].empty() ? warps : 1)))
+    bool transposes = !work[RoleKind::Transposer].empty();
+    SmallVector<Operation *> ofRows, others;
+    for (Operation *op : work[RoleKind::Loader])
+      (!transposes && carriesRows(channelOf(op)) ? ofRows : others).push_back(op);
+    if (llvm::all_of(others,
+                     [](Operation *op) { return !isa<CopyOp>(op) || cast<CopyOp>(op).getTma(); })) {
+      int64_t left = warps - (ofRows.empty() ? 0 : 1);
+      for (auto [warp, ops] : llvm::enumerate(dealByChannel(others, transposes ? 1 : left)))
         addWarpRange(RoleKind::Loader, ops, warp, 1, isElected);
+      addWarpRange(RoleKind::Loader, ofRows, left, 1, false);
       addWarpRange(RoleKind::Transposer, work[RoleKind::Transposer], 1, warps - 1, false);
     } else {
       addWarpRange(RoleKind::Loader,

@@ -10,6 +10,7 @@
 #include "compiler/target/card.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
 
 #include <cmath>
 
@@ -48,6 +49,8 @@ std::optional<int> trendOf(Value value, Value index) {
   else if (auto select = dyn_cast_if_present<arith::SelectOp>(op);
            select && !Slice(select.getCondition()).contains(index))
     parts = {{select.getTrueValue(), 1}, {select.getFalseValue(), 1}};
+  else if (select && isZeroInteger(select.getFalseValue())) // A few items with nothing to do.
+    parts = {{select.getTrueValue(), 1}};
   else if (auto div = dyn_cast_if_present<tile::DivOp>(op);
            div && !Slice(div.getRhs()).contains(index) && Ranges().least(div.getRhs()) > 0)
     parts = {{div.getLhs(), 1}};
