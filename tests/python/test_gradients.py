@@ -11,7 +11,7 @@ from raddle.ops import scaled_dot_product_attention as attention
 torch = pytest.importorskip("torch", reason="needs torch")
 
 from torch.nn import functional  # noqa: E402
-from trained import CASES  # noqa: E402
+from trained import CASES, kept_by  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore::raddle.PerformanceWarning")
 
@@ -183,6 +183,17 @@ def test_a_norm_without_weights(name, interpreter):
         partial(getattr(each, name), normalized_shape=[3, 7]) for each in (ops, functional)
     )
     assert_agree(ours, formula, [leaf(5, 3, 7, dtype=torch.float32)])
+
+
+def test_dropout_draws_independently_at_its_rate(interpreter):
+    attend = ops.Recipe("attention_dropout", {"D": 64}).compile(lazy=True).as_function()
+    x = leaf(2, 64, 2, 64)
+    seeds = [kept_by(partial(attend, scale=1, rate=0.25, seed=each), x, x) for each in (0, 1)]
+    deviations = torch.stack(seeds).double() - 0.75
+    limit = 4 * (0.25 * 0.75 / deviations.numel()) ** 0.5
+    assert deviations.mean().abs() < limit
+    for axis in range(deviations.ndim):
+        assert (deviations * deviations.roll(1, axis)).mean().abs() < limit
 
 
 def test_dropouts_offset_is_added_to_its_seed(interpreter):
