@@ -219,13 +219,21 @@ raddle_status raddle_kernel_bind_dimensions(const raddle_kernel *kernel,
 
 raddle_status raddle_kernel_argument_shape(const raddle_kernel *kernel, size_t index,
                                            const int64_t *dimensions, int64_t *shape) {
+  return raddle_kernel_argument_shape_given(kernel, index, nullptr, 0, dimensions, shape);
+}
+
+raddle_status raddle_kernel_argument_shape_given(const raddle_kernel *kernel, size_t index,
+                                                 const raddle_value *arguments, size_t count,
+                                                 const int64_t *dimensions, int64_t *shape) {
   return guarded([&] {
     const Signature &signature = unwrap(kernel).signature;
     if (index >= signature.arguments.size())
       throw Error(RADDLE_INVALID_ARGUMENT,
                   fmt::format("there is no argument {} in {}", index, kernel->signature));
-    Bindings bindings = bindSome(signature, std::vector<raddle_value>(signature.arguments.size()),
-                                 listOf(dimensions, signature.dimensions.size(), "dimensions"));
+    const std::vector<raddle_value> none(signature.arguments.size());
+    Bindings bindings =
+        bindSome(signature, count == 0 ? std::span(none) : listOf(arguments, count, "arguments"),
+                 listOf(dimensions, signature.dimensions.size(), "dimensions"));
     std::span extents = listOf(shape, signature.arguments[index].shape.size(), "shape");
     for (size_t axis = 0; axis < extents.size(); ++axis)
       extents[axis] = declaredExtent(signature, bindings, index, axis);

@@ -52,9 +52,38 @@ SmallVector<Value> choose(tile::KernelOp kernel, const Request &request,
   return eligible;
 }
 
+/// The front end takes a tile's slice at a run-time index by summing its bits, which keeps a zero's
+/// sign. A sum of the floats has a derivative.
+void pickAsFloats(tile::BitcastOp picked) {
+  auto sum = picked.getSource().getDefiningOp<tile::ReduceOp>();
+  auto select =
+      (sum ? Value(sum.getSource()) : picked.getSource()).getDefiningOp<arith::SelectOp>();
+  auto bits = select ? select.getTrueValue().getDefiningOp<tile::BitcastOp>() : nullptr;
+  if (!bits || !isFloat(picked) || !matchPattern(select.getFalseValue(), m_Zero()) ||
+      getElementTypeOrSelf(bits.getSource()) != getElementTypeOrSelf(picked))
+    return;
+  TileBuilder builder = TileBuilder::before(picked);
+  Value value = builder.select(select.getCondition(), bits.getSource(), 0.0);
+  if (sum) {
+    auto axis = static_cast<int64_t>(sum.getAxis());
+    Conditions clauses = Condition::of(select.getCondition(), true);
+    auto test = clauses.front().test.getDefiningOp<arith::CmpIOp>();
+    std::optional<LinearForm> own = test ? LinearForm::of(test.getLhs()) : std::nullopt,
+                              index = test ? LinearForm::of(test.getRhs()) : std::nullopt;
+    // One element of a line at most.
+    if (sum.getKind() != tile::ReduceKind::Sum || !own || !index || !own->add(*index, -1) ||
+        test.getPredicate() != arith::CmpIPredicate::eq || !clauses.front().expected ||
+        std::ssize(own->slopes) <= axis || std::abs(own->slopes[axis]) != 1)
+      return;
+    value = builder.sum(value, axis);
+  }
+  picked.replaceAllUsesWith(value);
+}
+
 void prepare(tile::KernelOp kernel) {
   for (tile::PrintOp print : collect<tile::PrintOp>(kernel))
     print.erase();
+  llvm::for_each(collect<tile::BitcastOp>(kernel), pickAsFloats);
   if (!kernel.getOps<tile::RoundOp>().empty())
     fail((*kernel.getOps<tile::RoundOp>().begin()).getLoc(),
          "blocks that run in rounds have no gradient");
@@ -134,6 +163,7 @@ size_t differentiate(tile::KernelOp kernel, const Request &request) {
   SmallVector<Oversized> oversized;
   for (tile::ParallelOp block : backwardBlocksOf(kernel)) {
     mergeAdds(block);
+    splitSweeps(block);
     llvm::append_range(oversized, runs.emplace_back(distribute(block, request.isDeterministic)));
   }
   tidy(kernel);

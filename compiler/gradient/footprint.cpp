@@ -64,6 +64,15 @@ struct Family {
                : nullptr;
   }
 
+  /// Whether a run goes through the tiles of `index`, from the first or from the last.
+  bool walks(const Run &run, const Index &index) const {
+    LinearForm last = formOf(index.count), reversed;
+    last.terms[index.value] = -1;
+    --last.constant;
+    return soleTermOf(run) == index.value || (!run.start && reversed.add(last, run.length) &&
+                                              distanceBetween(run.form, reversed) == 0);
+  }
+
   /// The axes that are `index / n` and `index % n`, as of a range `B * H`.
   std::optional<std::pair<size_t, size_t>> digitsOf(const Index &index) const {
     for (auto [high, first] : llvm::enumerate(runs))
@@ -205,8 +214,8 @@ bool cover(ArrayRef<Operation *> writes) {
     isCovered[axis] = !run.start && run.form.terms.empty() && run.form.constant == 0 &&
                       getConstantIntValue(extents[axis]).value_or(INT64_MAX) <= run.length;
   for (const Index &index : indicesAround(writes.front())) {
-    const Run *run = llvm::find_if(
-        family->runs, [&](const Run &each) { return family->soleTermOf(each) == index.value; });
+    const Run *run =
+        llvm::find_if(family->runs, [&](const Run &each) { return family->walks(each, index); });
     if (size_t axis = run - family->runs.begin(); axis < extents.size()) {
       isCovered[axis] = reaches(index.count, run->length, extents[axis]);
     } else if (auto digits = family->digitsOf(index)) {

@@ -24,7 +24,7 @@ using Settings = std::map<std::string, std::string>;
 
 /// Where several blocks must agree on a tile's size, this suits more of them than the front end's
 /// first stand-in does.
-constexpr StringLiteral sharedStandIn = "128";
+constexpr StringLiteral widerStandIn = "128";
 
 Request requestOf(const Settings &settings, Location location) {
   Request request;
@@ -64,6 +64,7 @@ struct Derived {
   std::vector<double> constants; ///< Of the source.
 
   tile::KernelOp kernel() const { return frontend::kernelOf(*parsed.module); }
+  size_t blocks() const { return llvm::range_size(kernel().getOps<tile::ParallelOp>()); }
 };
 
 /// Thrown once the front end has reported its own error.
@@ -85,7 +86,7 @@ public:
     for (Parameter &parameter : base.parsed.parameters)
       if (parameter.isAuto())
         general.parameters[parameter.name] = parameter.standIn;
-    widenSharedStandIns(base);
+    widenStandIns(base);
     for (Parameter &parameter : base.parsed.parameters)
       findFreeBlocks(base, parameter);
     applyBlockSettings(base);
@@ -131,17 +132,20 @@ private:
     }
   }
 
-  void widenSharedStandIns(Derived &base) {
+  /// Also where a wider tile takes a whole axis, so that work items no longer share their sums.
+  void widenStandIns(Derived &base) {
     for (size_t position : llvm::seq(base.parsed.parameters.size())) {
       Parameter parameter = base.parsed.parameters[position];
-      if (!parameter.isAuto() || !parameter.isShared || !parameter.candidates.empty())
+      std::optional<Derived> wider = parameter.isAuto() && parameter.candidates.empty()
+                                         ? tryDeriving({{parameter.name, widerStandIn.str()}})
+                                         : std::nullopt;
+      if (!wider || !(parameter.isShared || (wider->blocks() < base.blocks() &&
+                                             haveOneSignature(base.kernel(), wider->kernel()))))
         continue;
-      if (std::optional<Derived> wider = tryDeriving({{parameter.name, sharedStandIn.str()}})) {
-        wider->parsed.parameters = base.parsed.parameters;
-        general.parameters[parameter.name] = wider->parsed.parameters[position].standIn =
-            sharedStandIn;
-        base = std::move(*wider);
-      }
+      wider->parsed.parameters = base.parsed.parameters;
+      general.parameters[parameter.name] = wider->parsed.parameters[position].standIn =
+          widerStandIn;
+      base = std::move(*wider);
     }
   }
 
@@ -166,9 +170,8 @@ private:
       if (!other || other->constants != base.constants ||
           !haveOnePlan(base.kernel(), other->kernel()))
         continue;
-      size_t count = llvm::range_size(base.kernel().getOps<tile::ParallelOp>());
       bool isFreeEverywhere = !isListed;
-      for (size_t block : llvm::seq(isListed ? base.forwardBlocks : 0, count)) {
+      for (size_t block : llvm::seq(isListed ? base.forwardBlocks : 0, base.blocks())) {
         bool fits = canGraft(base.kernel(), other->kernel(), block);
         isFreeEverywhere &= fits;
         if (fits && differ(base.kernel(), other->kernel(), block))
@@ -182,7 +185,7 @@ private:
 
   void applyBlockSettings(Derived &base) {
     tile::KernelOp kernel = base.kernel();
-    size_t count = llvm::range_size(kernel.getOps<tile::ParallelOp>());
+    size_t count = base.blocks();
     std::map<size_t, Settings> byBlock;
     for (const auto &[key, value] : options.parameters) {
       auto [name, suffix] = StringRef(key).split('@');

@@ -80,6 +80,15 @@ bool haveOnePlan(tile::KernelOp a, tile::KernelOp b) {
   return planOf(a) == planOf(b);
 }
 
+bool haveOneSignature(tile::KernelOp a, tile::KernelOp b) {
+  auto tensorsOf = [](tile::KernelOp kernel) {
+    return llvm::filter_to_vector(kernel.getBody()->getArguments(), [](Value each) {
+      return isa<tile::ViewType>(each.getType()) && accessOf(each) != tile::Access::Scratch;
+    });
+  };
+  return llvm::equal(tensorsOf(a), tensorsOf(b), haveOneShape);
+}
+
 bool canGraft(tile::KernelOp into, tile::KernelOp from, size_t block) {
   return llvm::all_of(usesOf(blockAt(from, block)), [&](const auto &each) {
     return haveOneShape(argumentNamed(into, each.first), each.second.tensor);

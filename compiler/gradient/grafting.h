@@ -11,6 +11,9 @@ std::vector<double> floatConstantsOf(tile::KernelOp kernel);
 /// Whether their blocks pass the same tensors to each other, and to the caller.
 bool haveOnePlan(tile::KernelOp a, tile::KernelOp b);
 
+/// Whether a caller passes both the same tensors.
+bool haveOneSignature(tile::KernelOp a, tile::KernelOp b);
+
 /// Of kernels with one plan: whether those that this block uses have the same shapes too.
 bool canGraft(tile::KernelOp into, tile::KernelOp from, size_t block);
 

@@ -14,6 +14,9 @@ struct Oversized {
 // merge_adds.cpp
 void mergeAdds(tile::ParallelOp block);
 
+// split_sweeps.cpp
+void splitSweeps(tile::ParallelOp block);
+
 // distribute.cpp
 /// Replaces the block with several.
 llvm::SmallVector<Oversized> distribute(tile::ParallelOp block, bool isDeterministic);

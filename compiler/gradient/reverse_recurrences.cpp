@@ -5,6 +5,7 @@
 //     for t in T { s = f(s, x[t]) }     →     for t in T { tape[t] = s; s = f(s, x[t]) }
 //                                             for t in T reversed { ds, dx[t] = f'(tape[t], x[t],
 //                                             ds) }
+#include "compiler/analysis/queries.h"
 #include "compiler/gradient/reverser.h"
 #include "compiler/gradient/tensors.h"
 
@@ -128,7 +129,7 @@ Reverser::Values Reverser::reverseStep(scf::ForOp loop, Value index, ValueRange 
   auto cotangent = cotangents.begin();
   for (auto [variable, next] : llvm::zip(loop.getRegionIterArgs(), loop.getYieldedValues()))
     if (activity.isActive(variable))
-      accumulate(next, {*cotangent++});
+      accumulate(next, {*cotangent++, nullptr, deadLines.lookup(variable)});
   reverse(*loop.getBody());
   return carriedFor(loop, loop.getRegionIterArgs());
 }
@@ -157,14 +158,48 @@ Reverser::Values Reverser::reverseSteps(const Steps &steps, ValueRange state,
   });
 }
 
+/// What is dead in the loop's results is so at every step, if no step mixes it with the rest.
+void Reverser::findDeadLines(scf::ForOp loop) {
+  for (Value variable : loop.getRegionIterArgs())
+    deadLines.erase(variable);
+  if (containsOp(loop, [&](Operation *op) { return isWrite(op) && hasGradient(op); }))
+    return;
+  AxisGroups own(loop);
+  auto findLines = [&](Value source, const Condition &condition) {
+    if (!llvm::all_of(condition.axes,
+                      [&](int64_t axis) { return own.isIndependent(*own.groupOf(source, axis)); }))
+      return;
+    std::vector<std::pair<Value, Condition>> lines;
+    for (auto [result, variable] : llvm::zip(loop.getResults(), loop.getRegionIterArgs())) {
+      Condition line = condition;
+      line.isApplied = false;
+      for (int64_t &axis : line.axes)
+        axis = own.axisOf(result, *own.groupOf(source, axis)).value_or(-1);
+      if (llvm::is_contained(line.axes, -1))
+        continue;
+      if (pending.contains(result) && !llvm::is_contained(pending[result].conditions, line))
+        return;
+      lines.emplace_back(variable, line);
+    }
+    for (const auto &[variable, line] : lines)
+      if (Conditions &known = deadLines[variable]; !llvm::is_contained(known, line))
+        known.push_back(line);
+  };
+  for (Value result : loop.getResults())
+    for (const Condition &condition : pending.lookup(result).conditions)
+      if (!llvm::is_contained(conditionsOn(result), condition))
+        findLines(result, condition);
+}
+
 void Reverser::reverseRecurrence(scf::ForOp loop) {
+  findDeadLines(loop);
   auto [trips, levels] = recorded.at(loop);
   Values cotangents = reverseSteps({loop, builder.scalars().get(0), trips, levels},
                                    now(loop.getInitArgs()), carriedFor(loop, loop.getResults()));
   const Value *cotangent = cotangents.begin();
   for (auto [variable, init] : llvm::zip(loop.getRegionIterArgs(), loop.getInitArgs()))
     if (activity.isActive(variable))
-      accumulate(init, {*cotangent++});
+      accumulate(init, {*cotangent++, nullptr, deadLines.lookup(variable)});
 }
 
 } // namespace raddle::gradient

@@ -100,6 +100,7 @@ private:
   Values slotOf(Value index);
   Values step(mlir::scf::ForOp loop, Value index, mlir::ValueRange state, bool willReverse = false);
   Values advance(const Steps &steps, mlir::ValueRange state);
+  void findDeadLines(mlir::scf::ForOp loop);
   void reverseRecurrence(mlir::scf::ForOp loop);
   Values reverseSteps(const Steps &steps, mlir::ValueRange state, mlir::ValueRange cotangents);
   Values reverseStep(mlir::scf::ForOp loop, Value index, mlir::ValueRange state,
@@ -125,6 +126,8 @@ private:
   llvm::DenseMap<Value, Value> pinned;
   /// Loads that a replay masks.
   llvm::DenseMap<Value, Conditions> floors;
+  /// Of a recurrence's variables: the conditions that hold for their cotangents at every step.
+  llvm::DenseMap<Value, Conditions> deadLines;
   /// Values that count as constants.
   llvm::DenseSet<Value> stopped;
   Cotangents pending;

@@ -62,12 +62,19 @@ void settleSums(tile::KernelOp kernel, const Adjoints &adjoints, ArrayRef<Oversi
       storeOnce(adjoint, writes, atStart);
       continue;
     }
+    Value sum = adjoint.sum;
+    if (adjoint.wanted && sum != adjoint.given && sum.getType() == adjoint.wanted.getType()) {
+      sum = adjoint.wanted;
+      Value(adjoint.sum).replaceUsesWithIf(sum, [](OpOperand &use) {
+        return !isa<tile::ShapeOp>(use.getOwner());
+      });
+    }
     if (!adjoint.given)
-      fillWithZeros(atStart, adjoint.sum);
-    else if (adjoint.given != adjoint.sum)
-      copy(atStart, adjoint.given, adjoint.sum);
-    if (adjoint.wanted)
-      copy(atEnd, adjoint.sum, adjoint.wanted);
+      fillWithZeros(atStart, sum);
+    else if (adjoint.given != sum)
+      copy(atStart, adjoint.given, sum);
+    if (adjoint.wanted && adjoint.wanted != sum)
+      copy(atEnd, sum, adjoint.wanted);
   }
 }
 

@@ -194,6 +194,14 @@ RADDLE_API raddle_status raddle_kernel_bind_dimensions(const raddle_kernel *kern
 RADDLE_API raddle_status raddle_kernel_argument_shape(const raddle_kernel *kernel, size_t index,
                                                       const int64_t *dimensions, int64_t *shape);
 
+/** Likewise, given a value for each argument, of which any may be RADDLE_VALUE_NONE. What a
+ * gradient's forward half saves may have extents that depend on scalars. */
+RADDLE_API raddle_status raddle_kernel_argument_shape_given(const raddle_kernel *kernel,
+                                                            size_t index,
+                                                            const raddle_value *arguments,
+                                                            size_t count, const int64_t *dimensions,
+                                                            int64_t *shape);
+
 /** Describes the code built so far: each variant, and how to launch it by hand. */
 RADDLE_API raddle_status raddle_kernel_describe(const raddle_kernel *kernel, raddle_bytes **text);
 

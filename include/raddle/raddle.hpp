@@ -278,10 +278,12 @@ public:
                                                 arguments.size(), known.data()));
     return known;
   }
-  std::vector<int64_t> argumentShape(size_t index, std::vector<int64_t> dimensions) const {
+  std::vector<int64_t> argumentShape(size_t index, std::vector<int64_t> dimensions,
+                                     const Arguments &given = {}) const {
     dimensions.resize(raddle_kernel_dimension_count(get()), -1);
     int64_t shape[RADDLE_MAX_RANK];
-    detail::check(raddle_kernel_argument_shape(get(), index, dimensions.data(), shape));
+    detail::check(raddle_kernel_argument_shape_given(get(), index, detail::Values(given).data(),
+                                                     given.size(), dimensions.data(), shape));
     return {shape, shape + raddle_kernel_argument(get(), index)->rank};
   }
   std::string describe() const { return detail::callForBytes(raddle_kernel_describe, get()); }

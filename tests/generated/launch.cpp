@@ -121,7 +121,7 @@ Placed::Placed(const Kernel &kernel, Launch launch, const Device &device, const 
       arguments.emplace_back();
       continue;
     }
-    Shape shape = kernel.argumentShape(arguments.size(), dimensions);
+    Shape shape = kernel.argumentShape(arguments.size(), dimensions, scalars);
     Array array = arrayFor(argument, shape, words, seed++);
     if (auto found = given.find(argument.name); found != given.end()) {
       if (found->second.shape != shape)

@@ -104,6 +104,14 @@ Problem::Problem(const Kernel &kernel)
   dimensions = kernel.bindDimensions(known, dimensions);
 }
 
+std::vector<int64_t> Problem::shapeOf(const Kernel &kernel, size_t position) const {
+  Arguments scalars(values.size());
+  for (auto [scalar, value] : llvm::zip(scalars, values))
+    if (const auto *given = std::get_if<Value>(&value))
+      scalar = *given;
+  return kernel.argumentShape(position, dimensions, scalars);
+}
+
 bool Problem::isMissing(size_t position) const {
   const auto *value = std::get_if<Value>(&values[position]);
   return !leftOut[position] && value && value->get().kind == RADDLE_VALUE_NONE;
@@ -137,7 +145,7 @@ Problem Problem::outline(const Kernel &kernel) {
   problem.requireSizes(kernel);
   for (auto [i, info] : llvm::enumerate(problem.infos))
     if (info.is_tensor && problem.isMissing(i))
-      problem.values[i] = Array{typeOf(info), kernel.argumentShape(i, problem.dimensions)};
+      problem.values[i] = Array{typeOf(info), problem.shapeOf(kernel, i)};
   return problem;
 }
 
@@ -158,8 +166,7 @@ Problem::Problem(const Kernel &kernel, bool inventIntegers) : Problem(kernel) {
       throw UsageError(fmt::format("'{0}' holds integers, which may steer the kernel's work; add "
                                    "--in {0}=FILE.npy",
                                    info.name));
-    Array &array =
-        values[i].emplace<Array>(Array::zeros(typeOf(info), kernel.argumentShape(i, dimensions)));
+    Array &array = values[i].emplace<Array>(Array::zeros(typeOf(info), shapeOf(kernel, i)));
     if (isRead)
       randomize(array, random);
   }

@@ -27,6 +27,7 @@ private:
   /// Reads --in and --dim.
   explicit Problem(const Kernel &kernel);
   bool isMissing(size_t position) const;
+  std::vector<int64_t> shapeOf(const Kernel &kernel, size_t position) const;
   void requireSizes(const Kernel &kernel);
 
   std::vector<int64_t> dimensions; ///< Negative where unknown.

@@ -44,13 +44,11 @@ bool continuesSum(Value later, Value earlier) {
 
 } // namespace
 
-/// After a branch, ptxas 13.0 takes a sum for complete
-/// at the first wait for any of its MMAs, and may read it there, unless a loop stands before the
-/// next such wait. So the first then waits for both.
+/// After a branch, ptxas 13.0 takes a sum for complete at the first wait for any of its MMAs, and
+/// may read it anywhere from there on. So the first waits for all.
 int64_t groupsLeftBy(AwaitOp op) {
   int64_t left = issuedSince(op.getPending(), op);
-  for (Operation *next = op->getNextNode(); next && !isa<OrderOp, WaitOp, AcquireOp>(next);
-       next = next->getNextNode()) {
+  for (Operation *next = op->getNextNode(); next; next = next->getNextNode()) {
     auto later = dyn_cast<AwaitOp>(next);
     if (!later || !continuesSum(later.getPending(), op.getPending()))
       continue;
