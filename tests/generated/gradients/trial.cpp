@@ -103,7 +103,12 @@ private:
       kernel.prepare(place, placed.arguments);
       enter(Running);
     }
-    kernel.launch(place, placed.arguments, {.seed = interleaving});
+    Buffer workspace(place, place.kind() == RADDLE_DEVICE_INTERPRETER
+                                ? 0
+                                : kernel.workspaceSize(placed.arguments));
+    kernel.launch(
+        place, placed.arguments,
+        {.workspace = workspace.data(), .workspaceBytes = workspace.size(), .seed = interleaving});
     place.synchronize();
     Arrays after;
     for (Placed::Tensor &tensor : placed.tensors) {
