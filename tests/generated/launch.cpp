@@ -57,6 +57,8 @@ Array arrayFor(const raddle_argument_info &argument, const Shape &shape, Words w
     value = roundTo(array.type, least + (words.contains("real")
                                              ? static_cast<double>(engine()) * 0x1p-32 * (count - 1)
                                              : static_cast<double>(engine() % count)));
+  if (words.contains("coarse"))
+    std::ranges::transform(values, values.begin(), std::bind_front(roundTo, RADDLE_E4M3));
   if (words.contains("holes"))
     std::ranges::replace_if(values, [&](double) { return engine() % 4 == 0; }, NAN);
   if (words.contains("valid"))

@@ -12,6 +12,7 @@
 //
 //   # tensor NAME: from=A to=B      random integers, rounded to the type; without them, poison
 //                  real             any numbers between those
+//                  coarse           rounded to e4m3
 //                  holes            a quarter of them are NaN
 //                  valid=N along=A  along axis A, all but the first N are NaN
 //                  order=ascending  the running sums of those

@@ -11,13 +11,14 @@ std::string generateDifferentiableKernel(Chooser &chooser) {
 namespace smooth {
 
 std::string Writer::kernel() {
-  isLarge = choose.chance(12);
+  isOrdinary = choose.chance(35);
+  isLarge = choose.chance(isOrdinary ? 20 : 8);
   hasAuto = choose.chance(isLarge ? 60 : 8);
   isNarrow = choose.chance(isLarge ? 80 : 15);
   if (isNarrow)
     draft.parameters.push_back(fmt::format("T = {}", choose.oneOf({"bf16", "f16"})));
   isLastBlock = false;
-  choose.repeat("block", 0, choose.chance(45) ? 3 : 0, [&] { block(); });
+  choose.repeat("block", 0, choose.chance(isOrdinary ? 20 : 45) ? 3 : 0, [&] { block(); });
   isLastBlock = true;
   choose.part("last block", [&] { choose.part("block", [&] { block(); }); });
   choose.part("request", [&] { request(); });
@@ -46,7 +47,12 @@ void Writer::request() {
 }
 
 void Writer::block() {
-  termsLeft = static_cast<int>(choose.between(2, isLastBlock && readable.empty() ? 16 : 8));
+  termsLeft =
+      static_cast<int>(choose.between(2, isLastBlock && readable.empty() && !isOrdinary ? 16 : 8));
+  choose.part("shared", [&] {
+    if (choose.chance(8))
+      let({}, fmt::format("tanh({})", load({})));
+  });
   std::vector<std::string> ranges;
   auto addRange = [&](Index index) {
     index.isParallel = true;
@@ -55,7 +61,8 @@ void Writer::block() {
   };
   choose.repeat("batch", 0, isLarge ? 1 : 2, [&] { addRange(newInteger(4)); });
   Axes axes;
-  for (size_t rank = std::array{2, 1, 0, 3}[choose.weighted({80, 10, 3, isLarge ? 0 : 7})];
+  for (size_t rank =
+           std::array{2, 1, 0, 3}[choose.weighted({80, odd(10), odd(3), isLarge ? 0 : odd(7)})];
        axes.size() < rank;)
     choose.part("axis", [&] {
       bool isWhole = choose.chance(axes.empty() ? 10 : 55) || trips() > 12;
@@ -65,12 +72,12 @@ void Writer::block() {
     addRange(newInteger(3));
   nested(fmt::format("parallel {}", fmt::join(ranges, ", ")), [&] {
     choose.part("jump", [&] {
-      if (!choose.chance(6))
+      if (!choose.chance(odd(6)))
         return;
       draft.line(fmt::format("if {} {{ continue }}", condition()));
       scope.isPartial = true;
     });
-    choose.repeat("statement", 1, 3, [&] { statement(axes); });
+    choose.repeat("statement", 1, isOrdinary ? 2 : 3, [&] { statement(axes); });
   });
   draft.line("}");
   scope = {};
@@ -108,7 +115,7 @@ void Writer::nested(const std::string &header, const std::function<void()> &body
 void Writer::statement(const Axes &axes) {
   auto inner = [&](const Axes &own) { choose.repeat("statement", 1, 2, [&] { statement(own); }); };
   bool mayNest = termsLeft > 0 && outer.size() < 2, mayLoop = mayNest && trips() < 24;
-  switch (choose.weighted({60, 16, mayNest ? 7 : 0, mayLoop ? 6 : 0,
+  switch (choose.weighted({60, odd(16), mayNest ? odd(7) : 0, mayLoop ? odd(6) : 0,
                            mayLoop && !axes.empty() && axes.back().name.empty() ? 14 : 0})) {
   case 0:
     return store(axes);
@@ -128,9 +135,7 @@ void Writer::statement(const Axes &axes) {
     // A second pass over a row, as in a norm, needs what a first one has found.
     if (choose.chance(60))
       term(with(axes, axes.size() - 1, whole(1)));
-    Index index = newSpan(/*mayBeAuto=*/true);
-    enter(fmt::format("for {} in tiles({}, {})", index.name, index.limit, index.size), index);
-    inner(with(axes, axes.size() - 1, index));
+    inner(with(axes, axes.size() - 1, spans(/*mayBeAuto=*/true)));
     return leave();
   }
 }
@@ -150,7 +155,7 @@ void Writer::store(const Axes &axes, const std::string &value) {
   int inPlace = scope.isUnbounded ? 0 : 1;
   rewrite(target, target.tensor->access == "inout" && choose.chance(70 * inPlace));
   choose.part("again", [&] {
-    switch (choose.weighted({86, 5, 4, trips() < 24 ? 5 * inPlace : 0})) {
+    switch (choose.weighted({86, odd(5), odd(4), trips() < 24 ? odd(5) * inPlace : 0})) {
     case 1:
       return rewrite(target, choose.chance(80 * inPlace));
     case 2:

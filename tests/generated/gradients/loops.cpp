@@ -54,9 +54,25 @@ void Writer::leave() {
   outer.pop_back();
 }
 
+/// Enters a loop over all the spans of an extent.
+Index Writer::spans(bool mayBeAuto) {
+  Index index = newSpan(mayBeAuto);
+  enter(fmt::format("for {} in tiles({}, {})", index.name, index.limit, index.size), index);
+  return index;
+}
+
 /// Enters a loop whose span becomes that axis. Its bounds may follow another of the axes.
-Sweep Writer::sweep(const Axes &axes, size_t axis) {
+Sweep Writer::sweep(const Axes &axes, size_t axis, bool mayBeLong) {
   Index index = newSpan(/*mayBeAuto=*/true);
+  // Its gradient may then take several rounds.
+  if (choose.chance(mayBeLong && trips() < 4 && !isLarge ? 25 : 0)) {
+    index = {.name = index.name,
+             .length = 64,
+             .size = "64",
+             .extent = draft.dimension(800),
+             .trips = 13};
+    index.limit = index.extent.text;
+  }
   size_t across =
       std::ranges::find_if(axes, [](auto &each) { return !each.name.empty(); }) - axes.begin();
   const Index *rows = across < axes.size() ? &axes[across] : nullptr;
@@ -104,7 +120,7 @@ Sweep Writer::sweep(const Axes &axes, size_t axis) {
                                 positions(axes, across)));
   }
   // Without a test, the bounds alone decide which terms count.
-  bool isLoose = !index.isAuto && !(rows && rows->isAuto) && choose.chance(25);
+  bool isLoose = !index.isAuto && !(rows && rows->isAuto) && choose.chance(isOrdinary ? 12 : 25);
   if (isLoose)
     tests.erase(tests.end() - choose.between(1, std::ssize(tests)));
   enter(fmt::format("for {} in tiles({}, {}, {})", index.name, start, end, index.size), index);
@@ -154,31 +170,36 @@ std::string Writer::variable(const Axes &axes, const std::string &initial) {
   return name;
 }
 
+/// A sum of dots, or two that share their left factor.
+std::string Writer::streamed(const Axes &axes) {
+  std::vector<std::string> sums{variable(axes, choose.chance(odd(25)) ? term(axes) : "0")};
+  if (choose.chance(20))
+    sums.push_back(variable(axes, "0"));
+  // A loop over all of a depth needs no mask, as loads give zeros past its end.
+  bool isPlain = choose.chance(isOrdinary ? 75 : 35);
+  auto [index, mask] = isPlain ? Sweep{spans(/*mayBeAuto=*/false)} : sweep({axes[0], whole(1)}, 1);
+  Axes own{axes[0], index};
+  std::string left = mask.empty() ? factor(mixedAlong(own, 1))
+                                  : let(own, fmt::format("where({}, {}, 0)", mask, factor(own)));
+  index.live.reset();
+  for (const std::string &sum : sums) {
+    std::string right =
+        choose.chance(50) ? factor({axes[1], index}) + ".T" : factor({index, axes[1]});
+    draft.line(fmt::format("{} += {}", sum, dot(left, right, isOrdinary ? 1 : index.extent.size)));
+  }
+  leave();
+  return fmt::format("{} * 0.25{}", sums[0],
+                     sums.size() > 1 ? fmt::format(" * sigmoid({})", sums[1]) : "");
+}
+
 std::string Writer::folded(const Axes &axes) {
   std::string kind = choose.oneOf({"sum", "sum", "sum", "max", "min"});
   std::string neutral = kind == "sum" ? "0" : kind == "max" ? "-inf" : "inf";
   std::string name = variable(axes, choose.chance(25) ? term(axes) : neutral), step;
   bool hasUnit = std::ranges::any_of(axes, &Index::isUnit);
-  switch (choose.weighted({axes.size() == 2 && kind == "sum" ? 70 : 0,
-                           hasUnit || axes.size() < 2     ? 80
-                           : axes.size() == 2 && !isLarge ? 10
-                                                          : 0,
-                           20})) {
-  case 0: {
-    auto [index, mask] = sweep({axes[0], whole(1)}, 1);
-    // A factor that is loaded needs no mask, as it is zero past its end.
-    if (choose.chance(index.isAuto || axes[0].isAuto ? 0 : 35))
-      mask.clear();
-    Axes own{axes[0], index};
-    std::string left =
-        mask.empty() ? term(mixedAlong(own, 1)) : fmt::format("where({}, {}, 0)", mask, term(own));
-    step = dot(left, term(mixedAlong({index, axes[1]}, 0)), index.extent.size);
-    break;
-  }
-  case 1:
+  if (choose.chance(hasUnit || axes.size() < 2 ? 80 : axes.size() == 2 && !isLarge ? 30 : 0)) {
     step = reduced(axes, kind, [&](const Axes &own, size_t axis) { return sweep(own, axis); });
-    break;
-  default:
+  } else {
     count(4);
     step = term(axes);
   }
@@ -195,12 +216,16 @@ std::string Writer::folded(const Axes &axes) {
 std::string Writer::onlineSoftmax(const Axes &given) {
   bool storesLine = mayStore({given[0]}) && choose.chance(25);
   Axes axes = storesLine ? mixedAlong(given, 0) : given, line{axes[0], whole(1)};
-  size_t start = choose.weighted({75, 15, 10});
+  size_t start = choose.weighted({75, 15, odd(12)});
+  bool areLogits = choose.chance(20);
   std::string top = variable(line, start == 0 ? "-inf" : start == 1 ? "-8" : term(line));
-  std::string total = variable(line, start == 2 ? "1" : "0"), sum = variable(axes, "0");
-  auto [index, mask] = sweep(line, 1);
+  std::string total = variable(line, start == 2 ? "1" : "0"),
+              sum = variable(areLogits ? line : axes, "0");
+  auto [index, mask] = sweep(line, 1, /*mayBeLong=*/areLogits);
   Axes square{axes[0], index};
-  std::string scores = choose.chance(60) ? let(square, product(square)) : term(square);
+  std::string scores = areLogits                ? let(square, streamed(square))
+                       : choose.chance(odd(40)) ? term(square)
+                                                : let(square, product(square));
   if (choose.chance(35))
     scores = let(square, choose.chance(40) ? fmt::format("tanh({}) * 2", scores)
                                            : fmt::format("{} + {}", scores, broadcastable(square)));
@@ -218,12 +243,19 @@ std::string Writer::onlineSoftmax(const Axes &given) {
   draft.line(write("let base{n} = where(next{n} == -inf, 0, next{n})"));
   draft.line(write("let p{n}, decay{n} = {exp}(s_{n} - base{n}), {exp}({top} - base{n})"));
   draft.line(write("{total} = {total} * decay{n} + rowsum(p{n})"));
-  std::string weights =
-      write(choose.chance(12) ? "where(random(3, {more}) > 0.3, p{n}, 0)" : "p{n}",
-            positions(square, 0) + " * 100 + " + positions(square, 1));
-  Axes ofValues = mixedAlong({index, axes[1]}, 0);
-  std::string values = choose.chance(35) ? term(ofValues) : load(ofValues);
-  draft.line(write("{sum} = {sum} * decay{n} + {more}", dot(weights, values, 1)));
+  if (areLogits) {
+    std::string labels = table(axes[0].extent, -1, index.extent.size);
+    draft.line(write("{sum} += rowsum(where({more}, s_{n}, 0))",
+                     fmt::format("{} == {}[{}, None] && {}", positions(square, 1), labels,
+                                 axes[0].span(), mask.empty() ? "true" : mask)));
+  } else {
+    std::string weights =
+        write(choose.chance(12) ? "where(random(3, {more}) > 0.3, p{n}, 0)" : "p{n}",
+              positions(square, 0) + " * 100 + " + positions(square, 1));
+    Axes ofValues = mixedAlong({index, axes[1]}, 0);
+    std::string values = factor(ofValues);
+    draft.line(write("{sum} = {sum} * decay{n} + {more}", dot(weights, values, 1)));
+  }
   draft.line(write("{top} = next{n}"));
   leave();
 
@@ -233,6 +265,8 @@ std::string Writer::onlineSoftmax(const Axes &given) {
   std::string lse = write("where({total} == 0, 0, {top} + {log}({total}))");
   if (storesLine)
     store(line, choose.chance(40 * showsTop) ? write("last{n}") : lse);
+  if (areLogits)
+    return write("{sum} - {more}", fmt::format("{} + zeros<f32>({})", lse, sizesOf(axes)));
   switch (choose.weighted({60, 12, 10, 6, 6 * showsTop, 6 * showsTop})) {
   case 0:
     return write("where({total} == 0, 0, {sum} / {total})");
@@ -263,8 +297,7 @@ std::string Writer::recurrence(const Axes &given) {
   if (isLong || choose.chance(65)) {
     count(isLong ? 75 : 5);
   } else {
-    Index index = newSpan(/*mayBeAuto=*/false);
-    enter(fmt::format("for {} in tiles({}, {})", index.name, index.limit, index.size), index);
+    spans(/*mayBeAuto=*/false);
   }
   scope.names.push_back({state, axes});
   auto jump = [&] {

@@ -91,8 +91,8 @@ Subscript Writer::readAt(const Index &index, bool &mayGather) {
   bool isInteger = index.length == 0;
   enum Form : uint8_t { Plain, Shifted, Viewed, Tabled, Divided, Grouped };
   auto form = static_cast<Form>(choose.weighted(
-      {75, 6, plain.view.empty() ? 5 : 0, isInteger || mayGather ? 9 : 0,
-       isInteger || mayGather ? 4 : 0, isInteger && index.extent.size % 2 == 0 ? 25 : 0}));
+      {75, odd(6), plain.view.empty() ? odd(6) : 0, isInteger || mayGather ? odd(12) : 0,
+       isInteger || mayGather ? odd(4) : 0, isInteger && index.extent.size % 2 == 0 ? 25 : 0}));
   mayGather &= isInteger || form < Tabled;
   std::string shift = choose.oneOf({"+ 1", "- 1", "+ 2"});
   switch (form) {
@@ -132,8 +132,8 @@ Subscript Writer::readAt(const Index &index, bool &mayGather) {
 /// It reaches nothing from the positions past the index's limit.
 Subscript Writer::writeAt(const Index &index, bool mayCollide, bool &mayScatter) {
   bool isInteger = index.length == 0;
-  switch (choose.weighted(
-      {85, index.window.empty() ? 4 : 0, isInteger || mayScatter ? (mayCollide ? 35 : 8) : 0})) {
+  switch (choose.weighted({85, index.window.empty() ? odd(4) : 0,
+                           isInteger || mayScatter ? odd(mayCollide ? 35 : 8) : 0})) {
   case 0:
     return plainly(index);
   case 1:
@@ -152,7 +152,7 @@ std::string Writer::load(const Axes &axes) {
   bool mayGather = true;
   for (const Index &index : integers())
     if (subscripts.size() < 2 && std::ranges::count(axes, index.name, &Index::owner) == 0 &&
-        !choose.chance(35))
+        !choose.chance(isOrdinary ? 12 : 35))
       subscripts.push_back(readAt(index, mayGather));
   std::string hidden;
   for (const Index &index : longOnesOf(axes)) {
@@ -243,14 +243,20 @@ Place Writer::place(const Axes &axes, bool mayCollide) {
   if (subscripts.empty())
     subscripts.push_back({"0", fixed(1)});
 
+  // Only its own extent hides how far the last span of a chosen length reaches.
+  auto endsAlike = [&](const DraftTensor &tensor) {
+    return std::ranges::none_of(axes, &Index::isAuto) ||
+           std::ranges::equal(tensor.shape, subscripts, {}, &Extent::text,
+                              [](const Subscript &each) { return each.extent.text; });
+  };
   std::vector<DraftTensor *> earlier;
   for (DraftTensor *tensor : readable)
-    if (tensor->shape.size() == subscripts.size() && !read.contains(tensor) &&
+    if (tensor->shape.size() == subscripts.size() && endsAlike(*tensor) && !read.contains(tensor) &&
         std::ranges::count(written, tensor) == 0 && !(isLastBlock && tensor->access == "scratch"))
       earlier.push_back(tensor);
   Place place{.axes = axes};
-  size_t kind =
-      choose.weighted({40, 14, isCovered && !isLastBlock ? 90 : 0, earlier.empty() ? 0 : 35});
+  size_t kind = choose.weighted(
+      {40, odd(14), isCovered && !isLastBlock ? 90 : 0, earlier.empty() ? 0 : odd(35)});
   if (kind == 3) {
     place.tensor = choose.oneOf(earlier);
     place.tensor->access = place.tensor->access.empty() ? "inout" : place.tensor->access;

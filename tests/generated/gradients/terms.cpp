@@ -37,31 +37,32 @@ std::string Writer::term(const Axes &axes) {
     bool hasEarlier = std::ranges::any_of(readable, [&](const DraftTensor *tensor) {
       return !tensor->access.empty() && !read.contains(tensor);
     });
-    size_t form = choose.weighted({10, hasEarlier ? 50 : 4, names.empty() ? 0 : 8, 4 * grows,
-                                   20 * grows, 24 * grows, 10 * grows, 3 * grows, 4 * grows,
-                                   12 * grows * isMatrix, 8 * grows, 4 * moves, 4 * moves,
-                                   10 * moves, 14 * loops, 9 * loops * isMatrix, 9 * loops});
-    if (form == 2)
-      return choose.oneOf(names);
-    const std::function<std::string()> forms[] = {[&] { return load(axes); },
-                                                  [&] { return loadAgain(axes); },
-                                                  {},
-                                                  [&] { return loadSingular(axes); },
-                                                  [&] { return function(axes); },
-                                                  [&] { return combined(axes, term(axes)); },
-                                                  [&] { return masked(axes); },
-                                                  [&] { return declared(axes); },
-                                                  [&] { return branched(axes); },
-                                                  [&] { return product(axes); },
-                                                  [&] { return reduction(axes); },
-                                                  [&] { return normalized(axes, *fixedAxis); },
-                                                  [&] { return scanned(axes, *fixedAxis); },
-                                                  [&] { return moved(axes, *fixedAxis); },
-                                                  [&] { return folded(axes); },
-                                                  [&] { return onlineSoftmax(axes); },
-                                                  [&] { return recurrence(axes); }};
+    int streams = isOrdinary && outer.empty() ? 5 : 1;
+    const std::pair<int, std::function<std::string()>> forms[] = {
+        {isOrdinary && !outer.empty() ? 50 : 10, [&] { return load(axes); }},
+        {hasEarlier ? 50 : 4, [&] { return loadAgain(axes); }},
+        {names.empty() ? 0 : 8, [&] { return choose.oneOf(names); }},
+        {odd(6) * grows, [&] { return loadSingular(axes); }},
+        {20 * grows, [&] { return function(axes); }},
+        {24 * grows, [&] { return combined(axes, term(axes)); }},
+        {10 * grows, [&] { return masked(axes); }},
+        {3 * grows, [&] { return declared(axes); }},
+        {odd(6) * grows, [&] { return branched(axes); }},
+        {12 * grows * isMatrix, [&] { return product(axes); }},
+        {isNarrow ? 2 * grows * isMatrix : 0, [&] { return scaledProduct(axes); }},
+        {odd(8) * grows, [&] { return reduction(axes); }},
+        {4 * moves, [&] { return normalized(axes, *fixedAxis); }},
+        {odd(6) * moves, [&] { return scanned(axes, *fixedAxis); }},
+        {odd(10) * moves, [&] { return moved(axes, *fixedAxis); }},
+        {(isMatrix && axes[1].isUnit() ? 10 * streams : 10) * loops, [&] { return folded(axes); }},
+        {8 * streams * loops * isMatrix, [&] { return streamed(axes); }},
+        {9 * streams * loops * isMatrix, [&] { return onlineSoftmax(axes); }},
+        {9 * loops, [&] { return recurrence(axes); }}};
+    std::vector<int> weights;
+    for (const auto &[weight, make] : forms)
+      weights.push_back(weight);
     ++depth;
-    std::string expression = forms[form]();
+    std::string expression = forms[choose.weighted(weights)].second();
     --depth;
     return let(axes, expression);
   });

@@ -66,17 +66,33 @@ std::string Writer::dot(const std::string &left, const std::string &right, int64
                                  : "");
 }
 
+/// Real kernels mostly multiply what they load.
+std::string Writer::factor(const Axes &axes) {
+  return choose.chance(isOrdinary ? 20 : 55) ? term(axes) : let(axes, load(axes));
+}
+
 std::string Writer::product(const Axes &axes) {
   Index inner = innerAxis(axes);
-  // Real kernels mostly multiply what they load.
-  auto factor = [&](const Axes &own) {
-    return choose.chance(55) ? term(own) : let(own, load(own));
-  };
   std::string left = choose.part("left", [&] { return factor({axes[0], inner}); });
   std::string right = choose.part("right", [&] {
     return choose.chance(50) ? factor({axes[1], inner}) + ".T" : factor({inner, axes[1]});
   });
   return dot(left, right, inner.length);
+}
+
+/// Where `T` is f32, it is spelled out without rounding.
+std::string Writer::scaledProduct(const Axes &axes) {
+  Index depth = whole(32), groups = whole(2);
+  std::vector<std::string> operands;
+  for (const Axes &own :
+       {Axes{axes[0], depth}, {axes[0], groups}, {depth, axes[1]}, {groups, axes[1]}}) {
+    operands.push_back(let(own, load(own)));
+    draft.tensors.back().data += " coarse";
+  }
+  return fmt::format(
+      "(T == f32 ? dot({0} * repeat(abs({1}), 16, 1), {2} * repeat(abs({3}), 16, 0)) "
+      ": dot_scaled(e4m3({0}), e4m3({1}), e4m3({2}), e4m3({3}))) * 0.125",
+      operands[0], operands[1], operands[2], operands[3]);
 }
 
 /// Reduces along a unit axis of the result, or else along a new one. `open` gives its index.

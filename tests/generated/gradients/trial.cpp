@@ -145,6 +145,15 @@ private:
     return {compile(settings), backward};
   }
 
+  /// Differentiates the kernel's text in the dialect, and reads the result's text back.
+  Kernel throughText(const Kernel &source) {
+    enter(Compiling);
+    CompileOptions own = options;
+    own.parameters = launch.settings;
+    Kernel derived = compileSource(source.emit(RADDLE_FORMAT_TILE), own, "source.mlir");
+    return compileSource(derived.emit(RADDLE_FORMAT_TILE), options, "derived.mlir");
+  }
+
   Results runOn(const Device &place, const std::vector<Kernel> &kernels, const Arrays &weights) {
     enter(Running);
     Arrays known = point;
@@ -187,6 +196,10 @@ private:
     expectClose(halves.outputs, exact.outputs, sameBits, "the forward half differs from the whole");
     expectClose(halves.gradients, exact.gradients, reordered,
                 "the backward half differs from the whole");
+    // Printing chooses the values of `auto`, which takes long.
+    if (text.find(" in [") == text.npos && text.find("= auto") == text.npos)
+      expectClose(runOn(interpreter, {throughText(source)}, weights).gradients, exact.gradients,
+                  reordered, "the gradient differs by way of the dialect's text");
     if (wide.empty() && device.kind() == RADDLE_DEVICE_INTERPRETER)
       return;
 

@@ -2,6 +2,7 @@
 //
 //   - with its parameter `T`, if it has one, set to f32, against finite differences;
 //   - its halves, run apart, against the one kernel;
+//   - by way of the dialect's text, before and after differentiation;
 //   - with `T` as the source has it, roughly against f32.
 //
 // On any other device, it must then give what the interpreter gave.

@@ -114,7 +114,9 @@ private:
   Index innerAxis(const Axes &taken);
   std::optional<size_t> fixedAxisOf(const Axes &axes);
   std::string dot(const std::string &left, const std::string &right, int64_t depth);
+  std::string factor(const Axes &axes);
   std::string product(const Axes &axes);
+  std::string scaledProduct(const Axes &axes);
   std::string reduced(const Axes &axes, std::string_view kind,
                       const std::function<Sweep(const Axes &, size_t)> &open);
   std::string reduction(const Axes &axes);
@@ -129,12 +131,17 @@ private:
   Index newInteger(int64_t most);
   void enter(const std::string &header, const Index &index);
   void leave();
-  Sweep sweep(const Axes &axes, size_t axis);
+  Index spans(bool mayBeAuto);
+  Sweep sweep(const Axes &axes, size_t axis, bool mayBeLong = false);
   void count(int64_t most);
   std::string variable(const Axes &axes, const std::string &initial);
+  std::string streamed(const Axes &axes);
   std::string folded(const Axes &axes);
   std::string onlineSoftmax(const Axes &axes);
   std::string recurrence(const Axes &axes);
+
+  /// The weight of what keeps a gradient off the paths that make it fast.
+  int odd(int weight) const { return isOrdinary ? weight / 6 : weight; }
 
   Chooser &choose;
   Draft draft;
@@ -153,9 +160,10 @@ private:
   int termsLeft = 0;
   int depth = 0; ///< Of terms.
   bool isLastBlock = true;
-  bool isLarge = false;  ///< Whether tiles suit the tensor cores.
-  bool hasAuto = false;  ///< Whether the compiler chooses some lengths.
-  bool isNarrow = false; ///< Whether some tensors and factors are of the parameter `T`.
+  bool isOrdinary = false; ///< Whether it is built around loops of dots, as real kernels are.
+  bool isLarge = false;    ///< Whether tiles suit the tensor cores.
+  bool hasAuto = false;    ///< Whether the compiler chooses some lengths.
+  bool isNarrow = false;   ///< Whether some tensors and factors are of the parameter `T`.
 };
 
 } // namespace raddle::test::smooth
