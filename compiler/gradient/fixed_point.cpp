@@ -18,12 +18,12 @@ namespace {
 
 constexpr double unitsPerPeak = 0x1p32;
 
-/// Whether a store reaches the same elements whenever `add` does, so that no other work item may.
-bool isBesideStore(Operation *add) {
+/// Whether a load takes the same elements whenever `add` runs. The source then writes those and
+/// reads them, so that no other work item may.
+bool isBesideLoad(Operation *add) {
   Address address = Address::of(add);
-  return llvm::any_of(accessesOf(address.tensor, blockOf(add), isWrite), [&](Operation *write) {
-    return !isAdd(write) && write->getBlock()->findAncestorOpInBlock(*add) &&
-           Address::of(write) == address;
+  return llvm::any_of(accessesOf(address.tensor, blockOf(add), isRead), [&](Operation *read) {
+    return read->getBlock()->findAncestorOpInBlock(*add) && Address::of(read) == address;
   });
 }
 
@@ -31,7 +31,7 @@ bool isBesideStore(Operation *add) {
 void requireOwnElements(Operation *add) {
   SmallVector<Index> items =
       llvm::filter_to_vector(indicesAround(add), std::mem_fn(&Index::isParallel));
-  if (!separates(add, items) && !isBesideStore(add))
+  if (!separates(add, items) && !isBesideLoad(add))
     frontend::fail(add->getLoc(),
                    "the gradient of this load can't be summed in a fixed order, as the block also "
                    "writes its tensor, and several work items or indices may share an element");
