@@ -146,7 +146,19 @@ Cotangent Cotangent::restricted(ArrayRef<Condition> more) const {
 }
 
 Cotangent Cotangent::times(TileBuilder &builder, Value scalar) const {
-  return {value, factor ? builder.mul(factor, scalar) : scalar, conditions};
+  if (!factor)
+    return {value, scalar, conditions};
+  Value product = builder.mul(factor, scalar);
+  // Out of the loops that it doesn't depend on, so that their sums can leave it for afterwards.
+  for (Operation *op = product.getDefiningOp(); op && product != factor && product != scalar;) {
+    Operation *parent = op->getParentOp();
+    if (!isa_and_present<scf::ForOp>(parent) || llvm::any_of(op->getOperands(), [&](Value each) {
+          return parent->isAncestor(each.getParentBlock()->getParentOp());
+        }))
+      break;
+    op->moveBefore(parent);
+  }
+  return {value, product, conditions};
 }
 
 Cotangent Cotangent::plus(TileBuilder &builder, Cotangent other) const {

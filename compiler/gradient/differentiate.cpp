@@ -167,6 +167,7 @@ size_t differentiate(tile::KernelOp kernel, const Request &request) {
     llvm::append_range(oversized, runs.emplace_back(distribute(block, request.isDeterministic)));
   }
   tidy(kernel);
+  llvm::for_each(backwardBlocksOf(kernel), regroup);
   settleSums(kernel, adjoints, oversized, request.isDeterministic);
   tidy(kernel);
   for (ArrayRef<Oversized> run : runs)

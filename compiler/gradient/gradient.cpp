@@ -4,6 +4,7 @@
 #include "compiler/frontend/syntax/source.h"
 #include "compiler/gradient/grafting.h"
 #include "compiler/gradient/halves.h"
+#include "compiler/gradient/retiling.h"
 #include "compiler/gradient/tensors.h"
 #include "dialects/sched/ops.h"
 
@@ -25,6 +26,9 @@ using Settings = std::map<std::string, std::string>;
 /// Where several blocks must agree on a tile's size, this suits more of them than the front end's
 /// first stand-in does.
 constexpr StringLiteral widerStandIn = "128";
+
+/// Of the parameters that stand for the tiles that the source has fixed: "grad.block2.tile1".
+constexpr StringLiteral tilingPrefix = "grad.block";
 
 Request requestOf(const Settings &settings, Location location) {
   Request request;
@@ -49,7 +53,7 @@ Request requestOf(const Settings &settings, Location location) {
       request.half = isSecondOf("forward", "backward") ? Half::Backward : Half::Forward;
     else if (name == "grad.deterministic")
       request.isDeterministic = isSecondOf("false", "true");
-    else if (isSetting(name))
+    else if (isSetting(name) && !StringRef(name).starts_with(tilingPrefix))
       fail(location,
            "there is no setting '{0}', only grad.inputs, grad.outputs, grad.half and "
            "grad.deterministic",
@@ -89,7 +93,12 @@ public:
     widenStandIns(base);
     for (Parameter &parameter : base.parsed.parameters)
       findFreeBlocks(base, parameter);
-    applyBlockSettings(base);
+    llvm::SmallBitVector isFixed(base.blocks(), true);
+    for (const Parameter &parameter : base.parsed.parameters)
+      for (size_t block : parameter.autoBlocks)
+        isFixed.reset(block);
+    applyBlockSettings(base, isFixed);
+    openTilings(base, isFixed);
     dropUnused(base.kernel());
     requireScratchToFit(base.kernel());
     return std::move(base.parsed);
@@ -183,7 +192,49 @@ private:
     parameter.isShared = false;
   }
 
-  void applyBlockSettings(Derived &base) {
+  /// Gives parameters of their own to the backward blocks in which the search has none to set.
+  void openTilings(Derived &base, const llvm::SmallBitVector &isFixed) {
+    Settings given = options.parameters;
+    for (auto [number, block] : llvm::enumerate(base.kernel().getOps<tile::ParallelOp>())) {
+      if (number < base.forwardBlocks || !isFixed[number])
+        continue;
+      for (auto [position, tiling] : llvm::enumerate(tilingsOf(block))) {
+        Parameter parameter{
+            .name = llvm::formatv("{0}{1}.tile{2}", tilingPrefix, number + 1, position + 1),
+            .value = "auto"};
+        for (int64_t length : tiling.takesAnyLength ? SmallVector<int64_t>() : tiling.divisors())
+          parameter.candidates.push_back(std::to_string(length));
+        if (auto setting = given.extract(parameter.name)) {
+          parameter.value = setting.mapped();
+          retile(tiling, lengthFor(parameter, block.getLoc()));
+        } else {
+          parameter.standIn = std::to_string(tiling.length);
+          parameter.autoBlocks.push_back(number);
+        }
+        if (parameter.candidates.size() != 1)
+          base.parsed.parameters.push_back(parameter);
+      }
+      foldAndPrune(block);
+    }
+    for (const std::string &name : llvm::make_first_range(given))
+      if (StringRef(name).starts_with(tilingPrefix))
+        fail(base.kernel().getLoc(), "the gradient has no parameter '{0}'",
+             frontend::normalizeText(name));
+  }
+
+  static int64_t lengthFor(const Parameter &parameter, Location location) {
+    constexpr int64_t longest = 512;
+    int64_t length = 0;
+    if (!parameter.candidates.empty() && !llvm::is_contained(parameter.candidates, parameter.value))
+      fail(location, "'{0}' is one of {1}", parameter.name, llvm::join(parameter.candidates, ", "));
+    if (!llvm::to_integer(parameter.value, length, 10) ||
+        (parameter.candidates.empty() && (length < 2 || length > longest)))
+      fail(location, "'{0}' is a tile's length, from 2 to {1}", parameter.name, longest);
+    return length;
+  }
+
+  /// Clears `isFixed` for the blocks that get settings.
+  void applyBlockSettings(Derived &base, llvm::SmallBitVector &isFixed) {
     tile::KernelOp kernel = base.kernel();
     size_t count = base.blocks();
     std::map<size_t, Settings> byBlock;
@@ -200,6 +251,7 @@ private:
              "{1}",
              key, count);
       std::erase(parameter->autoBlocks, number - 1);
+      isFixed.reset(number - 1);
       if (value != (parameter->isAuto() ? parameter->standIn : parameter->value))
         byBlock[number - 1][name.str()] = value;
     }

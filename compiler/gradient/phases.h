@@ -21,6 +21,9 @@ void splitSweeps(tile::ParallelOp block);
 /// Replaces the block with several.
 llvm::SmallVector<Oversized> distribute(tile::ParallelOp block, bool isDeterministic);
 
+// regroup.cpp
+void regroup(tile::ParallelOp block);
+
 // settle_sums.cpp
 void settleSums(tile::KernelOp kernel, const Adjoints &adjoints,
                 llvm::ArrayRef<Oversized> oversized, bool isDeterministic);

@@ -6,6 +6,7 @@
 //                                             for t in T reversed { ds, dx[t] = f'(tape[t], x[t],
 //                                             ds) }
 #include "compiler/analysis/queries.h"
+#include "compiler/analysis/slice.h"
 #include "compiler/gradient/reverser.h"
 #include "compiler/gradient/tensors.h"
 
@@ -34,6 +35,25 @@ bool isThin(scf::ForOp loop) {
   return llvm::sum_of(llvm::map_range(loop.getResults(), bitsOf)) > affordableState * loaded;
 }
 
+/// Whether a step takes what its variables hold at one position along the group to another.
+bool mixesState(scf::ForOp loop, AxisGroups::Group group, const AxisGroups &groups) {
+  auto mixes = [&](Operation *user, Value value, int64_t axis) {
+    if (user->hasTrait<OpTrait::IsTerminator>() || isa<scf::ForOp>(user))
+      return false;
+    AxisGroups alone(user);
+    std::optional<AxisGroups::Group> own = alone.groupOf(value, axis);
+    return !own || !alone.isIndependent(*own) || user->getNumRegions() > 0;
+  };
+  return llvm::any_of(dependentsOf(loop.getRegionIterArgs(), *loop.getBody()), [&](Value value) {
+    return llvm::any_of(longAxesOf(shapeOf(value)), [&](int64_t axis) {
+      return groups.groupOf(value, axis) == group &&
+             (!groups.axisOf(value, group) || llvm::any_of(value.getUsers(), [&](Operation *user) {
+               return mixes(user, value, axis);
+             }));
+    });
+  });
+}
+
 Value ceilDiv(ScalarBuilder scalars, Value a, Value b) {
   return isOneInteger(b) ? a : scalars.add(scalars.div(scalars.sub(a, 1), b), 1);
 }
@@ -51,7 +71,7 @@ SmallVector<Reverser::Checkpoints> Reverser::planCheckpoints(scf::ForOp loop, Va
     limits.push_back(host.scalars().get(slots));
     levels.push_back({builder.scalars().get(stride)});
     for (Type type : loop.getResultTypes())
-      levels.back().tapes.emplace_back(kernel, type, limits, loop.getLoc());
+      levels.back().tapes.emplace_back(kernel, "tape", type, limits, loop.getLoc());
     limits.pop_back();
   };
   Value most = hostLimitOf({loop.getInductionVar(), loop.getUpperBound()});
@@ -166,8 +186,9 @@ void Reverser::findDeadLines(scf::ForOp loop) {
     return;
   AxisGroups own(loop);
   auto findLines = [&](Value source, const Condition &condition) {
-    if (!llvm::all_of(condition.axes,
-                      [&](int64_t axis) { return own.isIndependent(*own.groupOf(source, axis)); }))
+    if (llvm::any_of(condition.axes, [&](int64_t axis) {
+          return mixesState(loop, *own.groupOf(source, axis), own);
+        }))
       return;
     std::vector<std::pair<Value, Condition>> lines;
     for (auto [result, variable] : llvm::zip(loop.getResults(), loop.getRegionIterArgs())) {

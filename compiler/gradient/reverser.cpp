@@ -94,6 +94,10 @@ tile::ParallelOp Reverser::run() {
     builder.setLoc(level.getLoc());
     auto copy = tile::ParallelOp::create(builder, now(level.getCounts()));
     backward = backward ? backward : copy;
+    // Without products, the threads that suit a tile's reductions suit their reversal.
+    if (DictionaryAttr pins = level.getScheduleAttr(); pins && !contains<tile::DotOp>(block))
+      if (std::optional<NamedAttribute> consumers = pins.getNamed("consumers"))
+        copy.setScheduleAttr(builder.getDictionaryAttr(*consumers));
     primal.map(level.getIndices(), copy.getIndices());
     builder.setInsertionPoint(copy.getBody()->getTerminator());
     if (level != item)

@@ -32,12 +32,6 @@ std::optional<std::pair<Value, int64_t>> cutIndexOf(tile::ParallelOp block,
   return std::nullopt;
 }
 
-OpOperand &countOf(BlockArgument index) {
-  Operation *owner = index.getOwner()->getParentOp();
-  auto loop = dyn_cast<scf::ForOp>(owner);
-  return loop ? loop.getUpperBoundMutable() : owner->getOpOperand(index.getArgNumber());
-}
-
 } // namespace
 
 bool isSummedOverRounds(Operation *add, ArrayRef<Oversized> oversized) {
@@ -85,7 +79,7 @@ void cutIntoRounds(ArrayRef<Oversized> oversized) {
   for (tile::ParallelOp block : run) {
     auto [index, length] = *cutIndexOf(block, oversized);
     Value tiles = scalars.mul(quanta, quantum / length), first = scalars.mul(round, tiles);
-    OpOperand &count = countOf(cast<BlockArgument>(index));
+    OpOperand &count = countOf(index);
     count.set(scalars.clamp(scalars.sub(count.get(), first), 0, tiles));
     TileBuilder builder = TileBuilder::after(index);
     auto whole = arith::AddIOp::create(builder, index, first);

@@ -21,7 +21,8 @@ Value hostLimitOf(const Index &index) {
   return greatest <= mostReserved ? host.scalars().get(std::max<int64_t>(greatest, 0)) : nullptr;
 }
 
-Tape::Tape(tile::KernelOp kernel, Type type, ArrayRef<Value> limits, Location location)
+Tape::Tape(tile::KernelOp kernel, const Twine &name, Type type, ArrayRef<Value> limits,
+           Location location)
     : place{.shape = Shape(tile::shapeOf(type))}, element(getElementTypeOrSelf(type)),
       limits(limits) {
   // A launch refuses an extent this large, and its square doesn't wrap.
@@ -41,7 +42,7 @@ Tape::Tape(tile::KernelOp kernel, Type type, ArrayRef<Value> limits, Location lo
     place.address.axes.push_back({.offset = scalars.get(0), .length = length});
   }
   // Scratch memory holds whole bytes.
-  place.allocate(kernel, "tape", tile::isPacked(element) ? host.getF16Type() : element, location);
+  place.allocate(kernel, name, tile::isPacked(element) ? host.getF16Type() : element, location);
 }
 
 Place Tape::slotAt(TileBuilder &builder, ValueRange indices) const {

@@ -11,8 +11,8 @@ mlir::Value hostLimitOf(const Index &index);
 class Tape {
 public:
   /// `limits` are those of the indices that pick a slot, on the host.
-  Tape(tile::KernelOp kernel, mlir::Type type, llvm::ArrayRef<mlir::Value> limits,
-       mlir::Location location);
+  Tape(tile::KernelOp kernel, const llvm::Twine &name, mlir::Type type,
+       llvm::ArrayRef<mlir::Value> limits, mlir::Location location);
 
   void store(TileBuilder &builder, mlir::ValueRange indices, mlir::Value value) const;
   mlir::Value load(TileBuilder &builder, mlir::ValueRange indices) const;

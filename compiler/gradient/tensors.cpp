@@ -48,9 +48,9 @@ size_t rowAxisOf(Value tensor) {
   return found;
 }
 
-/// Rows of the last axis, enough of them for each thread to have a few vectors in flight.
-Shape sweptTile(Value tensor) {
-  constexpr int64_t elements = 4096, longestRow = 512;
+/// Rows of the last axis.
+Shape sweptTile(Value tensor, int64_t elements) {
+  int64_t longestRow = std::min<int64_t>(512, elements);
   ArrayRef<int64_t> extents = cast<tile::ViewType>(tensor.getType()).getShape();
   auto upTo = [&](size_t axis, int64_t most) {
     return ShapedType::isStatic(extents[axis]) ? std::clamp<int64_t>(extents[axis], 1, most) : most;
@@ -107,8 +107,8 @@ Value addTensorLike(Value model, const Twine &name, tile::Access access, Type el
 }
 
 tile::ParallelOp sweep(TileBuilder builder, Value tensor,
-                       function_ref<void(TileBuilder &, const Address &)> visit) {
-  Shape lengths = sweptTile(tensor);
+                       function_ref<void(TileBuilder &, const Address &)> visit, int64_t elements) {
+  Shape lengths = sweptTile(tensor, elements);
   TileBuilder host = hostBuilder(kernelOf(tensor));
   SmallVector<Value> counts;
   for (auto [extent, length] : llvm::zip(declaredExtentsOf(tensor), lengths))

@@ -20,9 +20,13 @@ mlir::Value addTensor(tile::KernelOp kernel, const llvm::Twine &name, tile::Acce
 mlir::Value addTensorLike(mlir::Value model, const llvm::Twine &name, tile::Access access,
                           mlir::Type element = {});
 
+/// Enough for each thread to have a few vectors in flight.
+inline constexpr int64_t sweptElements = 4096;
+
 /// Adds a block that shows `visit` each tile of `tensor`, at the builder's place.
 tile::ParallelOp sweep(TileBuilder builder, mlir::Value tensor,
-                       llvm::function_ref<void(TileBuilder &, const Address &)> visit);
+                       llvm::function_ref<void(TileBuilder &, const Address &)> visit,
+                       int64_t elements = sweptElements);
 tile::ParallelOp fillWithZeros(const TileBuilder &builder, mlir::Value tensor);
 tile::ParallelOp copy(const TileBuilder &builder, mlir::Value from, mlir::Value to);
 

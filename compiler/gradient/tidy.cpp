@@ -170,6 +170,13 @@ void hoist(tile::ParallelOp block, function_ref<bool(Operation *)> isWorthIt) {
   });
 }
 
+OpOperand &countOf(Value index) {
+  Operation *owner = index.getParentBlock()->getParentOp();
+  auto loop = dyn_cast<scf::ForOp>(owner);
+  return loop ? loop.getUpperBoundMutable()
+              : owner->getOpOperand(cast<BlockArgument>(index).getArgNumber());
+}
+
 TileBuilder hostBuilder(tile::KernelOp kernel) {
   Block *body = kernel.getBody();
   return {kernel.getLoc(), body, llvm::find_if(*body, llvm::IsaPred<tile::ParallelOp>)};

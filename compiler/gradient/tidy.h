@@ -16,6 +16,9 @@ void tidy(tile::KernelOp kernel);
 /// Moves the ops that are worth it out of the loops that don't change their results.
 void hoist(tile::ParallelOp block, llvm::function_ref<bool(mlir::Operation *)> isWorthIt);
 
+/// Of a range or a loop.
+mlir::OpOperand &countOf(mlir::Value index);
+
 /// A builder for scalars that all blocks see.
 TileBuilder hostBuilder(tile::KernelOp kernel);
 

@@ -1,5 +1,6 @@
 #include "compiler/gradient/versions.h"
 
+#include "compiler/analysis/queries.h"
 #include "compiler/frontend/syntax/source.h"
 #include "compiler/gradient/footprint.h"
 #include "compiler/gradient/tensors.h"
@@ -38,13 +39,24 @@ SmallVector<Value> valuesOf(ArrayRef<Index> indices, const IRMapping &mapping = 
 } // namespace
 
 Versions::Versions(tile::KernelOp kernel)
-    : kernel(kernel), blocks(kernel.getOps<tile::ParallelOp>()) {}
+    : kernel(kernel), blocks(kernel.getOps<tile::ParallelOp>()),
+      reads(llvm::filter_to_vector(collect<Operation *>(kernel), isRead)) {}
 
 Value Versions::replay(TileBuilder &builder, Operation *read, const IRMapping &primal) {
-  if (maySeeOwnStore(read))
-    return tapeOf(read).load(builder, valuesOf(indicesAround(read), primal));
-  Address address = Address::of(read).mapped(primal);
-  return address.in(snapshotOf(address.tensor, blockOf(read))).load(builder);
+  auto fromSnapshot = [&] {
+    Address address = Address::of(read).mapped(primal);
+    return address.in(snapshotOf(address.tensor, blockOf(read))).load(builder);
+  };
+  if (!maySeeOwnStore(read))
+    return fromSnapshot();
+  Value taped = tapeOf(read).load(builder, valuesOf(indicesAround(read), primal));
+  if (isFloat(taped))
+    return taped;
+  // A tape forgets which indices were outside. Any load from the same place knows.
+  Value isSet = builder.cast(fromSnapshot(), builder.getI1Type());
+  Value wide = builder.cast(taped, builder.getI64Type());
+  return builder.cast(arith::SelectOp::create(builder, isSet, wide, wide),
+                      getElementTypeOrSelf(taped));
 }
 
 Value Versions::snapshotOf(Value tensor, tile::ParallelOp reader) {
@@ -53,9 +65,12 @@ Value Versions::snapshotOf(Value tensor, tile::ParallelOp reader) {
   // The caller may write an `inout` again before the gradient is taken.
   if (accessOf(tensor) != tile::Access::InOut && std::none_of(own, std::cend(blocks), writes))
     return tensor;
-  Value &snapshot = snapshots[{tensor, std::count_if(std::cbegin(blocks), own, writes)}];
+  int64_t version = std::count_if(std::cbegin(blocks), own, writes);
+  Value &snapshot = snapshots[{tensor, version}];
   if (!snapshot) {
-    snapshot = addTensorLike(tensor, "old_" + nameOf(tensor), tile::Access::Scratch);
+    snapshot = addTensorLike(
+        tensor, "old" + (version > 0 ? Twine(version) : Twine()) + "_" + nameOf(tensor),
+        tile::Access::Scratch);
     copy(TileBuilder::before(reader), tensor, snapshot);
   }
   return snapshot;
@@ -68,7 +83,8 @@ const Tape &Versions::tapeOf(Operation *read) {
         !llvm::is_contained(limits, Value()) && !read->getParentOfType<tile::CustomGradientOp>();
     if (!isLimited)
       llvm::fill(limits, hostBuilder(kernel).scalars().get(0));
-    tapes.insert({read, Tape(kernel, read->getResult(0).getType(), limits, read->getLoc())});
+    tapes.insert({read, Tape(kernel, "read" + Twine(llvm::find(reads, read) - reads.begin()),
+                             read->getResult(0).getType(), limits, read->getLoc())});
     if (!isLimited)
       unlimited.push_back(tapes.back().second.tensor());
   }

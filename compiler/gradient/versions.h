@@ -1,7 +1,8 @@
 // What a load gave, once its tensor has been overwritten.
 //
 // A load of what the tensor held when its block began reads a *snapshot*, which is copied before
-// that block. One that may see its own work item's stores, and a fetch, is put on a tape.
+// that block. One that may see its own work item's stores, and a fetch, is put on a tape. Their
+// names don't depend on which gradients are asked for, since halves pass them by name.
 #pragma once
 
 #include "compiler/gradient/tape.h"
@@ -27,6 +28,7 @@ private:
 
   tile::KernelOp kernel;
   llvm::SmallVector<tile::ParallelOp> blocks; ///< The source's.
+  llvm::SmallVector<mlir::Operation *> reads; ///< Likewise.
   /// By the tensor, and the count of the blocks before that write it.
   llvm::DenseMap<std::pair<mlir::Value, int64_t>, mlir::Value> snapshots;
   llvm::MapVector<mlir::Operation *, Tape> tapes;

@@ -1,6 +1,7 @@
 #include "compiler/search/chooser.h"
 
 #include "compiler/jit/compiler_thread.h"
+#include "compiler/target/target.h"
 #include "runtime/arguments.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -132,8 +133,10 @@ Chooser::Flaws Chooser::flawsOf(Compilation &chosen, const VariantKey &key, bool
       return {.failsToBuild = true};
     }
   }
+  int64_t spilled = built->spilledBytes - built->spilledByProducers;
+  bool isTolerated = spilled <= findTarget(key.target)->heuristics.toleratedSpillBytes;
   return {.serializesMmas = !built->assemblerNotes.empty(),
-          .spilledBytes = built->spilledBytes - built->spilledByProducers,
+          .spilledBytes = isTolerated ? 0 : spilled,
           .lostOverlap = built->lostOverlap};
 }
 

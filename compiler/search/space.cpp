@@ -253,7 +253,9 @@ private:
       // In a gradient, the plain name holds for the blocks that can't choose.
       bool isFirst =
           axes.empty() && !gradient::isRequestedBy(compilation.recipe().configuration.parameters);
-      axis.name = isFirst || parameter.isShared ? parameter.name : numbered(parameter.name, block);
+      axis.name = isFirst || parameter.isShared || gradient::isSetting(parameter.name)
+                      ? parameter.name
+                      : numbered(parameter.name, block);
       axes.emplace_back(block, std::move(axis));
     }
     // The products have the strictest needs.

@@ -64,12 +64,20 @@ int64_t partWidth(Value tile, int axis) {
   return whole;
 }
 
-/// The axis along which `tile` is reduced, if there is just one.
+/// The axis along which `tile` is reduced, if there is just one. Beside another, a loop's running
+/// result doesn't count, since threads join that only after the loop.
 std::optional<int> reducedAxis(Value tile) {
-  llvm::SmallSetVector<int, 2> axes;
+  llvm::SmallSetVector<int, 2> axes, urgent;
   for (Operation *user : eventualUsers(tile))
-    if (auto reduce = dyn_cast<tile::ReduceOp>(user))
+    if (auto reduce = dyn_cast<tile::ReduceOp>(user)) {
       axes.insert(static_cast<int>(reduce.getAxis()));
+      OpOperand *use = soleUse(reduce);
+      if (!use || use->getOwner()->getNumResults() != 1 ||
+          !llvm::all_of(use->getOwner()->getUsers(), llvm::IsaPred<scf::YieldOp>))
+        urgent.insert(static_cast<int>(reduce.getAxis()));
+    }
+  if (axes.size() > 1)
+    axes = urgent;
   return axes.size() == 1 ? std::optional(axes.front()) : std::nullopt;
 }
 
