@@ -129,7 +129,7 @@ SmallVector<tile::ParallelOp> backwardBlocksOf(tile::KernelOp kernel) {
 
 } // namespace
 
-size_t differentiate(tile::KernelOp kernel, const Request &request) {
+Derivation differentiate(tile::KernelOp kernel, const Request &request) {
   SmallVector<Value> inputs =
       choose(kernel, request, request.inputs, {In, Constant, InOut}, "is given");
   SmallVector<Value> outputs = choose(kernel, request, request.outputs, {Out, InOut}, "writes");
@@ -137,6 +137,7 @@ size_t differentiate(tile::KernelOp kernel, const Request &request) {
     fail(kernel.getLoc(), "name the tensors whose gradients are wanted, as with --grad x,w");
   size_t ownArguments = kernel.getBody()->getNumArguments();
   prepare(kernel);
+  SmallVector<int64_t> boundLengths = boundLengthsOf(kernel);
   Activity activity(kernel, inputs, outputs);
   SmallVector<tile::ParallelOp> blocks(kernel.getOps<tile::ParallelOp>());
   Adjoints adjoints(kernel, activity, inputs, outputs);
@@ -167,17 +168,17 @@ size_t differentiate(tile::KernelOp kernel, const Request &request) {
     llvm::append_range(oversized, runs.emplace_back(distribute(block, request.isDeterministic)));
   }
   tidy(kernel);
-  llvm::for_each(backwardBlocksOf(kernel), regroup);
   settleSums(kernel, adjoints, oversized, request.isDeterministic);
   tidy(kernel);
   for (ArrayRef<Oversized> run : runs)
     if (!run.empty())
       cutIntoRounds(run);
+  llvm::for_each(backwardBlocksOf(kernel), regroup);
   if (request.isDeterministic)
     llvm::for_each(backwardBlocksOf(kernel), addInFixedPoint);
   dropUnreadStores(kernel);
   versions.verify();
-  return keepHalf(kernel, ownArguments, request);
+  return {keepHalf(kernel, ownArguments, request), boundLengths};
 }
 
 } // namespace raddle::gradient

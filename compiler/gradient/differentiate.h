@@ -19,8 +19,13 @@ struct Request {
   bool isDeterministic = false;
 };
 
-/// Rewrites a kernel that the front end has made. Gives how many of its blocks, from the first, are
-/// of the forward pass. Throws a SourceError.
-size_t differentiate(tile::KernelOp kernel, const Request &request);
+struct Derivation {
+  size_t forwardBlocks; ///< How many of the blocks, from the first, are of the forward pass.
+  /// Lengths of tiles that show in what is stored, so that both passes must have the same.
+  llvm::SmallVector<int64_t> boundLengths;
+};
+
+/// Rewrites a kernel that the front end has made. Throws a SourceError.
+Derivation differentiate(tile::KernelOp kernel, const Request &request);
 
 } // namespace raddle::gradient

@@ -119,7 +119,9 @@ private:
     for (auto [position, presence] : llvm::enumerate(derived.parsed.presences))
       if (presence == runtime::Presence::Absent)
         request.absent.push_back(kernel.getArgumentName(position).str());
-    derived.forwardBlocks = differentiate(kernel, request);
+    Derivation derivation = differentiate(kernel, request);
+    derived.forwardBlocks = derivation.forwardBlocks;
+    llvm::append_range(derived.constants, derivation.boundLengths);
     // What is saved depends on the optional tensors, so a launch can't choose among them.
     derived.parsed.presences.clear();
     for (Value argument : kernel.getBody()->getArguments())
@@ -148,8 +150,9 @@ private:
       std::optional<Derived> wider = parameter.isAuto() && parameter.candidates.empty()
                                          ? tryDeriving({{parameter.name, widerStandIn.str()}})
                                          : std::nullopt;
-      if (!wider || !(parameter.isShared || (wider->blocks() < base.blocks() &&
-                                             haveOneSignature(base.kernel(), wider->kernel()))))
+      if (!wider || !(parameter.isShared ||
+                      (wider->blocks() < base.blocks() && wider->constants == base.constants &&
+                       haveOneSignature(base.kernel(), wider->kernel()))))
         continue;
       wider->parsed.parameters = base.parsed.parameters;
       general.parameters[parameter.name] = wider->parsed.parameters[position].standIn =

@@ -21,19 +21,19 @@ void splitSweeps(tile::ParallelOp block);
 /// Replaces the block with several.
 llvm::SmallVector<Oversized> distribute(tile::ParallelOp block, bool isDeterministic);
 
-// regroup.cpp
-void regroup(tile::ParallelOp block);
-
 // settle_sums.cpp
 void settleSums(tile::KernelOp kernel, const Adjoints &adjoints,
                 llvm::ArrayRef<Oversized> oversized, bool isDeterministic);
-
-// fixed_point.cpp
-void addInFixedPoint(tile::ParallelOp block);
 
 // rounds.cpp
 void cutIntoRounds(llvm::ArrayRef<Oversized> oversized);
 /// Whether the rounds will each add a part of what `add` adds to an element.
 bool isSummedOverRounds(mlir::Operation *add, llvm::ArrayRef<Oversized> oversized);
+
+// regroup.cpp
+void regroup(tile::ParallelOp block);
+
+// fixed_point.cpp
+void addInFixedPoint(tile::ParallelOp block);
 
 } // namespace raddle::gradient

@@ -256,4 +256,25 @@ bool isTileFree(tile::ParallelOp block, const AxisGroups &groups) {
   });
 }
 
+SmallVector<int64_t> boundLengthsOf(tile::KernelOp kernel) {
+  SmallVector<int64_t> lengths;
+  for (tile::ParallelOp block : kernel.getOps<tile::ParallelOp>()) {
+    auto mayHold = [&](Operation *op) {
+      auto loop = dyn_cast<scf::ForOp>(op);
+      return loop && !loop->getParentOfType<tile::CustomGradientOp>() &&
+             containsOp(loop, tile::picksExtreme) &&
+             llvm::errorToBool(foldsOf(loop, itemOf(block)).takeError());
+    };
+    auto passesOn = [](Operation *op) {
+      return isWrite(op) && !isAdd(op) &&
+             accessOf(tile::tensorAccessedBy(op)) == tile::Access::Scratch;
+    };
+    AxisGroups groups = groupsOf(block);
+    if (containsOp(block, mayHold) || (containsOp(block, passesOn) && !isTileFree(block, groups)))
+      for (tile::ReduceOp reduce : collect<tile::ReduceOp>(block))
+        lengths.push_back(shapeOf(reduce.getSource())[reduce.getAxis()]);
+  }
+  return lengths;
+}
+
 } // namespace raddle::gradient

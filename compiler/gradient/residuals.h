@@ -56,4 +56,9 @@ private:
 /// that takes its moments about its first tile's mean are not.
 bool isTileFree(tile::ParallelOp block, const AxisGroups &groups);
 
+/// The lengths that are reduced in the blocks which may store other values for other lengths: a
+/// maximum that is held and the sums beside it, or what isn't tile-free and is meant for a later
+/// block.
+llvm::SmallVector<int64_t> boundLengthsOf(tile::KernelOp kernel);
+
 } // namespace raddle::gradient

@@ -184,18 +184,19 @@ SmallVector<int64_t> Tiling::divisors() const {
 }
 
 SmallVector<Tiling> tilingsOf(tile::ParallelOp block) {
-  Operation *work = nullptr;
+  llvm::SetVector<Value> indices;
   block.walk([&](Operation *op) {
-    bool isLarge = isWrite(op) && llvm::product_of(shapeOf(op->getOperand(0))) > sweptElements;
-    work = isa<tile::DotOp>(op) || (isLarge && !work) ? op : work;
+    if (isa<tile::DotOp>(op) ||
+        (isWrite(op) && llvm::product_of(shapeOf(op->getOperand(0))) > sweptElements))
+      indices.insert_range(llvm::map_range(indicesAround(op), std::mem_fn(&Index::value)));
   });
-  if (!work)
+  if (indices.empty())
     return {};
   AxisGroups groups = groupsOf(block);
   SmallVector<Tiling> tilings;
-  for (const Index &index : indicesAround(work))
-    if (MovedAxes axes(index, groups); axes.canBeCut())
-      tilings.push_back({index.value, axes.length, axes.walksTensors()});
+  for (Value index : indices)
+    if (MovedAxes axes({index, countOf(index).get()}, groups); axes.canBeCut())
+      tilings.push_back({index, axes.length, axes.walksTensors()});
   return tilings;
 }
 

@@ -178,24 +178,33 @@ Reverser::Values Reverser::reverseSteps(const Steps &steps, ValueRange state,
   });
 }
 
-/// What is dead in the loop's results is so at every step, if no step mixes it with the rest.
+/// What is dead in the loop's results is so at every step, if none mixes it with the rest or stores
+/// it.
 void Reverser::findDeadLines(scf::ForOp loop) {
   for (Value variable : loop.getRegionIterArgs())
     deadLines.erase(variable);
-  if (containsOp(loop, [&](Operation *op) { return isWrite(op) && hasGradient(op); }))
-    return;
   AxisGroups own(loop);
   auto findLines = [&](Value source, const Condition &condition) {
     if (llvm::any_of(condition.axes, [&](int64_t axis) {
           return mixesState(loop, *own.groupOf(source, axis), own);
         }))
       return;
-    std::vector<std::pair<Value, Condition>> lines;
-    for (auto [result, variable] : llvm::zip(loop.getResults(), loop.getRegionIterArgs())) {
+    auto lineOf = [&](Value value) {
       Condition line = condition;
       line.isApplied = false;
       for (int64_t &axis : line.axes)
-        axis = own.axisOf(result, *own.groupOf(source, axis)).value_or(-1);
+        axis = own.axisOf(value, *own.groupOf(source, axis)).value_or(-1);
+      return line;
+    };
+    if (containsOp(loop, [&](Operation *op) {
+          return isWrite(op) && hasGradient(op) &&
+                 !llvm::is_contained(Condition::of(Address::of(op).mapped(primal)),
+                                     lineOf(op->getOperand(0)));
+        }))
+      return;
+    std::vector<std::pair<Value, Condition>> lines;
+    for (auto [result, variable] : llvm::zip(loop.getResults(), loop.getRegionIterArgs())) {
+      Condition line = lineOf(result);
       if (llvm::is_contained(line.axes, -1))
         continue;
       if (pending.contains(result) && !llvm::is_contained(pending[result].conditions, line))

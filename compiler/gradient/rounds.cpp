@@ -23,21 +23,31 @@ constexpr int64_t usualQuantum = 768;
 
 bool isAccess(Operation *op) { return isRead(op) || isWrite(op); }
 
-/// The index that moves a block's tiles along the oversized axis, and their length.
-std::optional<std::pair<Value, int64_t>> cutIndexOf(tile::ParallelOp block,
-                                                    ArrayRef<Oversized> oversized) {
+/// A block's tiles along the oversized axis lie at `index * length + rest`.
+struct Walk {
+  Value index;
+  int64_t length;
+  LinearForm rest; ///< Of an interchanged loop that starts where a mask does.
+};
+
+std::optional<Walk> walkOf(tile::ParallelOp block, ArrayRef<Oversized> oversized) {
   for (const auto &[tensor, axis] : oversized)
-    if (SmallVector<Operation *> accesses = accessesOf(tensor, block, isAccess); !accesses.empty())
-      return formOf(Address::of(accesses.front()).axes[axis].offset).terms.front();
+    for (Operation *access : accessesOf(tensor, block, isAccess)) {
+      LinearForm offset = formOf(Address::of(access).axes[axis].offset);
+      for (SmallVector<Index> indices = indicesAround(access);
+           const Index &index : llvm::reverse(indices))
+        if (int64_t length = offset.take(index.value))
+          return Walk{index.value, length, offset};
+    }
   return std::nullopt;
 }
 
 } // namespace
 
 bool isSummedOverRounds(Operation *add, ArrayRef<Oversized> oversized) {
-  auto index = cutIndexOf(blockOf(add), oversized);
-  return index && llvm::none_of(Address::of(add).values(),
-                                [&](Value value) { return dependsOn(value, index->first); });
+  std::optional<Walk> walk = walkOf(blockOf(add), oversized);
+  return walk && llvm::none_of(Address::of(add).values(),
+                               [&](Value value) { return dependsOn(value, walk->index); });
 }
 
 void cutIntoRounds(ArrayRef<Oversized> oversized) {
@@ -45,9 +55,9 @@ void cutIntoRounds(ArrayRef<Oversized> oversized) {
   SmallVector<tile::ParallelOp> run;
   int64_t quantum = usualQuantum;
   for (tile::ParallelOp block : kernel.getOps<tile::ParallelOp>())
-    if (auto index = cutIndexOf(block, oversized)) {
+    if (std::optional<Walk> walk = walkOf(block, oversized)) {
       run.push_back(block);
-      quantum = std::lcm(quantum, index->second);
+      quantum = std::lcm(quantum, walk->length);
     }
   if (run.empty())
     return;
@@ -77,18 +87,26 @@ void cutIntoRounds(ArrayRef<Oversized> oversized) {
     count.set(hostBuilder(kernel).scalars().select(isShort, count.get(), 0));
   }
   for (tile::ParallelOp block : run) {
-    auto [index, length] = *cutIndexOf(block, oversized);
+    auto [index, length, rest] = *walkOf(block, oversized);
     Value tiles = scalars.mul(quanta, quantum / length), first = scalars.mul(round, tiles);
     OpOperand &count = countOf(index);
-    count.set(scalars.clamp(scalars.sub(count.get(), first), 0, tiles));
-    TileBuilder builder = TileBuilder::after(index);
-    auto whole = arith::AddIOp::create(builder, index, first);
+    TileBuilder builder =
+        isOnHost(count.get()) && rest.terms.empty() ? host : TileBuilder::before(count.getOwner());
+    ScalarBuilder own = builder.scalars();
+    // In the index's terms, the part begins at `start`, of which the range lacks the first few.
+    Value start = own.sub(first, own.div(rest.build(builder, builder.getLoc()), length));
+    Value lacked = distanceBetween(rest, {}) == 0 ? own.get(0) : own.max(own.sub(0, start), 0);
+    Value skipped = own.add(start, lacked);
+    count.set(own.max(own.min(own.sub(count.get(), skipped), own.sub(tiles, lacked)), 0));
+    builder = TileBuilder::after(index);
+    auto whole = arith::AddIOp::create(builder, index, skipped);
     index.replaceAllUsesExcept(whole, whole);
     for (const auto &[tensor, axis] : oversized)
       for (Operation *access : accessesOf(tensor, block, isAccess)) {
         builder.setInsertionPoint(access);
         Address address = Address::of(access).in(parts[tensor]);
-        address.axes[axis].offset = builder.scalars().mul(index, length);
+        address.axes[axis].offset =
+            builder.scalars().mul(builder.scalars().add(index, lacked), length);
         if (isRead(access))
           access->getResult(0).replaceAllUsesWith(address.load(builder));
         else

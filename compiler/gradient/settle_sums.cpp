@@ -33,14 +33,16 @@ void storeOnce(const Adjoint &adjoint, ArrayRef<Operation *> adds, const TileBui
                                                 tile::Access::Scratch,
                                                 gradientElementOf(elementOf(adjoint.tensor)));
   bool mayMeet = !areDisjoint(adds);
-  if (mayMeet || !cover(adds))
+  SmallVector<Operation *> reads = accessesOf(adjoint.sum, kernelOf(target), isRead);
+  if (mayMeet || !cover(adds) ||
+      (!reads.empty() && blockOf(reads.front())->isBeforeInBlock(blockOf(adds.front()))))
     fillWithZeros(atStart, target);
   for (Operation *add : adds) {
     TileBuilder builder = TileBuilder::before(add);
     Address::of(add).in(target).store(builder, add->getOperand(0), mayMeet);
     add->erase();
   }
-  for (Operation *read : accessesOf(adjoint.sum, kernelOf(target), isRead)) {
+  for (Operation *read : reads) {
     TileBuilder builder = TileBuilder::before(read);
     read->getResult(0).replaceAllUsesWith(
         builder.widen(Address::of(read).in(target).load(builder)));
