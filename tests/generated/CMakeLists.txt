@@ -18,3 +18,9 @@ raddle_unit_test(generator_test SOURCES generator_test.cpp LINK raddle_generator
 file(GLOB regressions CONFIGURE_DEPENDS regressions/*.tile)
 add_test(NAME generated_regressions COMMAND generated_kernels --jobs 1 --timeout 600 ${regressions})
 add_test(NAME generated_slice COMMAND generated_kernels --jobs 1 --timeout 600 --count 20 --shrink 0)
+
+set(gradients generated_kernels --gradients --jobs 1 --timeout 600 --shrink 0)
+file(GLOB regressions CONFIGURE_DEPENDS regressions/gradients/*.tile)
+add_test(NAME gradient_regressions COMMAND ${gradients} --on interp ${regressions})
+add_test(NAME gradient_slice COMMAND ${gradients} --on interp --count 200)
+add_test(NAME gradient_slice_compiled COMMAND ${gradients} --count 4)

@@ -1,5 +1,6 @@
 // The tools themselves: they must notice a failure, survive it, and shrink it.
 #include "tests/generated/generate.h"
+#include "tests/generated/gradients/differences.h"
 #include "tests/generated/shrink.h"
 #include "tests/generated/worker.h"
 
@@ -8,6 +9,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <csignal>
 
 namespace raddle::test {
@@ -73,6 +75,61 @@ TEST(Generator, GivesIntegersSelectionAndControlAFairShare) {
         std::ranges::count_if(kernels, [&](const std::string &text) { return has(text, part); }),
         seeds / 100)
         << part;
+}
+
+TEST(Generator, CoversWhatHasADerivative) {
+  std::string all;
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    Chooser chooser(seed);
+    all += generateDifferentiableKernel(chooser);
+  }
+  for (const char *part :
+       {"dot(",    "dot_scaled(",   "decay",     "rowmax(",     "cumsum(",     "scan([",
+        "sort(",   "topk(",         "concat(",   "interleave(", "repeat(",     "permute(",
+        "argmax(", "random(",       "erf(",      "pow(",        "expm1(",      "log1p(",
+        "rsqrt(",  "floor(",        "} else {",  "while ",      "{ break }",   "{ continue }",
+        "scratch", "inout",         "] += ",     "gradient(d",  "return None", "holes",
+        "valid=",  "shuffled",      "ascending", "requires",    "= auto",      "T = bf16",
+        "T = f16", "deterministic", "apart"})
+    EXPECT_TRUE(has(all, part)) << part;
+}
+
+TEST(Differences, SeeOneElementThatIsSlightlyWrongBesideKinks) {
+  // y = x² + |x|, where every tenth x lies at the kink.
+  Array x(RADDLE_F32, {200}, Data::Normal);
+  for (size_t i = 0; i < x.values.size(); i += 10)
+    x.values[i] = 0;
+  x.values.back() = 1;
+  auto function = [](const Arrays &given) {
+    Array y = given.at("x");
+    for (double &value : y.values)
+      value = roundTo(RADDLE_F32, value * value + std::abs(value));
+    return Arrays{{"y", y}};
+  };
+  Differences differences(function, {{"x", x}}, {"x"}, {"y"}, 0);
+  EXPECT_TRUE(differences.isConclusive());
+
+  Array gradient = differences.weights().at("y");
+  for (size_t i = 0; i < x.values.size(); ++i)
+    gradient.values[i] *= 2 * x.values[i] + (x.values[i] < 0 ? -1 : 1);
+  EXPECT_EQ(differences.check({{"x", gradient}}), "");
+  gradient.values.back() *= 1.02;
+  EXPECT_NE(differences.check({{"x", gradient}}), "");
+}
+
+TEST(Trial, NoticesAWrongGradientClause) {
+  auto verdictOf = [](const std::string &slope) {
+    return tryKernel(
+               "# run: -D grad.inputs=x -D grad.outputs=y\n# tensor x: from=-2 to=2 real\n"
+               "fn f(x) { return x * x } gradient(d) { return d * x * " +
+                   slope +
+                   " }\n"
+                   "kernel k(x: f32[9], out y: f32[9]) { parallel i in 1 { y[:] = f(x[:]) } }\n",
+               Device(RADDLE_DEVICE_INTERPRETER), "")
+        .verdict;
+  };
+  EXPECT_EQ(verdictOf("2"), Verdict::Agrees);
+  EXPECT_EQ(verdictOf("2.02"), Verdict::Wrong);
 }
 
 TEST(Shrinker, KeepsOnlyWhatFails) {

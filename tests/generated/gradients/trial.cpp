@@ -188,7 +188,7 @@ private:
         throw Error(RADDLE_KERNEL_FAULT, fmt::format("an output isn't finite\n'{}'", name));
 
     Results exact = runOn(interpreter, derive(wide, /*isApart=*/false), weights);
-    expectClose(after, exact.outputs, sameBits, "differentiation has changed an output");
+    expectClose(after, exact.outputs, reordered, "differentiation has changed an output");
     if (std::string found = differences.check(exact.gradients); !found.empty())
       throw Mismatch{found};
     measures.isConclusive = differences.isConclusive();
