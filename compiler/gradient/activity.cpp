@@ -107,10 +107,16 @@ void Activity::verify(Operation *op) const {
 void Activity::verify(tile::CustomGradientOp custom) const {
   if (llvm::none_of(custom.getResults(), [&](Value result) { return useful.contains(result); }))
     return;
+  // Folding may have given the body what an argument was merely moved or cast from.
+  llvm::SetVector<Value> given(llvm::from_range, custom.getInputs());
+  for (size_t i = 0; i < given.size(); ++i)
+    if (Operation *op = given[i].getDefiningOp();
+        op && (tile::rearranges(op) || isa<tile::CastOp, tile::ExtractOp, arith::NegFOp>(op)))
+      given.insert_range(op->getOperands());
   llvm::SetVector<Value> used(llvm::from_range, custom.getValues());
   for (size_t i = 0; i < used.size(); ++i) {
     Value value = used[i];
-    if (!isVaried(value) || llvm::is_contained(custom.getInputs(), value))
+    if (!isVaried(value) || given.contains(value))
       continue;
     if (Operation *op = value.getDefiningOp(); op && isRead(op))
       fail(op->getLoc(),
