@@ -15,12 +15,16 @@ namespace {
 constexpr size_t drawsPerVariant = 16, leastDraws = 48;
 constexpr size_t mostSetbacks = 12; // Each has cost a compilation.
 constexpr int64_t fewGroups = 4;
+constexpr float spillThatDoubles = 1024; // A launch's time, in bytes of each thread.
 } // namespace
 
 bool Chooser::Flaws::pass(const Configuration &configuration, Question &question) const {
-  Setback setback{configuration, *this > Flaws{.lostOverlap = true}};
-  // One that lost its overlap, and is ranked first again for all that, stays.
-  if (*this == Flaws{} || (!setback.isFatal && llvm::is_contained(question.setbacks, setback)))
+  Setback setback{configuration, failsToBuild || serializesMmas
+                                     ? INFINITY
+                                     : static_cast<float>(spilledBytes) / spillThatDoubles};
+  // One that is ranked first again, for all its flaws, stays.
+  if (*this == Flaws{} ||
+      (std::isfinite(setback.penalty) && llvm::is_contained(question.setbacks, setback)))
     return true;
   question.setbacks.push_back(std::move(setback));
   return false;
@@ -30,8 +34,8 @@ std::string Chooser::Question::text() const {
   std::string text = llvm::formatv("{0} {1}", static_cast<int>(workspace), most);
   for (auto [least, largest] : ranges)
     text += llvm::formatv(" {0}:{1}", least, largest);
-  for (const auto &[configuration, isFatal] : setbacks)
-    text += llvm::formatv("\n{0} {1}", isFatal, describe(configuration));
+  for (const auto &[configuration, penalty] : setbacks)
+    text += llvm::formatv("\n{0:F4} {1}", penalty, describe(configuration));
   return text;
 }
 

@@ -106,8 +106,8 @@ public:
   }
 
   /// From here on they count, also for the candidates that have been visited.
-  void suffer(std::vector<std::pair<const Candidate *, bool>> candidatesAndFatality) {
-    setbacks = std::move(candidatesAndFatality);
+  void suffer(std::vector<std::pair<const Candidate *, float>> penalties) {
+    setbacks = std::move(penalties);
     for (size_t position : llvm::seq(cycles.size()))
       applySetbacks(position);
   }
@@ -127,10 +127,10 @@ private:
   void applySetbacks(size_t position) {
     const Candidate &own = *candidates[position];
     float factor = 1;
-    for (auto [culprit, isFatal] : setbacks) {
+    for (auto [culprit, penalty] : setbacks) {
       bool isSame = own.configuration.includes(culprit->configuration);
       if (isSame || own.crowding >= culprit->crowding)
-        factor = std::max(factor, isSame && isFatal ? INFINITY : ifSuspect);
+        factor = std::max(factor, ifSuspect + (isSame ? penalty : 0));
     }
     for (float &each : cycles[position])
       each = std::isinf(factor) ? factor : each * factor;
@@ -176,7 +176,7 @@ private:
   Search &search;
   const Part &part;
   llvm::ArrayRef<Bindings> launches;
-  std::vector<std::pair<const Candidate *, bool>> setbacks;
+  std::vector<std::pair<const Candidate *, float>> setbacks;
 
   std::optional<Scout> scout;
   std::vector<Point> points;
@@ -201,10 +201,10 @@ std::vector<Candidate> Search::shortlist(llvm::ArrayRef<Bindings> launches, size
     auto members = [&] { return cover(climb.cycles, most); };
     climb.visitSeeds();
     size_t budget = part.chainsProducts ? mostChainedTrials : leastTrials + trialsPerMember * most;
-    std::vector<std::pair<const Candidate *, bool>> suffered;
+    std::vector<std::pair<const Candidate *, float>> suffered;
     for (const Setback &setback : setbacks)
       if (auto [guilty, culprit] = blame(setback); guilty == &part)
-        suffered.emplace_back(culprit, setback.isFatal);
+        suffered.emplace_back(culprit, setback.penalty);
     // The best that ptxas accepts is likely to be a neighbour of the best that it doesn't.
     if (!suffered.empty()) {
       climb.ascend(budget, members);

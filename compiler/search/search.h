@@ -18,7 +18,9 @@ struct Candidate {
 /// What ptxas has shown of a candidate. It holds for any that has all its settings.
 struct Setback {
   Configuration configuration;
-  bool isFatal = false; ///< Otherwise it only has too few registers to overlap iterations.
+  /// The share that its spills add to its time: infinite for code that won't do, and 0 if it only
+  /// has too few registers to overlap iterations.
+  float penalty = 0;
 
   bool operator==(const Setback &) const = default;
 };
