@@ -84,20 +84,24 @@ Sweep Writer::sweep(const Axes &axes, size_t axis, bool mayBeLong) {
   std::vector<std::string> tests{fmt::format("{} < {}", own, index.limit)};
   int follows = rows ? 1 : 0;
   enum Form : uint8_t { All, Causal, Window, Later, Counted, Segment };
-  auto form = static_cast<Form>(choose.weighted({35, 22 * follows, 22 * follows, 7 * follows,
+  auto form = static_cast<Form>(choose.weighted({30, 18 * follows, 40 * follows, 7 * follows,
                                                  owners.empty() ? 0 : 8, owners.empty() ? 0 : 6}));
   if (form == Causal || form == Window) {
     std::string shift = choose.oneOf<std::string>(
         {"", " + 1", fmt::format(" + {} - {}", index.limit, rows->limit)});
-    end = fmt::format("min({}, {}.end{})", end, rows->name, shift);
+    // A bound may also cut off what the mask would show.
+    auto cut = [&](const char *more) {
+      return choose.chance(index.isAuto || rows->isAuto ? 0 : 15) ? more : "";
+    };
+    end = fmt::format("min({}, {}.end{}{})", end, rows->name, shift, cut(" - 1"));
     tests.push_back(fmt::format("{} <= {}{}", own, positions(axes, across), shift));
     if (form == Window) {
       int64_t width = choose.between(1, 2 * index.length);
       shift +=
           " - " + (choose.chance(50) ? draft.scalarArgument(RADDLE_I32, static_cast<double>(width))
                                      : std::to_string(width));
-      start = fmt::format("max(0, {}.start{})", rows->name, shift);
-      if (choose.chance(35))
+      start = fmt::format("max(0, {}.start{}{})", rows->name, shift, cut(" + 1"));
+      if (choose.chance(25))
         start += fmt::format(" / {0} * {0}", index.size);
       tests.push_back(fmt::format("{} >= {}{}", own, positions(axes, across), shift));
     }
