@@ -16,20 +16,25 @@ bool updatesInPlace(Operation *write, Operation *read) {
          areDisjoint(write, /*withinItem=*/true);
 }
 
-bool maySeeOwnStore(Operation *read) {
-  Operation *repeated = read;
-  while (auto loop = repeated->getParentOfType<scf::ForOp>())
-    repeated = loop;
-  bool isPast = false;
-  Value tensor = tile::tensorAccessedBy(read);
-  auto isSeen = [&](Operation *op) {
-    bool isEarlier = !std::exchange(isPast, isPast || op == read);
-    return WalkResult(
-        success(!isWrite(op) || tile::tensorAccessedBy(op) != tensor ||
-                !(isEarlier || (repeated->isAncestor(op) && !updatesInPlace(op, read)))));
-  };
-  return blockOf(read)->walk(isSeen).wasInterrupted();
-}
+/// Whether the work item may write what `read` takes, on either side of it.
+struct OwnStores {
+  bool mayPrecede = false, mayFollow = false;
+
+  explicit OwnStores(Operation *read) {
+    Operation *repeated = read;
+    while (auto loop = repeated->getParentOfType<scf::ForOp>())
+      repeated = loop;
+    bool isPast = false;
+    blockOf(read).walk([&](Operation *op) {
+      if (isWrite(op) && tile::tensorAccessedBy(op) == tile::tensorAccessedBy(read)) {
+        bool recurs = repeated->isAncestor(op);
+        mayPrecede |= !isPast || (recurs && !updatesInPlace(op, read));
+        mayFollow |= isPast || recurs;
+      }
+      isPast |= op == read;
+    });
+  }
+};
 
 SmallVector<Value> valuesOf(ArrayRef<Index> indices, const IRMapping &mapping = {}) {
   return llvm::map_to_vector(
@@ -43,11 +48,14 @@ Versions::Versions(tile::KernelOp kernel)
       reads(llvm::filter_to_vector(collect<Operation *>(kernel), isRead)) {}
 
 Value Versions::replay(TileBuilder &builder, Operation *read, const IRMapping &primal) {
+  OwnStores own(read);
   auto fromSnapshot = [&] {
     Address address = Address::of(read).mapped(primal);
-    return address.in(snapshotOf(address.tensor, blockOf(read))).load(builder);
+    Value snapshot =
+        snapshotOf(address.tensor, blockOf(read), /*isAfter=*/own.mayPrecede && !own.mayFollow);
+    return address.in(snapshot).load(builder);
   };
-  if (!maySeeOwnStore(read))
+  if (!own.mayPrecede || !own.mayFollow)
     return fromSnapshot();
   Value taped = tapeOf(read).load(builder, valuesOf(indicesAround(read), primal));
   if (isFloat(taped))
@@ -59,9 +67,9 @@ Value Versions::replay(TileBuilder &builder, Operation *read, const IRMapping &p
                       getElementTypeOrSelf(taped));
 }
 
-Value Versions::snapshotOf(Value tensor, tile::ParallelOp reader) {
+Value Versions::snapshotOf(Value tensor, tile::ParallelOp reader, bool isAfter) {
   auto writes = [&](tile::ParallelOp block) { return tile::writes(block, tensor); };
-  const auto *own = llvm::find(blocks, reader);
+  const auto *own = llvm::find(blocks, reader) + (isAfter ? 1 : 0);
   // The caller may write an `inout` again before the gradient is taken.
   if (accessOf(tensor) != tile::Access::InOut && std::none_of(own, std::cend(blocks), writes))
     return tensor;
@@ -71,7 +79,10 @@ Value Versions::snapshotOf(Value tensor, tile::ParallelOp reader) {
     snapshot = addTensorLike(
         tensor, "old" + (version > 0 ? Twine(version) : Twine()) + "_" + nameOf(tensor),
         tile::Access::Scratch);
-    copy(TileBuilder::before(reader), tensor, snapshot);
+    TileBuilder builder = TileBuilder::before(reader);
+    if (isAfter)
+      builder.setInsertionPointAfter(reader);
+    copy(builder, tensor, snapshot);
   }
   return snapshot;
 }

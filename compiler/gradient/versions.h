@@ -1,8 +1,8 @@
 // What a load gave, once its tensor has been overwritten.
 //
-// A load of what the tensor held when its block began reads a *snapshot*, which is copied before
-// that block. One that may see its own work item's stores, and a fetch, is put on a tape. Their
-// names don't depend on which gradients are asked for, since halves pass them by name.
+// A load of what the tensor held when its block began, or when that ended, reads a *snapshot*,
+// which is copied then. One between its own work item's stores, and a fetch, is put on a tape.
+// Their names don't depend on which gradients are asked for, since halves pass them by name.
 #pragma once
 
 #include "compiler/gradient/tape.h"
@@ -23,7 +23,7 @@ public:
   void verify() const;
 
 private:
-  mlir::Value snapshotOf(mlir::Value tensor, tile::ParallelOp reader);
+  mlir::Value snapshotOf(mlir::Value tensor, tile::ParallelOp reader, bool isAfter);
   const Tape &tapeOf(mlir::Operation *read);
 
   tile::KernelOp kernel;
