@@ -169,6 +169,8 @@ void Writer::store(const Axes &axes, const std::string &value) {
       return;
     }
   });
+  if (choose.chance(!scope.isUnbounded || outer.empty() ? odd(12) : 0))
+    store(axes, combined(axes, let(axes, fmt::format("f32({})", target.text))));
 }
 
 void Writer::rewrite(const Place &place, bool isInPlace) {
