@@ -6,6 +6,8 @@
 #include "compiler/gradient/tensors.h"
 #include "dialects/tile/element_flow.h"
 
+#include "mlir/Dialect/Utils/StaticValueUtils.h"
+
 using namespace mlir;
 
 namespace raddle::gradient {
@@ -265,14 +267,21 @@ SmallVector<int64_t> boundLengthsOf(tile::KernelOp kernel) {
              containsOp(loop, tile::picksExtreme) &&
              llvm::errorToBool(foldsOf(loop, itemOf(block)).takeError());
     };
-    auto passesOn = [](Operation *op) {
-      return isWrite(op) && !isAdd(op) &&
-             accessOf(tile::tensorAccessedBy(op)) == tile::Access::Scratch;
-    };
     AxisGroups groups = groupsOf(block);
-    if (containsOp(block, mayHold) || (containsOp(block, passesOn) && !isTileFree(block, groups)))
-      for (tile::ReduceOp reduce : collect<tile::ReduceOp>(block))
-        lengths.push_back(shapeOf(reduce.getSource())[reduce.getAxis()]);
+    bool holds = containsOp(block, mayHold), isFree = isTileFree(block, groups);
+    for (tile::ReduceOp reduce : collect<tile::ReduceOp>(block)) {
+      int64_t length = shapeOf(reduce.getSource())[reduce.getAxis()];
+      // A tensor with a place for each tile binds just the blocks that use it, by its shape.
+      auto passesOn = [&](Operation *op) {
+        Value tensor = isWrite(op) && !isAdd(op) ? tile::tensorAccessedBy(op) : Value();
+        return tensor && accessOf(tensor) == tile::Access::Scratch &&
+               llvm::none_of(declaredExtentsOf(tensor), [&](Value extent) {
+                 return !getConstantIntValue(extent) && extentCutInto(extent, length);
+               });
+      };
+      if (holds || (!isFree && containsOp(block, passesOn)))
+        lengths.push_back(length);
+    }
   }
   return lengths;
 }

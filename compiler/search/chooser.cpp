@@ -15,7 +15,7 @@ namespace {
 constexpr size_t drawsPerVariant = 16, leastDraws = 48;
 constexpr size_t mostSetbacks = 12; // Each has cost a compilation.
 constexpr int64_t fewGroups = 4;
-constexpr float spillThatDoubles = 1024; // A launch's time, in bytes of each thread.
+constexpr float spillThatDoubles = 2048; // A launch's time, in bytes of each thread.
 } // namespace
 
 bool Chooser::Flaws::pass(const Configuration &configuration, Question &question) const {
