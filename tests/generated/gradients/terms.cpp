@@ -41,7 +41,7 @@ std::string Writer::term(const Axes &axes) {
     const std::pair<int, std::function<std::string()>> forms[] = {
         {isOrdinary && !outer.empty() ? 50 : 10, [&] { return load(axes); }},
         {hasEarlier ? 50 : 4, [&] { return loadAgain(axes); }},
-        {names.empty() ? 0 : 8, [&] { return choose.oneOf(names); }},
+        {names.empty() || read.empty() ? 0 : 8, [&] { return choose.oneOf(names); }},
         {odd(6) * grows, [&] { return loadSingular(axes); }},
         {20 * grows, [&] { return function(axes); }},
         {24 * grows, [&] { return combined(axes, term(axes)); }},

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <random>
 #include <sstream>
 
 namespace raddle::test {
@@ -123,10 +124,15 @@ private:
   /// Makes the data. An `out` starts at zero, as it does in a gradient.
   void findPoint() {
     Kernel source = compile({});
+    std::mt19937 engine(interleaving);
     for (Placed::Tensor &tensor : Placed(source, launch, interpreter).tensors) {
       bool isGiven = launch.tensors[tensor.name].contains("from");
       if (!isGiven)
         tensor.array.fill(0);
+      // Numbers of 16 bits often tie, and the median of three ties has no kink to see.
+      if (tensor.array.type == RADDLE_BF16 || tensor.array.type == RADDLE_F16)
+        for (double &value : tensor.array.values)
+          value *= 1 + static_cast<double>(engine() % 1024) * 0x1p-20;
       (isGiven ? point : blanks)[tensor.name] = tensor.array;
     }
   }
@@ -151,6 +157,9 @@ private:
     CompileOptions own = options;
     own.parameters = launch.settings;
     Kernel derived = compileSource(source.emit(RADDLE_FORMAT_TILE), own, "source.mlir");
+    // The tiles of a gradient's products are `auto`, whatever the source's.
+    if (device.kind() == RADDLE_DEVICE_INTERPRETER && text.find("dot") != text.npos)
+      return derived;
     return compileSource(derived.emit(RADDLE_FORMAT_TILE), options, "derived.mlir");
   }
 
