@@ -125,6 +125,15 @@ SmallVector<Value> Address::values() const {
 
 bool Address::isGather() const { return static_cast<bool>(indicesOf(*this).first); }
 
+bool Address::isLike(const Address &other) const {
+  auto areAlike = [](Value a, Value b) { return a && b ? areEqual(a, b) : a == b; };
+  return tensor == other.tensor && llvm::equal(axes, other.axes, [&](const Axis &a, const Axis &b) {
+           return a.length == b.length && areAlike(a.offset, b.offset) &&
+                  areAlike(a.start, b.start) && areAlike(a.end, b.end) &&
+                  areAlike(a.indices, b.indices);
+         });
+}
+
 Address Address::in(Value other) const { return {other, axes}; }
 
 std::optional<Address> Address::changed(function_ref<Value(Value)> change) const {

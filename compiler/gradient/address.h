@@ -26,14 +26,10 @@ struct Address {
     mlir::Value start, end; ///< Null where the view has the whole axis.
     int64_t length = 0;     ///< Of the tile along this axis; 0 if it has no such axis.
     mlir::Value indices;    ///< Of a gather or a scatter along this axis.
-
-    bool operator==(const Axis &) const = default;
   };
 
   mlir::Value tensor;
   llvm::SmallVector<Axis> axes;
-
-  bool operator==(const Address &) const = default;
 
   /// For an op that accesses memory, once views are flat.
   static Address of(mlir::Operation *access);
@@ -43,6 +39,8 @@ struct Address {
   llvm::SmallVector<int64_t> tileAxes() const;
   llvm::SmallVector<mlir::Value> values() const;
   bool isGather() const;
+  /// Whether both reach the same elements.
+  bool isLike(const Address &other) const;
 
   /// The same place in another tensor.
   Address in(mlir::Value other) const;

@@ -23,7 +23,7 @@ constexpr double unitsPerPeak = 0x1p32;
 bool isBesideLoad(Operation *add) {
   Address address = Address::of(add);
   return llvm::any_of(accessesOf(address.tensor, blockOf(add), isRead), [&](Operation *read) {
-    return read->getBlock()->findAncestorOpInBlock(*add) && Address::of(read) == address;
+    return read->getBlock()->findAncestorOpInBlock(*add) && Address::of(read).isLike(address);
   });
 }
 

@@ -44,6 +44,18 @@ bool dependsOn(Value value, Value source, ValueRange barriers) {
   return false;
 }
 
+bool areEqual(Value a, Value b) {
+  Operation *first = a.getDefiningOp(), *second = b.getDefiningOp();
+  if (a == b || !first || !second || first->getNumResults() > 1 || first->getNumRegions() > 0)
+    return a == b;
+  if (BlockArgument tensor = tile::tensorAccessedBy(first);
+      tensor && tile::writes(blockOf(first), tensor))
+    return false;
+  return OperationEquivalence::isEquivalentTo(
+      first, second, [](Value x, Value y) { return success(areEqual(x, y)); }, nullptr,
+      OperationEquivalence::IgnoreLocations);
+}
+
 LinearForm formOf(Value scalar) {
   LinearForm form = *LinearForm::of(scalar);
   for (auto [term, factor] : llvm::to_vector(form.terms))

@@ -26,6 +26,10 @@ tile::ParallelOp itemOf(tile::ParallelOp block);
 /// Whether `value` is computed from `source`, in one pass through the loops around it.
 bool dependsOn(mlir::Value value, mlir::Value source, mlir::ValueRange barriers = {});
 
+/// Whether two values of a block are computed alike. Unlike CSE, it sees past stores to other
+/// tensors.
+bool areEqual(mlir::Value a, mlir::Value b);
+
 /// As LinearForm::of for a scalar, but it sees through `tile.freeze`.
 LinearForm formOf(mlir::Value scalar);
 /// A form that is at least 0 just where a comparison of integers gives `expected`.

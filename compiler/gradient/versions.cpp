@@ -12,7 +12,7 @@ namespace {
 
 /// Whether `write` puts back just the elements that `read` took, once for each.
 bool updatesInPlace(Operation *write, Operation *read) {
-  return write->getBlock() == read->getBlock() && Address::of(write) == Address::of(read) &&
+  return write->getBlock() == read->getBlock() && Address::of(write).isLike(Address::of(read)) &&
          areDisjoint(write, /*withinItem=*/true);
 }
 
