@@ -18,20 +18,22 @@ namespace {
 
 constexpr double unitsPerPeak = 0x1p32;
 
-/// Whether a load takes the same elements whenever `add` runs. The source then writes those and
-/// reads them, so that no other work item may.
-bool isBesideLoad(Operation *add) {
+/// Whether a load or a store reaches the same elements whenever `add` runs. Either stands for a
+/// write of the source, so no other work item may read those.
+bool isBesideWrite(Operation *add) {
   Address address = Address::of(add);
-  return llvm::any_of(accessesOf(address.tensor, blockOf(add), isRead), [&](Operation *read) {
-    return read->getBlock()->findAncestorOpInBlock(*add) && Address::of(read).isLike(address);
-  });
+  auto isAdjointOfWrite = [](Operation *op) { return isRead(op) || (isWrite(op) && !isAdd(op)); };
+  return llvm::any_of(
+      accessesOf(address.tensor, blockOf(add), isAdjointOfWrite), [&](Operation *op) {
+        return op->getBlock()->findAncestorOpInBlock(*add) && Address::of(op).isLike(address);
+      });
 }
 
 /// A work item that also reads the tensor orders its own adds.
 void requireOwnElements(Operation *add) {
   SmallVector<Index> items =
       llvm::filter_to_vector(indicesAround(add), std::mem_fn(&Index::isParallel));
-  if (!separates(add, items) && !isBesideLoad(add))
+  if (!separates(add, items) && !isBesideWrite(add))
     frontend::fail(add->getLoc(),
                    "the gradient of this load can't be summed in a fixed order, as the block also "
                    "writes its tensor, and several work items or indices may share an element");
