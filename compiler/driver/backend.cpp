@@ -179,6 +179,21 @@ struct Fallback {
   int toleratedSpill, toleratedInProducers;
 };
 
+/// The kernels that spill more than that, or whose MMAs wait.
+ArrayAttr flawedKernelsOf(const Attempt &attempt, int toleratedSpill) {
+  const AssemblyReport &report = attempt.result->report;
+  SmallVector<Attribute> names;
+  for (tile::KernelOp kernel : attempt.module.get().getOps<tile::KernelOp>()) {
+    std::string name = entryNameOf(kernel.getSymName());
+    if (report.entries.at(name).spilledBytes > toleratedSpill ||
+        llvm::any_of(report.notes, [&](StringRef note) {
+          return !note.contains('\'') || note.contains("'" + name + "'");
+        }))
+      names.push_back(kernel.getSymNameAttr());
+  }
+  return ArrayAttr::get(attempt.module.get().getContext(), names);
+}
+
 Attempt bestAttempt(ModuleOp source, const PassContext &context, const BackendOptions &options) {
   Attempt best = attempt(source, context, options, "");
   std::string previous = best.scheduled;
@@ -189,7 +204,7 @@ Attempt bestAttempt(ModuleOp source, const PassContext &context, const BackendOp
         best.flaws() <= std::tuple(size_t{0}, toleratedSpill, toleratedInProducers) ||
         options.debugBarriers)
       break;
-    frontend::kernelOf(source)->setAttr(attribute, UnitAttr::get(source.getContext()));
+    frontend::kernelOf(source)->setAttr(attribute, flawedKernelsOf(best, toleratedSpill));
     Attempt next = attempt(source, context, options, previous);
     previous = next.scheduled;
     if (next.result && next.flaws() < best.flaws()) {

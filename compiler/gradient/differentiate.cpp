@@ -164,6 +164,7 @@ Derivation differentiate(tile::KernelOp kernel, const Request &request) {
   SmallVector<Oversized> oversized;
   for (tile::ParallelOp block : backwardBlocksOf(kernel)) {
     mergeAdds(block);
+    narrowTapes(block, adjoints);
     splitSweeps(block);
     llvm::append_range(oversized, runs.emplace_back(distribute(block, request.isDeterministic)));
   }

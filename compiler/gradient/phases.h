@@ -14,6 +14,9 @@ struct Oversized {
 // merge_adds.cpp
 void mergeAdds(tile::ParallelOp block);
 
+// narrow_tapes.cpp
+void narrowTapes(tile::ParallelOp block, const Adjoints &adjoints);
+
 // split_sweeps.cpp
 void splitSweeps(tile::ParallelOp block);
 

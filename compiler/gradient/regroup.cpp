@@ -1,4 +1,4 @@
-// Regroups the sums and the products in loops that multiply, so that fewer tiles are alive at once.
+// Regroups and reorders a block's arithmetic, so that fewer tiles are alive at once.
 // The chain rule gives them in the order of the source, whatever that costs.
 //
 //     for { s += dot(a, b) + dot(c, d) } →     for { s += dot(a, b) }  for { s += dot(c, d) }
@@ -138,9 +138,23 @@ void multiplyEarlyFactors(arith::MulFOp product) {
   }
 }
 
+/// A replay computes all its tiles first, though some are needed only after the loops.
+void sinkPastLoops(tile::ParallelOp block) {
+  Block &body = *itemOf(block).getBody();
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body))) {
+    bool isMovable = isRead(&op) ? !tile::writes(block, tile::tensorAccessedBy(&op)) : isPure(&op);
+    if (!isMovable || op.getNumRegions() > 0 || op.use_empty() || rankOf(op.getResult(0)) == 0)
+      continue;
+    Operation *first = spanIn(body, llvm::to_vector(op.getUsers())).first;
+    if (std::any_of(op.getIterator(), first->getIterator(), llvm::IsaPred<scf::ForOp>))
+      op.moveBefore(first);
+  }
+}
+
 } // namespace
 
 void regroup(tile::ParallelOp block) {
+  sinkPastLoops(block);
   for (scf::ForOp loop : collect<scf::ForOp>(block)) {
     if (loop.getOps<tile::DotOp>().empty())
       continue;

@@ -147,8 +147,17 @@ void Residuals::chooseReference(const Activity &activity) {
     return op != loop &&
            (!op || op->getNumRegions() > 0 || llvm::any_of(op->getOperands(), isForeign));
   };
+  // Nor may a slope depend on that -inf, which the forward pass may have hidden.
+  Value top = loop.getResult(folds[*total].reference);
+  auto isLinear = [&](Value value) {
+    Operation *op = value.getDefiningOp();
+    return value == top || !isFloat(value) || tile::rearranges(op) ||
+           isa<arith::AddFOp, arith::SubFOp, arith::NegFOp, arith::SelectOp, tile::CastOp>(op) ||
+           (isa<arith::MulFOp, arith::DivFOp>(op) && !activity.isVaried(op->getOperand(1)));
+  };
   totalIsOne = takesProducts(exponentialSummedBy(loop, *total)) &&
                llvm::none_of(loop.getInitArgs(), isForeign) && llvm::none_of(reached, mixes) &&
+               llvm::all_of(dependentsOf(top, *loop->getBlock()), isLinear) &&
                loop->getBlock()->getTerminator()->getNumOperands() == 0 &&
                llvm::all_of(llvm::seq<unsigned>(folds.size()), [&](unsigned position) {
                  return isInFamily(position) || position == folds[*total].reference ||

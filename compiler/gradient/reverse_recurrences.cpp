@@ -35,6 +35,25 @@ bool isThin(scf::ForOp loop) {
   return llvm::sum_of(llvm::map_range(loop.getResults(), bitsOf)) > affordableState * loaded;
 }
 
+/// What a step reduces its state to, by dots and reductions, and the sums of those.
+SmallVector<Value> smallResultsOf(scf::ForOp loop) {
+  constexpr int64_t leastShrinking = 4;
+  int64_t state = llvm::sum_of(llvm::map_range(loop.getResults(), bitsOf));
+  DenseSet<Value> ofState = dependentsOf(loop.getRegionIterArgs(), *loop.getBody());
+  llvm::SetVector<Value> results;
+  for (Operation &op : *loop.getBody()) {
+    Value value = isa<tile::DotOp, tile::ReduceOp>(op) ? op.getResult(0) : Value();
+    if (!value || !isFloat(value) || !ofState.contains(value) ||
+        leastShrinking * bitsOf(value) > state)
+      continue;
+    while (value.hasOneUse() && isa<arith::AddFOp>(*value.user_begin()) &&
+           value.user_begin()->getBlock() == loop.getBody())
+      value = value.user_begin()->getResult(0);
+    results.insert(value);
+  }
+  return results.takeVector();
+}
+
 /// Whether a step takes what its variables hold at one position along the group to another.
 bool mixesState(scf::ForOp loop, AxisGroups::Group group, const AxisGroups &groups) {
   auto mixes = [&](Operation *user, Value value, int64_t axis) {
@@ -72,6 +91,10 @@ SmallVector<Reverser::Checkpoints> Reverser::planCheckpoints(scf::ForOp loop, Va
     levels.push_back({builder.scalars().get(stride)});
     for (Type type : loop.getResultTypes())
       levels.back().tapes.emplace_back(kernel, "tape", type, limits, loop.getLoc());
+    if (isOneInteger(levels.back().stride))
+      for (Value result : smallResultsOf(loop))
+        levels.back().results.emplace_back(
+            result, Tape(kernel, "tape", result.getType(), limits, result.getLoc()));
     limits.pop_back();
   };
   Value most = hostLimitOf({loop.getInductionVar(), loop.getUpperBound()});
@@ -113,10 +136,14 @@ Reverser::Values Reverser::advance(const Steps &steps, ValueRange state) {
     for (auto [tape, value] : llvm::zip(steps.levels.front().tapes, own))
       tape.store(builder, slotOf(sweep.index()), value);
   Value done = scalars.mul(sweep.index(), stride), first = scalars.add(steps.first, done);
-  return sweep.finish(
-      isOneInteger(stride)
-          ? step(steps.loop, first, own)
-          : advance({steps.loop, first, scalars.min(scalars.sub(steps.count, done), stride)}, own));
+  if (!isOneInteger(stride))
+    return sweep.finish(
+        advance({steps.loop, first, scalars.min(scalars.sub(steps.count, done), stride)}, own));
+  Values next = step(steps.loop, first, own);
+  for (const Checkpoints &level : steps.levels.take_front())
+    for (const auto &[result, tape] : level.results)
+      tape.store(builder, slotOf(sweep.index()), now(result));
+  return sweep.finish(next);
 }
 
 void Reverser::record(scf::ForOp loop) {
@@ -169,6 +196,9 @@ Reverser::Values Reverser::reverseSteps(const Steps &steps, ValueRange state,
     Values own = llvm::map_to_vector(steps.levels.front().tapes, [&](const Tape &tape) {
       return tape.load(builder, slotOf(chunk));
     });
+    llvm::SaveAndRestore keepsPins(pinned);
+    for (const auto &[result, tape] : steps.levels.front().results)
+      pinned[result] = tape.load(builder, slotOf(chunk));
     if (isOneInteger(stride))
       return reverseStep(steps.loop, first, own, carried);
     Steps inner{steps.loop, first, scalars.min(scalars.sub(steps.count, done), stride),

@@ -46,6 +46,8 @@ private:
   struct Checkpoints {
     Value stride;
     std::vector<Tape> tapes;
+    /// With a stride of 1, also the step's small results that would be costly to compute again.
+    std::vector<std::pair<Value, Tape>> results;
   };
 
   /// The iterations from `first` on, of a loop that is no fold.

@@ -27,4 +27,11 @@ std::optional<runtime::Expr> counterBytesOf(tile::KernelOp kernel) {
   return dependsOnRound(drawn) ? bytes : Expr::apply(Expr::Op::Mul, {drawn, bytes});
 }
 
+std::string entryNameOf(llvm::StringRef kernel) {
+  // A prefix keeps the name clear of PTX's own words.
+  std::string name = "raddle_" + kernel.str();
+  llvm::transform(name, name.begin(), [](char c) { return llvm::isAlnum(c) ? c : '_'; });
+  return name;
+}
+
 } // namespace raddle

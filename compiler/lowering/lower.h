@@ -29,4 +29,7 @@ struct LoweredKernel {
 mlir::FailureOr<LoweredKernel> lowerKernel(tile::KernelOp kernel, const Target &target,
                                            const LoweringOptions &options);
 
+/// Of a kernel's entry point.
+std::string entryNameOf(llvm::StringRef kernel);
+
 } // namespace raddle

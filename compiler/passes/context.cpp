@@ -114,7 +114,11 @@ FailureOr<PassContext> contextOf(tile::KernelOp kernel) {
   FailureOr<Knobs> knobs = Knobs::read(kernel);
   if (failed(knobs))
     return failure();
-  PassContext context{*target, *knobs, rowMajorClasses(kernel), kernel->hasAttr(spilledFallback)};
+  auto fallsBack = [&](StringRef fallback) {
+    auto names = kernel->getAttrOfType<ArrayAttr>(fallback);
+    return names && llvm::is_contained(names, kernel.getSymNameAttr());
+  };
+  PassContext context{*target, *knobs, rowMajorClasses(kernel), fallsBack(spilledFallback)};
   for (auto [tensor, given] :
        llvm::zip(context.tensors, kernel->getAttrOfType<ArrayAttr>(tensorsName))) {
     std::optional<runtime::TensorClass> actual = toTensorClass(given);
@@ -129,7 +133,7 @@ FailureOr<PassContext> contextOf(tile::KernelOp kernel) {
   for (auto [position, tensor] : llvm::enumerate(context.tensors))
     if (isAccessedByElement(kernel, position))
       tensor = withoutAlignment(tensor);
-  if (kernel->hasAttr(noOverlapFallback))
+  if (fallsBack(noOverlapFallback))
     context.knobs.overlap.disable();
   // The order of a sum would otherwise follow from how the tensors are aligned.
   if (Knob &knob = context.knobs.permuteDepth; kernel.isInvariant() && !knob.pin)

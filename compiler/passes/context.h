@@ -18,7 +18,7 @@ struct PassContext {
   bool hasSpilled = false;
 };
 
-/// Unit attributes that the driver sets after ptxas has run out of registers.
+/// What the driver sets after ptxas has run out of registers: the names of those blocks' kernels.
 constexpr llvm::StringLiteral spilledFallback = "sched.spilled";
 constexpr llvm::StringLiteral noOverlapFallback = "sched.no_overlap";
 

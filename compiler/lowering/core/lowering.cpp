@@ -21,11 +21,8 @@ void annotate(Emitter &emit, StringRef kind, const Twine &name, int64_t first, i
 
 LLVM::LLVMFuncOp createEntry(Emitter &emit, ModuleOp module, StringRef kernelName) {
   emit.setInsertionPointToEnd(module.getBody());
-  // A prefix keeps the name clear of PTX's own words.
-  std::string name = "raddle_" + kernelName.str();
-  llvm::transform(name, name.begin(), [](char c) { return llvm::isAlnum(c) ? c : '_'; });
   auto function = emit.make<LLVM::LLVMFuncOp>(
-      name, LLVM::LLVMFunctionType::get(emit.getType<LLVM::LLVMVoidType>(), {}));
+      entryNameOf(kernelName), LLVM::LLVMFunctionType::get(emit.getType<LLVM::LLVMVoidType>(), {}));
   function->setAttr(NVVM::NVVMDialect::getKernelFuncAttrName(), emit.getUnitAttr());
   emit.setEntry(emit.createBlock(&function.getBody()));
   return function;

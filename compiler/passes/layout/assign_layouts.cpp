@@ -280,9 +280,17 @@ private:
     if (auto load = value.getDefiningOp<LoadOp>();
         load && !role->getParentOfType<tile::KernelOp>().isInvariant())
       axis = contiguousAxis(load.getWindowOp(), context.tensors).value_or(axis);
+    int64_t run = SharedLayout::chunkBytes / bytesOf(tile.getElementType());
+    // Lanes that all lie along a row need no shuffles to reduce the columns.
+    if (tile.getRank() == 2 && tile.getDimSize(axis) == run / 2 * warpSize &&
+        llvm::any_of(ops, [&](Operation *op) {
+          auto reduce = dyn_cast<tile::ReduceOp>(op);
+          return reduce && std::cmp_not_equal(reduce.getAxis(), axis) &&
+                 tileOf(reduce.getSource()).getShape() == tile.getShape();
+        }))
+      run /= 2;
     auto coalesced = [&](ArrayRef<int64_t> shape) {
-      return coalescedLayout(shape, axis, SharedLayout::chunkBytes / bytesOf(tile.getElementType()),
-                             role.getWarpgroups());
+      return coalescedLayout(shape, axis, run, role.getWarpgroups());
     };
     // A thread that holds whole lines across the contiguous axis can reduce them by itself.
     if (std::optional<int> reduced = reducedAxis(value); reduced && *reduced != axis) {
