@@ -139,9 +139,13 @@ Address Address::in(Value other) const { return {other, axes}; }
 std::optional<Address> Address::changed(function_ref<Value(Value)> change) const {
   Address result = *this;
   for (Axis &axis : result.axes)
-    for (Value *value : {&axis.offset, &axis.start, &axis.end, &axis.indices})
-      if (*value && !(*value = change(*value)))
+    for (Value *value : {&axis.offset, &axis.start, &axis.end, &axis.indices}) {
+      if (!*value)
+        continue;
+      *value = change(*value);
+      if (!*value)
         return std::nullopt;
+    }
   return result;
 }
 
