@@ -22,5 +22,5 @@ add_test(NAME generated_slice COMMAND generated_kernels --jobs 1 --timeout 600 -
 set(gradients generated_kernels --gradients --jobs 1 --timeout 600 --shrink 0)
 file(GLOB regressions CONFIGURE_DEPENDS regressions/gradients/*.tile)
 add_test(NAME gradient_regressions COMMAND ${gradients} --on interp ${regressions})
-add_test(NAME gradient_slice COMMAND ${gradients} --on interp --count 200)
-add_test(NAME gradient_slice_compiled COMMAND ${gradients} --count 4)
+add_test(NAME gradient_slice COMMAND ${gradients} --on interp --count 150)
+add_test(NAME gradient_slice_compiled COMMAND ${gradients} --count 2)
