@@ -62,6 +62,19 @@ Value build(TileBuilder &builder, const Condition &condition, ArrayRef<int64_t> 
   return rankOf(test) == 0 ? test : builder.reshape(test, own);
 }
 
+/// Adds those of `others` that follow from a tighter bound of the cotangent's own.
+Cotangent withImplied(Cotangent cotangent, ArrayRef<Condition> others) {
+  for (Condition other : others) {
+    const auto *tighter = llvm::find_if(cotangent.conditions,
+                                        [&](const Condition &own) { return implies(own, other); });
+    if (tighter == cotangent.conditions.end() || llvm::is_contained(cotangent.conditions, other))
+      continue;
+    other.isApplied = tighter->isApplied;
+    cotangent.conditions.push_back(other);
+  }
+  return cotangent;
+}
+
 } // namespace
 
 Conditions Condition::of(Value test, bool expected) {
@@ -162,8 +175,10 @@ Cotangent Cotangent::times(TileBuilder &builder, Value scalar) const {
 }
 
 Cotangent Cotangent::plus(TileBuilder &builder, Cotangent other) const {
-  Cotangent sum = settled(
-      builder, [&](const Condition &each) { return !llvm::is_contained(other.conditions, each); });
+  other = withImplied(other, conditions);
+  Cotangent sum = withImplied(*this, other.conditions).settled(builder, [&](const Condition &each) {
+    return !llvm::is_contained(other.conditions, each);
+  });
   other = other.settled(
       builder, [&](const Condition &each) { return !llvm::is_contained(sum.conditions, each); });
   if (sum.factor != other.factor) {

@@ -198,16 +198,19 @@ private:
   /// Gives parameters of their own to the backward blocks in which the search has none to set.
   void openTilings(Derived &base, const llvm::SmallBitVector &isFixed) {
     Settings given = options.parameters;
+    bool isDeterministic = requestOf(given, base.kernel().getLoc()).isDeterministic;
+    SmallVector<std::string> names;
     for (auto [number, block] : llvm::enumerate(base.kernel().getOps<tile::ParallelOp>())) {
       if (number < base.forwardBlocks || !isFixed[number])
         continue;
-      for (auto [position, tiling] : llvm::enumerate(tilingsOf(block))) {
+      for (auto [position, tiling] : llvm::enumerate(tilingsOf(block, isDeterministic))) {
         Parameter parameter{
             .name = llvm::formatv("{0}{1}.tile{2}", tilingPrefix, number + 1, position + 1),
             .value = "auto"};
         for (int64_t length : tiling.takesAnyLength ? SmallVector<int64_t>() : tiling.divisors())
           parameter.candidates.push_back(std::to_string(length));
-        if (auto setting = given.extract(parameter.name)) {
+        names.push_back(parameter.name);
+        if (auto setting = given.extract(parameter.name); setting && setting.mapped() != "auto") {
           parameter.value = setting.mapped();
           retile(tiling, lengthFor(parameter, block.getLoc()));
         } else {
@@ -221,8 +224,9 @@ private:
     }
     for (const std::string &name : llvm::make_first_range(given))
       if (StringRef(name).starts_with(tilingPrefix))
-        fail(base.kernel().getLoc(), "the gradient has no parameter '{0}'",
-             frontend::normalizeText(name));
+        fail(base.kernel().getLoc(),
+             "the gradient has no parameter '{0}'; its fixed tiles have {1}",
+             frontend::normalizeText(name), names.empty() ? "none" : llvm::join(names, ", "));
   }
 
   static int64_t lengthFor(const Parameter &parameter, Location location) {

@@ -1,7 +1,8 @@
-// Keeps a recurrence's large states in bf16, where the gradients that they multiply are no finer.
-// One step at most is taken from each, by sums and products alone, so that no error grows.
+// Keeps a recurrence's state in bf16, where its steps' products take it in that type anyway, and
+// it is otherwise only multiplied and added.
 //
 //     tape[t] = s;  …  dk += dot(bf16(tape[t]).T, de)     →     tape[t] = bf16(s);  …
+#include "compiler/analysis/access.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/slice.h"
 #include "compiler/gradient/phases.h"
@@ -21,29 +22,27 @@ static bool bearsRounding(tile::LoadOp load) {
                 tile::DotOp>(user) &&
             isFloat(user->getResult(0)));
   };
-  return isa<scf::ForOp>(load->getParentOp()) &&
+  auto isOperand = [](Operation *user) {
+    return isa<tile::CastOp>(user) && getElementTypeOrSelf(user->getResult(0)).isBF16() &&
+           isOnlyMultiplied(user->getResult(0));
+  };
+  return isa<scf::ForOp>(load->getParentOp()) && llvm::any_of(load->getUsers(), isOperand) &&
          llvm::all_of(dependentsOf(load.getResult(), *load->getBlock()),
                       [&](Value value) { return llvm::all_of(value.getUsers(), isBenign); });
 }
 
 void narrowTapes(tile::ParallelOp block, const Adjoints &adjoints) {
-  constexpr int64_t fewestElements = 1024;
-  Type bf16 = BFloat16Type::get(block.getContext());
-  bool isCoarse = llvm::any_of(adjoints.all(), [&](const Adjoint &adjoint) {
-    return adjoint.sum && elementOf(adjoint.tensor) == bf16 &&
-           !accessesOf(adjoint.sum, block, isRead).empty();
-  });
   for (tile::LoadOp load : collect<tile::LoadOp>(block)) {
     Address address = Address::of(load);
     SmallVector<Operation *> stores = accessesOf(address.tensor, block, isWrite);
     bool isTape = stores.size() == 1 && llvm::none_of(adjoints.all(), [&](const Adjoint &each) {
                     return each.sum == address.tensor;
                   });
-    if (!isCoarse || !isTape || !elementOf(address.tensor).isF32() ||
-        accessesOf(address.tensor, block, isRead).size() > 1 ||
-        llvm::product_of(shapeOf(load)) < fewestElements || !bearsRounding(load))
+    if (!isTape || !elementOf(address.tensor).isF32() ||
+        accessesOf(address.tensor, block, isRead).size() > 1 || !bearsRounding(load))
       continue;
-    Value narrow = addTensorLike(address.tensor, "tape", tile::Access::Scratch, bf16);
+    Value narrow = addTensorLike(address.tensor, "tape", tile::Access::Scratch,
+                                 BFloat16Type::get(block.getContext()));
     TileBuilder builder = TileBuilder::before(stores.front());
     Address::of(stores.front()).in(narrow).store(builder, stores.front()->getOperand(0));
     stores.front()->erase();

@@ -62,9 +62,10 @@ void takeApart(scf::ForOp loop) {
       !loop.getRegionIterArg(0).hasOneUse() || tile::continuationOf(loop))
     return;
   llvm::SetVector<Operation *> others = sourcesIn(body, earlier);
-  Value chain = earlier;
-  while (auto sum = chain.getDefiningOp<arith::AddFOp>())
-    chain = sum.getLhs();
+  // No term may see the sum, as one of a recurrence does.
+  Value chain = last;
+  while (chain.hasOneUse() && chain.getDefiningOp<arith::AddFOp>())
+    chain = chain.getDefiningOp()->getOperand(0);
   if (chain != loop.getRegionIterArg(0) || llvm::any_of(sourcesIn(body, dot), [&](Operation *op) {
         return isRead(op) && others.contains(op);
       }))

@@ -67,6 +67,9 @@ public:
     return !strays && start.hasNUses(accesses);
   }
 
+  /// Whether work items would add to the same elements, once they are cut.
+  bool sharesSums() const { return index.isParallel() && !partial.empty(); }
+
   std::optional<int64_t> axisOf(Value value) const {
     SmallVector<int64_t> axes = axesOf(value);
     return axes.empty() ? std::nullopt : std::optional(axes.front());
@@ -123,9 +126,11 @@ private:
     }
     if (auto dot = dyn_cast<tile::DotOp>(op))
       return axisOf(dot.getLhs()) != 1;
+    if (isa<tile::ReshapeOp>(op))
+      return takes == gives;
     return !gives || op->hasTrait<OpTrait::Elementwise>() ||
-           isa<arith::ConstantOp, tile::IotaOp, tile::BroadcastOp, tile::PermuteOp, tile::ReshapeOp,
-               tile::ReduceOp, tile::LoadOp, scf::ForOp, scf::IfOp>(op);
+           isa<arith::ConstantOp, tile::IotaOp, tile::BroadcastOp, tile::PermuteOp, tile::ReduceOp,
+               tile::LoadOp, scf::ForOp, scf::IfOp>(op);
   }
 
   Index index;
@@ -183,7 +188,7 @@ SmallVector<int64_t> Tiling::divisors() const {
   return lengths;
 }
 
-SmallVector<Tiling> tilingsOf(tile::ParallelOp block) {
+SmallVector<Tiling> tilingsOf(tile::ParallelOp block, bool isDeterministic) {
   llvm::SetVector<Value> indices;
   block.walk([&](Operation *op) {
     if (isa<tile::DotOp>(op) ||
@@ -195,7 +200,8 @@ SmallVector<Tiling> tilingsOf(tile::ParallelOp block) {
   AxisGroups groups = groupsOf(block);
   SmallVector<Tiling> tilings;
   for (Value index : indices)
-    if (MovedAxes axes({index, countOf(index).get()}, groups); axes.canBeCut())
+    if (MovedAxes axes({index, countOf(index).get()}, groups);
+        axes.canBeCut() && !(isDeterministic && axes.sharesSums()))
       tilings.push_back({index, axes.length, axes.walksTensors()});
   return tilings;
 }

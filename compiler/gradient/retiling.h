@@ -23,7 +23,7 @@ struct Tiling {
 
 /// Of the indices along which the block computes each position apart, and then at most sums them.
 /// A block of small tiles without products has none.
-llvm::SmallVector<Tiling> tilingsOf(tile::ParallelOp block);
+llvm::SmallVector<Tiling> tilingsOf(tile::ParallelOp block, bool isDeterministic);
 
 void retile(const Tiling &tiling, int64_t length);
 

@@ -31,7 +31,10 @@ int64_t bitsOf(Value value) {
 
 bool isThin(scf::ForOp loop) {
   int64_t loaded = 0;
-  loop.walk([&](Operation *op) { loaded += isRead(op) ? bitsOf(op->getResult(0)) : 0; });
+  loop.walk([&](Operation *op) {
+    if (isRead(op) && dependsOn(op->getResult(0), loop.getInductionVar()))
+      loaded += bitsOf(op->getResult(0));
+  });
   return llvm::sum_of(llvm::map_range(loop.getResults(), bitsOf)) > affordableState * loaded;
 }
 

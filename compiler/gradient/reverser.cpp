@@ -25,12 +25,21 @@ Cotangent leaving(TileBuilder &builder, const Cotangent &cotangent,
                [&](const Condition &each) { return !llvm::all_of(each.operands(), isInvariant); });
 }
 
-/// Whether the rule treats each position of its tiles by itself.
-bool worksByElement(tile::CustomGradientOp custom) {
-  return custom.getNumResults() == 1 && !containsOp(custom, [](Operation *op) {
-           return isa<tile::DotOp, tile::DotScaledOp, tile::ReduceOp, tile::SortOp>(op) ||
-                  (tile::rearranges(op) && !isa<tile::BroadcastOp>(op));
-         });
+/// Those of the conditions on a clause's `given` that hold for a `gradient` that it returns, as it
+/// treats each position along their axes by itself.
+Conditions passedOn(Conditions conditions, Value given, Value gradient) {
+  if (gradient == given)
+    return conditions;
+  AxisGroups groups(given.getParentBlock()->getParentOp());
+  for (Condition &condition : conditions)
+    for (int64_t &axis : condition.axes) {
+      std::optional<AxisGroups::Group> group = groups.groupOf(given, axis);
+      axis =
+          group && groups.isIndependent(*group) ? groups.axisOf(gradient, *group).value_or(-1) : -1;
+    }
+  llvm::erase_if(conditions,
+                 [](const Condition &each) { return llvm::is_contained(each.axes, -1); });
+  return conditions;
 }
 
 } // namespace
@@ -277,16 +286,15 @@ void Reverser::reverse(tile::CustomGradientOp custom) {
   for (auto [result, given] : llvm::zip(custom.getResults(), custom.getBody()->getArguments())) {
     std::optional<Cotangent> cotangent = take(result);
     primal.map(given, cotangent ? cotangent->materialize(builder) : builder.zeros(shapeOf(result)));
-    if (cotangent && worksByElement(custom))
+    if (cotangent && custom.getNumResults() == 1)
       conditions = cotangent->with(nullptr).conditions;
   }
   replay(*custom.getBody());
   for (auto [input, gradient] :
        llvm::zip(custom.getInputs(), custom.getBody()->getTerminator()->getOperands()))
     if (uniformFloatOf(gradient) != 0)
-      accumulate(input,
-                 {now(gradient), nullptr,
-                  shapeOf(input) == shapeOf(custom.getResult(0)) ? conditions : Conditions()});
+      accumulate(input, {now(gradient), nullptr,
+                         passedOn(conditions, custom.getBody()->getArgument(0), gradient)});
 }
 
 Reverser::Values Reverser::sumOver(Value count, ValueRange carried,

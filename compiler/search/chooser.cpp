@@ -15,13 +15,10 @@ namespace {
 constexpr size_t drawsPerVariant = 16, leastDraws = 48;
 constexpr size_t mostSetbacks = 12; // Each has cost a compilation.
 constexpr int64_t fewGroups = 4;
-constexpr float spillThatDoubles = 2048; // A launch's time, in bytes of each thread.
 } // namespace
 
 bool Chooser::Flaws::pass(const Configuration &configuration, Question &question) const {
-  Setback setback{configuration, failsToBuild || serializesMmas
-                                     ? INFINITY
-                                     : static_cast<float>(spilledBytes) / spillThatDoubles};
+  Setback setback{configuration, failsToBuild || serializesMmas ? INFINITY : spillPenalty};
   // One that is ranked first again, for all its flaws, stays.
   if (*this == Flaws{} ||
       (std::isfinite(setback.penalty) && llvm::is_contained(question.setbacks, setback)))
@@ -137,10 +134,12 @@ Chooser::Flaws Chooser::flawsOf(Compilation &chosen, const VariantKey &key, bool
       return {.failsToBuild = true};
     }
   }
-  int64_t spilled = built->spilledBytes - built->spilledByProducers;
-  bool isTolerated = spilled <= findTarget(key.target)->heuristics.toleratedSpillBytes;
+  auto ofConsumers = static_cast<float>(built->spilledBytes - built->spilledByProducers);
+  float unknown = built->spilledBytes > 0 ? INFINITY : 0;
+  std::optional<float> doubling = findTarget(key.target)->heuristics.spillThatDoubles;
   return {.serializesMmas = !built->assemblerNotes.empty(),
-          .spilledBytes = isTolerated ? 0 : spilled,
+          .spillPenalty = doubling ? ofConsumers / *doubling : unknown,
+          .spilledBytes = built->spilledBytes,
           .lostOverlap = built->lostOverlap};
 }
 

@@ -43,6 +43,7 @@ private:
   /// Of built code, the worst first.
   struct Flaws {
     bool failsToBuild = false, serializesMmas = false;
+    float spillPenalty = 0; ///< As a setback's.
     int64_t spilledBytes = 0;
     bool lostOverlap = false;
 

@@ -27,6 +27,9 @@ struct Heuristics {
   std::optional<int64_t> slackToKeep = 80;
   int64_t spillFactor = 3;      ///< Tiles may spill up to this multiple of the budget.
   int toleratedSpillBytes = 16; ///< Spilling these costs less than giving up overlap.
+  /// The bytes of a consumer thread that double a launch's time. If unset, the search shuns all
+  /// spills.
+  std::optional<float> spillThatDoubles = 2048;
 
   // Products.
   /// Operands are swapped in a kernel whose products would all be padded by this factor.

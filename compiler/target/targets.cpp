@@ -77,6 +77,7 @@ Target blackwell(llvm::StringRef name, int64_t cyclesPerSpecialFunction, bool mu
                   .packedFp4 = tcgen05Atom(1)},
           .heuristics = {.mmaConsumers = 2,
                          .slackToKeep = std::nullopt,
+                         .spillThatDoubles = std::nullopt,
                          .thinPadding = std::nullopt,
                          .stagesToShare = std::nullopt}};
 }

@@ -163,10 +163,11 @@ private:
     // the warpgroups in step anyway. And each further stage costs code and registers.
     InitiationInterval toBeat =
         contains<SyncOp>(loop) ? std::min(best.interval, sequential) : sequential;
-    retime(inPlace, toBeat);
-    if (multiplies && refused && best.lastStage() == 0) {
-      inPlace.ordering = Ordering::Frugal;
-      retime(inPlace, toBeat);
+    for (ModuloSchedule from = inPlace;
+         improve(scheduler.retimings(from, knob.isPinnedOff()), toBeat);) {
+      from = best;
+      toBeat = {best.interval.shared -
+                best.interval.shared / context.target.heuristics.negligibleShare};
     }
     for (ModuloSchedule &reordered : scheduler.reorderings(best))
       if (reordered.interval < best.interval)
@@ -187,14 +188,6 @@ private:
         "each iteration runs in {stages} stages, which takes {cycles} cycles rather than {before}",
         best.lastStage() + 1, best.interval.*gain, sequential.*gain);
     return success();
-  }
-
-  void retime(ModuloSchedule from, InitiationInterval toBeat) {
-    while (improve(scheduler.retimings(from, context.knobs.overlap.isPinnedOff()), toBeat)) {
-      from = best;
-      toBeat = {best.interval.shared -
-                best.interval.shared / context.target.heuristics.negligibleShare};
-    }
   }
 
   /// Takes the fastest candidate that is fast enough and fits the registers.
