@@ -64,7 +64,7 @@ def test_on_the_simulator(name):
     assert_agree(*build(name))
 
 
-@pytest.mark.parametrize("name", ["rms_norm", "attention", "token_logprobs"])
+@pytest.mark.parametrize("name", ["rms_norm", "attention", "token_logprobs", "moe"])
 def test_in_deterministic_mode(name, interpreter, determinism):
     with determinism():
         assert_agree(*build(name))

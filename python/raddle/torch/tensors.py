@@ -9,6 +9,10 @@ def is_torch(array: object) -> bool:
     return torch is not None and isinstance(array, torch.Tensor)
 
 
+def wants_determinism(array: object) -> bool:
+    return is_torch(array) and sys.modules["torch"].are_deterministic_algorithms_enabled()
+
+
 def check_plain(tensor: Any) -> None:
     """Refuses a tensor whose memory doesn't hold its values as they are."""
     torch = sys.modules["torch"]

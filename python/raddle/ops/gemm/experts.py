@@ -8,6 +8,7 @@ from raddle.ops.operands import WIDE, as_rows, cdiv, element_type, shaped
 from raddle.ops.operator import differentiable_operator, operator, shapes_only
 from raddle.ops.recipe import shipped, shipped_function
 from raddle.runtime.tensors import Array, empty
+from raddle.torch.tensors import wants_determinism
 
 _BLOCK = 128
 
@@ -59,8 +60,8 @@ def moe(
     element_type("moe", x=x, gate=gate, up=up, down=down)
     shapes = [list(each.shape) for each in (gate, up, down)]
     parameters = _parameters("moe", x, logits, shapes, top_k, renormalize)
-    y = shipped_function("moe", **parameters)(as_rows(x), as_rows(logits), gate, up, down)
-    return shaped(y, *x.shape)
+    layer = shipped_function("moe", **parameters, ordered=wants_determinism(x))
+    return shaped(layer(as_rows(x), as_rows(logits), gate, up, down), *x.shape)
 
 
 @operator
