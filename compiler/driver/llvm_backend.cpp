@@ -1,5 +1,7 @@
 #include "compiler/driver/llvm_backend.h"
 
+#include "compiler/driver/guard_negations.h"
+
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/LLVMIR/Transforms/Passes.h"
 #include "mlir/Target/LLVMIR/Export.h"
@@ -143,7 +145,7 @@ FailureOr<std::string> runLlvm(ModuleOp module, StringRef target, CodeLevel leve
   if (machine->addPassesToEmitFile(emission, out, nullptr, llvm::CodeGenFileType::AssemblyFile))
     return emitError(module.getLoc(), "internal error: LLVM can't write PTX");
   emission.run(*translated);
-  return withQuotesInOctal(text);
+  return withQuotesInOctal(guardNegations(text));
 }
 
 } // namespace raddle
