@@ -153,6 +153,8 @@ Number cyclesOfCache(const Sketch<Number> &sketch, const Number &working, const 
   Number inStep =
       1.0 / (1.0 + max(sketch.rounds - 1.0, Number(0)) * drift + working / fit.driftCycles);
   for (const Stream<Number> &stream : sketch.streams) {
+    if (stream.adds && !stream.byTma)
+      cycles += stream.bytes / fit.addRate;
     if (stream.writes)
       continue;
     Number merged = (stream.near * (sketch.cluster > 1 ? fit.mergedInCluster : fit.mergedInPair) +

@@ -100,6 +100,7 @@ struct Coefficients {
   double portRate = 101;
   double tmaStoreRate = 13.1;
   double partRate = 19.7; ///< At which L2 takes the parts of a split reduction.
+  double addRate = 4.3;   ///< At which L2 takes the atomic adds of threads.
   double fillRate = 26.2; ///< Of the zeros that TMA gives outside a tensor.
 
   // Bytes that a request costs beyond its own.

@@ -40,7 +40,7 @@ struct Stretch {
 /// What one access moves between L2 and the mean work item.
 template <typename Number>
 struct Stream {
-  bool writes = false, byTma = false;
+  bool writes = false, adds = false, byTma = false;
   bool isPart = false; ///< Of a split reduction. Those stay in L2.
   Number bytes{}, rows{}, pieces{};
   Number filled{};    ///< The bytes of zeros that TMA gives outside the tensor.
@@ -90,7 +90,7 @@ auto mapNumbers(const Sketch<Number> &sketch, auto convert) {
                                 convert(each.pieces), convert(each.straddling),
                                 convert(each.storedPieces)});
   for (const Stream<Number> &each : sketch.streams)
-    mapped.streams.push_back({each.writes, each.byTma, each.isPart, convert(each.bytes),
+    mapped.streams.push_back({each.writes, each.adds, each.byTma, each.isPart, convert(each.bytes),
                               convert(each.rows), convert(each.pieces), convert(each.filled),
                               convert(each.straddles), convert(each.near), convert(each.far),
                               convert(each.multicasts), convert(each.fromMemory)});

@@ -273,6 +273,7 @@ void Sketcher::addBytes(GlobalAccess op, size_t stretch) {
   }
   accesses.push_back({op, stretch, pieces});
   sketch.streams.push_back({.writes = op.writes(),
+                            .adds = op.getAdd(),
                             .byTma = op.getTma(),
                             .bytes = bytes * own.runs,
                             .rows = rows * own.runs,
