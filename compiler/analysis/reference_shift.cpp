@@ -174,7 +174,7 @@ Value ReferenceShift::unlessEmpty(arith::SelectOp select) {
     std::swap(filling, usual);
   auto longAxes = llvm::count_if(tile::shapeOf(total.getType()), [](int64_t n) { return n > 1; });
   bool isRowSum = total.getDefiningOp<scf::ForOp>() && of(total).kind == Multiplied &&
-                  std::cmp_equal(longAxes, rows.size()) ;
+                  std::cmp_equal(longAxes, rows.size());
   return isRowSum && of(filling).isNone() ? usual : nullptr;
 }
 

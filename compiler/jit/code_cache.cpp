@@ -30,9 +30,8 @@ static void fields(auto &io, Outline &x) {
 }
 static void fields(auto &io, VariantKey &x) { io(x.target, x.tensors); }
 static void fields(auto &io, Code &x) {
-  io(x.variant, x.registers, x.spilledBytes, x.spilledByProducers, x.assemblerNotes,
-x.remarks, x.byElement,
-     x.lostOverlap);
+  io(x.variant, x.registers, x.spilledBytes, x.spilledByProducers, x.assemblerNotes, x.remarks,
+     x.byElement, x.lostOverlap);
 }
 
 /// The linker's name for the start of the library that holds this code.
