@@ -37,6 +37,7 @@ struct Heuristics {
   int64_t swapGain = 2;       ///< One product is swapped if that cuts its padded area this much.
   int64_t narrowestHalf = 64; ///< With fewer columns, an MMA waits for its left operand.
   int64_t harmlessAccumulator = 64; ///< A product of no more registers is never split.
+  int64_t mostIdleScalars = 12;     ///< That stay in uniform registers during a main loop.
 
   // Shared memory.
   int64_t usefulStages = 8;

@@ -145,14 +145,22 @@ void lower(Lowering &lowering, StagedStoreOp op) {
 
   SmallVector<Int> warp = lowering.threadCoordinate(layout, warpSize);
   Boxes boxes(lowering, op.getWindowOp(), piece, Boxes::Direction::Store);
-  auto sendPiece = [&](int64_t index) {
-    Coordinate step = layout.valueCoordinate(index * pieceValues);
-    Int top = warp[0] + step[0];
-    boxes.cover(top, piece.shape[0], [&](const Boxes::Rows &rows) {
-      Int offset = staging + pieceOffset(index) + (rows.first - top) * piece.swizzleBytes;
-      send(emit, rows.map, lowering.sharedPointer(offset),
-           boxes.coordinates(rows, warp[1] + step[1]), op.getAdd());
-    });
+  // Pieces side by side are cut alike by a view's edge.
+  auto sendPieces = [&](auto indices) {
+    std::map<int64_t, SmallVector<int64_t>> byRow;
+    for (int64_t index : indices)
+      byRow[layout.valueCoordinate(index * pieceValues)[0]].push_back(index);
+    for (const auto &[row, beside] : byRow) {
+      Int top = warp[0] + row;
+      boxes.cover(top, piece.shape[0], [&](const Boxes::Rows &rows) {
+        for (int64_t index : beside) {
+          Int offset = staging + pieceOffset(index) + (rows.first - top) * piece.swizzleBytes;
+          Int column = warp[1] + layout.valueCoordinate(index * pieceValues)[1];
+          send(emit, rows.map, lowering.sharedPointer(offset), boxes.coordinates(rows, column),
+               op.getAdd());
+        }
+      });
+    }
   };
 
   for (int64_t first = 0; first < pieces; first += batch) {
@@ -164,7 +172,7 @@ void lower(Lowering &lowering, StagedStoreOp op) {
     fenceAsyncProxy(emit);
     syncWarp(emit);
     emit.when(electLane(emit), [&] {
-      llvm::for_each(inBatch, sendPiece);
+      sendPieces(inBatch);
       emit.make<NVVM::CpAsyncBulkCommitGroupOp>();
     });
   }

@@ -1,5 +1,7 @@
 #include "compiler/lowering/copy/tma_boxes.h"
 
+#include "compiler/analysis/linear_form.h"
+
 #include "llvm/Support/SaveAndRestore.h"
 
 namespace raddle::lowering {
@@ -9,10 +11,20 @@ namespace {
 /// More than any tile's extent.
 constexpr int64_t beyondTile = int64_t{1} << 24;
 
+/// Whether `start` is `edge` and some terms that are never negative.
+bool isAtOrPast(Value start, Value edge, Ranges &ranges) {
+  LinearForm gap = *LinearForm::of(start);
+  return gap.add(*LinearForm::of(edge), -1) && gap.constant >= 0 &&
+         llvm::all_of(gap.terms, [&](auto term) {
+           return term.second > 0 && term.second <= beyondTile &&
+                  ranges.within(term.first, 0, INT32_MAX);
+         });
+}
+
 } // namespace
 
 Boxes::Boxes(Lowering &lowering, WindowOp window, const SharedLayout &layout, Direction direction)
-    : lowering(lowering), emit(lowering.emit), window(window),
+    : lowering(lowering), emit(lowering.emit), window(window), direction(direction),
       map{.argument = static_cast<int32_t>(window.getArgument()),
           .swizzleBytes = static_cast<int32_t>(layout.swizzleBytes)} {
   ArrayRef<int64_t> axes = window.getAxes();
@@ -29,7 +41,7 @@ Boxes::Boxes(Lowering &lowering, WindowOp window, const SharedLayout &layout, Di
     if (axis != innerAxis)
       addAxis(axis, 1);
   }
-  findEdges(rowAxis, direction);
+  findEdges(rowAxis);
 }
 
 void Boxes::addAxis(int64_t axis, int64_t extent) {
@@ -46,26 +58,30 @@ void Boxes::addAxis(int64_t axis, int64_t extent) {
   map.box.push_back(static_cast<int32_t>(extent));
 }
 
-void Boxes::findEdges(std::optional<int64_t> rowAxis, Direction direction) {
+void Boxes::findEdges(std::optional<int64_t> rowAxis) {
   exists = lowering.parameters.hasElements(window.getArgument());
+  Value top = rowAxis ? window.getOffsets()[*rowAxis] : Value();
+  // An edge lies in its tensor, so the distance to it fits 32 bits without a sign.
   auto rowsBefore = [&](Int edge) {
-    Int start = lowering.integer(window.getOffsets()[*rowAxis]).i64();
-    return clamp(edge - clamp(start, INT64_MIN / 2, INT64_MAX / 2), 0, beyondTile).i32();
+    Int start = clamp(lowering.integer(top), -beyondTile, INT32_MAX).i32();
+    Value distance = emit.make<LLVM::SubOp>(max(edge, start), start);
+    return emit.wrap(emit.make<LLVM::UMinOp>(distance, emit.i32(beyondTile)));
   };
-  if (rowAxis && direction == Direction::Store &&
-      lowering.ranges.least(window.getOffsets()[*rowAxis]) < 0) {
+  auto edgeAt = [&](Value bound) {
+    Int edge = lowering.integer(bound);
+    return (lowering.ranges.fitsI32(bound) ? edge : clamp(edge, INT32_MIN, INT32_MAX)).i32();
+  };
+  if (top && direction == Direction::Store && lowering.ranges.least(top) < 0)
     lower = rowsBefore(emit.i32(0));
-    upper = emit.i32(beyondTile);
-  }
   for (auto [axis, from, to] :
        llvm::zip(window.getBoundedAxes(), window.getLower(), window.getUpper())) {
-    Int first = lowering.integer(from), end = lowering.integer(to);
     if (axis == rowAxis) {
-      lower = rowsBefore(first);
-      upper = rowsBefore(end);
+      lower = isAtOrPast(top, from, lowering.ranges) ? Int() : rowsBefore(edgeAt(from));
+      upper = rowsBefore(edgeAt(to));
     } else {
       Int index = lowering.integer(window.getOffsets()[axis]);
-      exists = emit.both(exists, emit.both(index >= first, index < end));
+      exists = emit.both(exists,
+                         emit.both(index >= lowering.integer(from), index < lowering.integer(to)));
     }
   }
 }
@@ -84,21 +100,29 @@ Boxes::Rows Boxes::remainder(Int first, int64_t height) {
 void Boxes::cover(Int first, int64_t height, function_ref<void(const Rows &)> start) {
   auto inOneBox = [&] {
     Rows rows = whole(first, height);
+    if (lower.value)
+      rows.inside = emit.both(rows.inside, first >= lower);
     if (upper.value)
-      rows.inside = emit.both(rows.inside, emit.both(first >= lower, first < upper));
+      rows.inside = emit.both(rows.inside, first < upper);
     start(rows);
   };
-  if (!upper.value || height == 1)
+  if ((!lower.value && !upper.value) || height == 1)
     return inOneBox();
   auto inParts = [&] {
     int64_t step = height > 2 * SharedLayout::rowsPerAtom ? SharedLayout::rowsPerAtom : 1;
-    emit.forEach(first, first + height, emit.i32(step), [&](Int row) {
+    // A load must fill the rows past the edge with zeros.
+    Int end =
+        direction == Direction::Store && upper.value ? min(first + height, upper) : first + height;
+    emit.forEach(first, end, emit.i32(step), [&](Int row) {
       emit.keepRolled();
       cover(row, step, start);
     });
   };
-  auto cuts = [&](Int edge) { return emit.both(edge > first, edge < first + height); };
-  emit.when(emit.make<LLVM::OrOp>(cuts(lower), cuts(upper)), inParts, inOneBox);
+  Value isCut;
+  for (Int edge : {lower, upper})
+    if (Value cuts = edge.value ? emit.both(edge > first, edge < first + height) : Value())
+      isCut = isCut ? emit.make<LLVM::OrOp>(isCut, cuts) : cuts;
+  emit.when(isCut, inParts, inOneBox);
 }
 
 SmallVector<Value> Boxes::coordinates(const Rows &rows, Int column) {

@@ -38,15 +38,16 @@ public:
 
 private:
   void addAxis(int64_t axis, int64_t extent);
-  void findEdges(std::optional<int64_t> rowAxis, Direction direction);
+  void findEdges(std::optional<int64_t> rowAxis);
 
   Lowering &lowering;
   Emitter &emit;
   sched::WindowOp window;
+  Direction direction;
   runtime::TensorMapParameter map;
   SmallVector<Int> origin;
   std::optional<size_t> rowPosition; ///< Among the map's axes. A vector has none.
-  Int lower, upper;                  ///< The rows that are inside, where an edge may cut.
+  Int lower, upper;                  ///< The rows that are inside; null where no edge can cut.
   Value exists;                      ///< Whether any row can be inside; null means true.
 };
 

@@ -47,7 +47,9 @@ void Lowering::lowerOp(Operation *op) {
     return;
   Type i32 = emit.getI32Type();
   llvm::TypeSwitch<Operation *>(op)
-      .Case([&](AnyLoop loop) { lowerLoop(loop); })
+      .Case([&](AnyLoop loop) {
+        idleScalars.parkAround(emit, loop, role.lane, [&] { lowerLoop(loop); });
+      })
       .Case([&](scf::IfOp branch) { lowerIf(branch); })
       .Case([&](CtaIdOp id) { set(id, {emit.make<NVVM::BlockIdXOp>(i32)}); })
       .Case([&](CtaCountOp count) { set(count, {emit.make<NVVM::GridDimXOp>(i32)}); })

@@ -105,13 +105,15 @@ Value Emitter::select(Value condition, Value ifTrue, Value ifFalse) {
   return condition ? make<LLVM::SelectOp>(condition, ifTrue, ifFalse) : ifTrue;
 }
 
+Value Emitter::allocate(Type type) {
+  Value one = i32(1);
+  InsertionGuard guard(*this);
+  setInsertionPointAfterValue(one);
+  return make<LLVM::AllocaOp>(getType<LLVM::LLVMPointerType>(), type, one);
+}
+
 Value Emitter::variable() {
-  Value one = i32(1), address;
-  {
-    InsertionGuard guard(*this);
-    setInsertionPointAfterValue(one);
-    address = make<LLVM::AllocaOp>(getType<LLVM::LLVMPointerType>(), getI32Type(), one);
-  }
+  Value address = allocate(getI32Type());
   write(address, i32(0));
   return address;
 }

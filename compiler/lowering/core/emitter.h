@@ -80,6 +80,8 @@ public:
   Value both(Value lhs, Value rhs);
   Value select(Value condition, Value ifTrue, Value ifFalse);
 
+  /// The address of a mutable value, which LLVM will keep in a register.
+  Value allocate(Type type);
   /// A mutable i32 that starts at zero.
   Value variable();
   Int read(Value variable) { return wrap(make<LLVM::LoadOp>(getI32Type(), variable)); }

@@ -159,6 +159,7 @@ void Lowering::lowerRole(RoleOp op, Int thread, Int warp) {
                                             : NVVM::SetMaxRegisterAction::decrease);
   }
   values.clear();
+  idleScalars = IdleScalars(op, target.heuristics.mostIdleScalars);
   cursors = Cursors(emit, op);
   mailboxes.startRole();
   // Each role computes the kernel's scalars for itself.
@@ -230,7 +231,8 @@ FailureOr<LoweredKernel> Lowering::run() {
   auto i32 = [](int64_t value) { return static_cast<int32_t>(value); };
   function->setAttr(NVVM::NVVMDialect::getReqntidAttrName(),
                     emit.getDenseI32ArrayAttr(i32(threads)));
-  if (contains<AsyncMma>(kernel))
+  // ptxas ignores `setmaxnreg` unless it knows how many registers a thread starts with.
+  if (contains<AsyncMma>(kernel) || consumerOf(kernel).getRegisters())
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), emit.getI32IntegerAttr(1));
   else if (Attribute planned = kernel->getAttr(residentCtasAttribute))
     function->setAttr(NVVM::NVVMDialect::getMinctasmAttrName(), planned);

@@ -9,6 +9,7 @@
 
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/ranges.h"
+#include "compiler/lowering/core/idle_scalars.h"
 #include "compiler/lowering/core/parameters.h"
 #include "compiler/lowering/lower.h"
 #include "compiler/lowering/sync/cursors.h"
@@ -49,7 +50,7 @@ public:
   Registers get(Value source);
   Value scalar(Value source) { return get(source).front(); }
   Int integer(Value source) { return emit.wrap(scalar(source)); }
-  void set(Value source, Registers registers) { values[source] = std::move(registers); }
+  void set(Value source, Registers registers);
   /// The type of each register of `source`.
   Type registerType(Value source);
   /// The host's expression for a scalar that is the same throughout the launch, or null.
@@ -129,6 +130,7 @@ private:
   FailureOr<runtime::Expr> gridCtas();
 
   DenseMap<Value, Registers> values;
+  IdleScalars idleScalars;
   DenseMap<Value, runtime::Expr> hostExprs;
   DenseMap<Operation *, int64_t> barrierOffsets;
   int64_t sharedBytes = 0;

@@ -51,7 +51,16 @@ const runtime::Expr *Lowering::hostExpr(Value source) const {
   return found == hostExprs.end() ? nullptr : &found->second;
 }
 
+void Lowering::set(Value source, Registers registers) {
+  if (idleScalars.contains(source))
+    idleScalars.write(emit, source, registers.front());
+  else
+    values[source] = std::move(registers);
+}
+
 Registers Lowering::get(Value source) {
+  if (idleScalars.contains(source))
+    return {idleScalars.read(emit, source)};
   if (auto found = values.find(source); found != values.end())
     return found->second;
   runtime::Expr expr = isKernelArgument(source)

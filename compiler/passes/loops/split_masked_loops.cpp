@@ -8,6 +8,7 @@
 //     }                                          f(where(mask(-128 j + b), x, y)) }
 #include "compiler/analysis/linear_form.h"
 #include "compiler/analysis/queries.h"
+#include "compiler/analysis/slice.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/scalar_builder.h"
 
@@ -25,14 +26,19 @@ using Coverages = llvm::MapVector<Value, Coverage>;
 
 std::optional<Coverage> coverageOf(MaskOp mask, scf::ForOp loop, OpBuilder &builder) {
   // The mask is whole in the iterations i with slope · i + slack >= 0.
-  LinearForm slack = *LinearForm::of(mask.getBound());
-  int64_t slope = slack.take(loop.getInductionVar());
-  slack.constant -= mask.getExtremes().second;
+  LinearForm bound = *LinearForm::of(mask.getBound());
+  int64_t slope = bound.take(loop.getInductionVar());
   auto isInvariant = [&](const auto &term) { return loop.isDefinedOutsideOfLoop(term.first); };
-  if (slope == 0 || !llvm::all_of(slack.terms, isInvariant))
+  if (slope == 0 || !llvm::all_of(bound.terms, isInvariant))
     return std::nullopt;
   ScalarBuilder scalars(builder, loop.getLoc());
-  Value quotient = scalars.div(slack.build(builder, loop.getLoc()), std::abs(slope));
+  IRMapping atZero;
+  atZero.map(loop.getInductionVar(), scalars.get(0));
+  // From the sums that the loop keeps anyway, rather than from their terms.
+  Value first = recompute(mask.getBound(), loop.getRegion(), builder, atZero);
+  Value slack =
+      scalars.sub(first ? first : bound.build(builder, loop.getLoc()), mask.getExtremes().second);
+  Value quotient = scalars.div(slack, std::abs(slope));
   return slope > 0 ? Coverage{.begin = scalars.sub(0, quotient)}
                    : Coverage{.end = scalars.add(quotient, 1)};
 }

@@ -8,6 +8,10 @@
 //
 //     cols(j) <= rows / 4                →     sched.mask [-1, 4] le (-4 j.start)
 //
+// A test for one row or column keeps its form, but in 32 bits.
+//
+//     rows(i) == n                       →     iota == clamp(n - i.start, -1, length)
+//
 // A condition that names the hidden elements is first turned round to name the visible ones.
 //
 //     where(a > b || c >= d, -inf, x)     →     where(a <= b && c < d, x, -inf)
@@ -143,6 +147,26 @@ Value halfPlanes(OpBuilder &builder, arith::CmpIOp origin, Value low, Value high
   return {};
 }
 
+/// The test of an equality that one position along one axis meets, or null. Wrapping keeps
+/// equality.
+Value testOfPosition(OpBuilder &builder, arith::CmpIOp op) {
+  std::optional<LinearForm> lhs = LinearForm::of(op.getLhs()), rhs = LinearForm::of(op.getRhs());
+  if (!lhs || !rhs || !lhs->add(*rhs, -1) ||
+      llvm::count(lhs->slopes, 0) + 1 != std::ssize(lhs->slopes))
+    return {};
+  int64_t axis = llvm::find_if(lhs->slopes, std::identity()) - lhs->slopes.begin();
+  LinearForm position;
+  if (std::abs(lhs->slopes[axis]) != 1 || !position.add(*lhs, -lhs->slopes[axis]))
+    return {};
+  ImplicitLocOpBuilder at(op.getLoc(), builder);
+  RankedTensorType type = sched::tileOf(op.getLhs());
+  Value inside = ScalarBuilder(at, op.getLoc())
+                     .clamp(position.build(at, op.getLoc()), -1, type.getDimSize(axis));
+  Value positions = tile::IotaOp::create(at, type, axis);
+  return arith::CmpIOp::create(at, op.getPredicate(), positions,
+                               tile::BroadcastOp::create(at, type, inside));
+}
+
 Value asMask(OpBuilder &builder, arith::CmpIOp op) {
   using enum arith::CmpIPredicate;
   switch (op.getPredicate()) {
@@ -152,6 +176,9 @@ Value asMask(OpBuilder &builder, arith::CmpIOp op) {
   case sgt:
   case sge:
     return halfPlanes(builder, op, op.getRhs(), op.getLhs(), op.getPredicate() == sgt);
+  case eq:
+  case ne:
+    return testOfPosition(builder, op);
   default:
     return {};
   }

@@ -1,5 +1,6 @@
 // Moves what is the same in every iteration out of its loop, loads included where that is free.
 // `hoist-small-loads` does so again once tiles have layouts, for vectors of few registers.
+// A mask's bound is regrouped first, so that its invariant terms leave as one sum.
 // A scalar that all items of an inner range load alike moves to the range around it.
 //
 //     for j in 0:n {                       %q = sched.load %window
@@ -7,6 +8,7 @@
 //       dot(%q, k[j]) }
 #include "compiler/analysis/access.h"
 #include "compiler/analysis/dependences.h"
+#include "compiler/analysis/linear_form.h"
 #include "compiler/analysis/queries.h"
 #include "compiler/analysis/slice.h"
 #include "compiler/passes/passes.h"
@@ -27,6 +29,22 @@ bool isWorthHoisting(Operation *op) {
   auto tile = dyn_cast<RankedTensorType>(load.getType());
   return !isWritable(load.getWindowOp()) &&
          (!tile || (!tile.getElementType().isF32() && isOnlyMultiplied(load)));
+}
+
+/// The terms would each keep registers throughout the loop.
+void groupInvariantTerms(sched::MaskOp mask) {
+  auto loop = mask->getParentOfType<scf::ForOp>();
+  if (!loop || loop.isDefinedOutsideOfLoop(mask.getBound()))
+    return;
+  LinearForm fixed = *LinearForm::of(mask.getBound()), moving;
+  for (auto [term, factor] : llvm::to_vector(fixed.terms))
+    if (!loop.isDefinedOutsideOfLoop(term))
+      moving.terms[term] = fixed.take(term);
+  if (fixed.terms.size() < 2)
+    return;
+  OpBuilder builder(mask);
+  Value start = fixed.build(builder, mask.getLoc()), step = moving.build(builder, mask.getLoc());
+  mask.getBoundMutable().assign(builder.createOrFold<arith::AddIOp>(mask.getLoc(), step, start));
 }
 
 void hoist(tile::KernelOp kernel, function_ref<bool(Operation *)> isWorthIt) {
@@ -61,6 +79,8 @@ void hoistToOuterLevel(tile::ParallelOp inner) {
 } // namespace
 
 LogicalResult hoistInvariants(tile::KernelOp kernel, const PassContext &context) {
+  hoist(kernel, isWorthHoisting);
+  kernel.walk(groupInvariantTerms);
   hoist(kernel, isWorthHoisting);
   kernel.walk(hoistToOuterLevel);
   return simplify(kernel, context);
