@@ -175,13 +175,21 @@ bool isControlledByWrites(Operation *op) {
   return isa<scf::ForOp, scf::IfOp>(op->getParentOp()) && dependsOnWrites(op->getParentOp());
 }
 
+/// Whether the ops stand on the two sides of a branch that a work item takes once.
+static bool areAlternatives(Operation *a, Operation *b) {
+  auto branch = dyn_cast<scf::IfOp>(a->getParentOp());
+  return branch && b->getParentOp() == branch && a->getBlock() != b->getBlock() &&
+         !isTurn(branch) && !branch->getParentOfType<scf::ForOp>();
+}
+
 bool needsOrdering(GlobalAccess access) {
   WindowOp window = access.getWindowOp();
   SmallVector<GlobalAccess> all = accessesToTensor(window);
   bool isCompared = all.size() <= mostCompared;
   // A copy into a channel is over before any write that could touch its elements.
   llvm::erase_if(all, [&](GlobalAccess other) {
-    return isa<CopyOp>(other) || (isCompared && other != access && areDisjoint(access, other));
+    return isa<CopyOp>(other) || (isCompared && other != access && areDisjoint(access, other)) ||
+           areAlternatives(access, other);
   });
   if (isa<CopyOp>(access) ||
       llvm::none_of(all, [](GlobalAccess other) { return other.writes(); }) ||

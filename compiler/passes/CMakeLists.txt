@@ -6,7 +6,8 @@ raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
           loops/list_scheduler.cpp loops/loop_graph.cpp loops/loop_rotation.cpp
           loops/modulo_scheduler.cpp loops/poll_ahead.cpp loops/schedule_loops.cpp
           loops/split_masked_loops.cpp loops/straight_code.cpp memory/buffered_loads.cpp
-          memory/buffers.cpp memory/form_channels.cpp memory/picked_rows.cpp
+          memory/buffer_short_loops.cpp memory/buffers.cpp memory/form_channels.cpp
+          memory/held_tiles.cpp memory/picked_rows.cpp
           memory/plan_shared_memory.cpp memory/shared_operands.cpp memory/shared_rings.cpp
           memory/slow_loads.cpp memory/staged_stores.cpp memory/stream_quantized.cpp
           memory/synchronize.cpp mma/choose_consumers.cpp mma/mma_tiling.cpp mma/operands.cpp mma/promote_sums.cpp mma/seesaw.cpp

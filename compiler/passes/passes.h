@@ -26,7 +26,7 @@ PassFunction useTensorMemory, planTensorMemory, pairBlocks;
 // layout/
 PassFunction assignLayouts, permuteDepth, deferReductions, lowerMovement;
 // memory/
-PassFunction formChannels, streamQuantized, planSharedMemory, synchronize;
+PassFunction formChannels, bufferShortLoops, streamQuantized, planSharedMemory, synchronize;
 // work/
 PassFunction mapWork, specializeWarps, loadConstantsEarly, prefetchConstants, awaitPredecessor,
     budgetRegisters;

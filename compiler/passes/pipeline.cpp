@@ -121,6 +121,7 @@ ArrayRef<KernelPass> pipeline() {
       {"select-mmas", "Turn dots into MMAs and place their operands", selectMmas, changesForm},
       {"form-channels", "Send loaded operands straight to shared memory", formChannels,
        changesForm},
+      {"buffer-short-loops", "Move the rows of a short loop as one tile", bufferShortLoops},
       {"seesaw", "Have warpgroups that split a sum take turns at its operand", seesaw},
       {"use-tensor-memory", "Keep sums in TMEM, where MMAs accumulate there", useTensorMemory,
        changesForm},

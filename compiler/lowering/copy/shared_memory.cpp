@@ -1,15 +1,32 @@
 // Tiles that threads write to shared memory and read from it.
 #include "compiler/analysis/access.h"
+#include "compiler/analysis/linear_form.h"
 #include "compiler/lowering/copy/memory_access.h"
 #include "compiler/lowering/core/op_lowerings.h"
 
 #include "mlir/Dialect/Utils/IndexingUtils.h"
 
 #include <map>
+#include <numeric>
 
 namespace raddle::lowering {
 using namespace sched;
 namespace {
+
+/// How many of a thread's values one instruction moves. ptxas joins accesses of words by itself.
+int64_t vectorLengthOf(RankedTensorType tile, Value start, ArrayRef<int64_t> strides) {
+  const RegisterLayout &layout = layoutOf(tile);
+  int axis = tile.getRank() - 1;
+  if (bytesOf(tile.getElementType()) != 2 || strides[axis] != 1 ||
+      layout.shape() != tile.getShape())
+    return 1;
+  int64_t length = std::gcd(layout.runLength(axis), SharedLayout::chunkBytes / 2);
+  for (int64_t stride : strides.drop_back())
+    length = std::gcd(length, stride);
+  while (!isMultipleOf(start, length))
+    length /= 2;
+  return length;
+}
 
 void zeroPadding(Lowering &lowering, BufferType buffer, Int base) {
   Emitter &emit = lowering.emit;
@@ -258,11 +275,14 @@ void lower(Lowering &lowering, WriteOp op) {
   Registers inside = lowering.inside(tile);
   // Lanes may write the same word in one instruction, which saves a branch around it.
   Value isOwner = lowering.isOwner(layout, /*firstThread=*/warpSize);
-  for (auto [index, value] : llvm::enumerate(lowering.get(op.getValue())))
+  Registers values = lowering.get(op.getValue());
+  for (Value &value : values)
+    value = tile.getElementType().isInteger(64) ? emit.wrap(value).i64() : value;
+  int64_t length = vectorLengthOf(tile, op.getStart(), op.getStrides());
+  for (int64_t index = 0; index < std::ssize(values); index += length)
     store(emit, Space::Shared,
           origin + linearize(layout.valueCoordinate(index), op.getStrides()) * bytes,
-          tile.getElementType().isInteger(64) ? emit.wrap(value).i64() : value,
-          emit.both(isOwner, inside[index]));
+          ArrayRef(values).slice(index, length), emit.both(isOwner, inside[index]));
 }
 
 void lower(Lowering &lowering, ReadOp op) {
@@ -270,14 +290,16 @@ void lower(Lowering &lowering, ReadOp op) {
   RankedTensorType tile = op.getType();
   const RegisterLayout &layout = layoutOf(tile);
   SmallVector<Int> thread = lowering.threadCoordinate(layout);
-  std::map<Coordinate, Value> known;
+  std::map<Coordinate, SmallVector<Value>> known;
   Registers values;
-  for (int64_t index : llvm::seq(layout.valueCount())) {
+  int64_t length =
+      op.getShuffle().empty() ? vectorLengthOf(tile, op.getStart(), op.getStrides()) : 1;
+  for (int64_t index = 0; index < layout.valueCount(); index += length) {
     Coordinate step = layout.valueCoordinate(index);
     for (auto [distance, stride] : llvm::zip(step, op.getStrides()))
       distance = stride == 0 ? 0 : distance;
-    Value &value = known[step];
-    if (!value) {
+    SmallVector<Value> &vector = known[step];
+    if (vector.empty()) {
       Int position = lowering.integer(op.getStart()).i32();
       for (auto [axis, stride] : llvm::enumerate(op.getStrides())) {
         // Padding repeats the last element, which keeps the address inside.
@@ -293,11 +315,10 @@ void lower(Lowering &lowering, ReadOp op) {
             (isPadded ? min(coordinate, emit.i32(tile.getDimSize(axis) - 1)) : coordinate) * stride;
       }
       Int offset = lowering.integer(op.getScratch()) + position * bytesOf(tile.getElementType());
-      value = load(emit, Space::Shared, lowering.sharedAddress(offset), lowering.registerType(op),
-                   1, {})
-                  .front();
+      vector = load(emit, Space::Shared, lowering.sharedAddress(offset), lowering.registerType(op),
+                    length, {});
     }
-    values.push_back(value);
+    values.append(vector);
   }
   lowering.set(op, values);
 }

@@ -273,6 +273,34 @@ private:
     return true;
   }
 
+  /// How many reductions run along that axis of tiles of this shape.
+  int64_t reductionsAlong(RankedTensorType tile, int axis) const {
+    return llvm::count_if(ops, [&](Operation *op) {
+      auto reduce = dyn_cast<tile::ReduceOp>(op);
+      return reduce && std::cmp_equal(reduce.getAxis(), axis) &&
+             tileOf(reduce.getSource()).getShape() == tile.getShape();
+    });
+  }
+
+  /// For a matrix that is reduced both ways, and mostly across its contiguous axis: each warp holds
+  /// a band of whole lines, so that only the other reductions cross warps.
+  MaybeLayout inBands(RankedTensorType tile, int axis) const {
+    constexpr int64_t run = 4, leastLanes = 8;
+    int across = 1 - axis;
+    if (tile.getRank() != 2 || reductionsAlong(tile, axis) == 0 ||
+        reductionsAlong(tile, across) <= reductionsAlong(tile, axis))
+      return std::nullopt;
+    int64_t warps = role.getReplicaThreads() / warpSize, width = tile.getDimSize(axis) / warps,
+            lanes = width / run, lines = tile.getDimSize(across);
+    if (width * warps != tile.getDimSize(axis) || !llvm::isPowerOf2_64(width) ||
+        lanes < leastLanes || lanes > warpSize || lines % (warpSize / lanes) != 0)
+      return std::nullopt;
+    int64_t ownLines = lines / (warpSize / lanes);
+    return RegisterLayout::fromDigits(
+        2, Digits{{lanes, axis, run}, {warpSize / lanes, across, ownLines}, {warps, axis, width}},
+        Digits{{run, axis, 1}, {ownLines, across, 1}});
+  }
+
   RegisterLayout coalescedFor(Value value) const {
     RankedTensorType tile = tileOf(value);
     int axis = tile.getRank() - 1;
@@ -280,14 +308,12 @@ private:
     if (auto load = value.getDefiningOp<LoadOp>();
         load && !role->getParentOfType<tile::KernelOp>().isInvariant())
       axis = contiguousAxis(load.getWindowOp(), context.tensors).value_or(axis);
+    if (MaybeLayout bands = inBands(tile, axis))
+      return *bands;
     int64_t run = SharedLayout::chunkBytes / bytesOf(tile.getElementType());
     // Lanes that all lie along a row need no shuffles to reduce the columns.
     if (tile.getRank() == 2 && tile.getDimSize(axis) == run / 2 * warpSize &&
-        llvm::any_of(ops, [&](Operation *op) {
-          auto reduce = dyn_cast<tile::ReduceOp>(op);
-          return reduce && std::cmp_not_equal(reduce.getAxis(), axis) &&
-                 tileOf(reduce.getSource()).getShape() == tile.getShape();
-        }))
+        reductionsAlong(tile, 1 - axis) > 0)
       run /= 2;
     auto coalesced = [&](ArrayRef<int64_t> shape) {
       return coalescedLayout(shape, axis, run, role.getWarpgroups());

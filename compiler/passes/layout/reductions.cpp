@@ -24,13 +24,18 @@ RegisterLayout gatheredLayout(tile::ReduceOp reduce, int64_t warps) {
       .resized(axis, warps);
 }
 
-/// The atomic add that is a sum's only use, if other work items add to the same elements. The order
-/// of their terms then varies anyway.
-StoreOp sharedAddOf(tile::ReduceOp reduce) {
+/// The store that is a reduction's only use, or null.
+StoreOp storeOf(tile::ReduceOp reduce) {
   OpOperand *use = soleUse(reduce);
   if (use && isa<tile::ReshapeOp>(use->getOwner()))
     use = soleUse(use->getOwner()->getResult(0));
-  auto store = dyn_cast_if_present<StoreOp>(use ? use->getOwner() : nullptr);
+  return dyn_cast_if_present<StoreOp>(use ? use->getOwner() : nullptr);
+}
+
+/// The atomic add that is a sum's only use, if other work items add to the same elements. The order
+/// of their terms then varies anyway.
+StoreOp sharedAddOf(tile::ReduceOp reduce) {
+  StoreOp store = storeOf(reduce);
   bool isShared = store && store.getAdd() && isSharedByWorkItems(store.getWindow()) &&
                   !reduce->getParentOfType<tile::KernelOp>().isInvariant();
   // Narrow floats would round each warp's part.
@@ -84,7 +89,16 @@ void splitReduction(tile::ReduceOp reduce) {
                               withLayout(tileOf(parts), gatheredLayout(reduce, warps)), parts);
     parts = PartialReduceOp::create(rewriter, location, parts, axis, reduce.getKind(), false);
   }
-  rewriter.replaceOpWithNewOp<ConvertOp>(reduce, reduce.getType(), parts);
+  // A store takes its tile in any layout.
+  StoreOp store = storeOf(reduce);
+  auto reshape = store ? store.getValue().getDefiningOp<tile::ReshapeOp>() : nullptr;
+  std::optional<RegisterLayout> stored =
+      reshape ? resultLayout(reshape, layoutOf(parts)) : layoutOf(parts);
+  if (!store || !stored)
+    return (void)rewriter.replaceOpWithNewOp<ConvertOp>(reduce, reduce.getType(), parts);
+  if (reshape)
+    reshape.getResult().setType(withLayout(tileOf(reshape), *stored));
+  rewriter.replaceOp(reduce, parts);
 }
 
 } // namespace

@@ -26,10 +26,13 @@ namespace raddle {
 using namespace sched;
 namespace {
 
-/// Gives each allocation the lowest offset that is free throughout its life, or if `roomy` bytes of
-/// its own. Returns the total.
-int64_t packAllocations(RoleOp role, DenseMap<Operation *, int64_t> &offsets, bool roomy,
-                        Operation *omitted = nullptr) {
+/// Which allocations keep their bytes past their last use, so that none follows them behind a
+/// barrier.
+enum class Roomy : uint8_t { None, InLoops, All };
+
+/// Gives each allocation the lowest offset that is free throughout its life. Returns the total.
+int64_t packAllocations(RoleOp role, DenseMap<Operation *, int64_t> &offsets,
+                        Roomy roomy = Roomy::None, Operation *omitted = nullptr) {
   DenseMap<Operation *, int64_t> time;
   role.walk([&](Operation *op) { time.try_emplace(op, time.size()); });
   struct Placed {
@@ -46,7 +49,10 @@ int64_t packAllocations(RoleOp role, DenseMap<Operation *, int64_t> &offsets, bo
     for (const Placed &placed : live)
       if (placed.begin < offset + bytes)
         offset = std::max(offset, placed.end);
-    Operation *lastUse = roomy ? role : spanIn(*alloc->getBlock(), usersOfMemory(alloc)).second;
+    Operation *loop = roomy == Roomy::InLoops ? alloc->getParentOfType<scf::ForOp>() : nullptr;
+    Operation *lastUse = roomy == Roomy::All ? role
+                         : loop ? loop
+                                : spanIn(*alloc->getBlock(), usersOfMemory(alloc)).second;
     live.push_back({offset, offset + bytes, time[lastUse]});
     offsets[alloc] = offset;
     total = std::max(total, offset + bytes);
@@ -74,7 +80,7 @@ public:
         tuned(context.target.heuristics),
         barrierBytesPerStage(2 * context.target.barriers.mbarrierBytes),
         replicas(role.getReplicas()), budget(context.target.sharedBytes) {
-    replicaBytes = packAllocations(role, offsets, /*roomy=*/false);
+    replicaBytes = packAllocations(role, offsets);
     signalBytes += mailboxBytesOf(kernel);
     for (ChannelOp channel : kernel.getOps<ChannelOp>()) {
       if (channel.getBuffers().empty())
@@ -150,13 +156,16 @@ private:
   }
 
   void spreadAllocations() {
-    DenseMap<Operation *, int64_t> spread;
-    int64_t more = packAllocations(role, spread, /*roomy=*/true) - replicaBytes;
     int64_t kept = context.knobs.stages.pin.value_or(std::min(mostStages(), tuned.enoughStages));
-    if (more > tuned.spareBytes || spare(kept) < replicas * more)
+    for (Roomy roomy : {Roomy::All, Roomy::InLoops}) {
+      DenseMap<Operation *, int64_t> spread;
+      int64_t more = packAllocations(role, spread, roomy) - replicaBytes;
+      if (more > tuned.spareBytes || spare(kept) < replicas * more)
+        continue;
+      offsets = std::move(spread);
+      replicaBytes += more;
       return;
-    offsets = std::move(spread);
-    replicaBytes += more;
+    }
   }
 
   void shareRings() {
@@ -272,15 +281,15 @@ private:
         continue;
       // The operand's own bytes come free, unless other allocations share them.
       DenseMap<Operation *, int64_t> others;
-      int64_t freed = replicaBytes - packAllocations(role, others, /*roomy=*/false,
-                                                     store.getBuffer().getDefiningOp());
+      int64_t freed = replicaBytes -
+                      packAllocations(role, others, Roomy::None, store.getBuffer().getDefiningOp());
       if (!makeRoom(least * bytes - freed, least))
         continue;
       remark(store.getLoc(), "overlap.shared_operand",
              "the warpgroups share this tile through a channel, and so needn't keep step");
       streamed.insert(streamed.begin(), storeThroughChannel(store, "staged", RoleKind::Consumer));
       offsets.clear();
-      replicaBytes = packAllocations(role, offsets, /*roomy=*/false);
+      replicaBytes = packAllocations(role, offsets);
     }
   }
 

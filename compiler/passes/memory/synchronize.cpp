@@ -106,7 +106,7 @@ private:
 
 LogicalResult synchronize(tile::KernelOp kernel, const PassContext &) {
   // The barriers before an access are more often needless, so they are tried first.
-  SmallVector<SyncOp> beforeAccesses, afterWrites;
+  SmallVector<SyncOp> beforeAccesses, afterWrites, beforeLoops;
   auto syncBefore = [](Operation *op, SmallVector<SyncOp> &added) {
     OpBuilder builder(op);
     if (!isa_and_present<SyncOp>(op->getPrevNode()))
@@ -123,10 +123,14 @@ LogicalResult synchronize(tile::KernelOp kernel, const PassContext &) {
   }
   for (WindowOp window : collect<WindowOp>(kernel))
     for (Operation *access : window->getUsers())
-      if (needsOrdering(cast<GlobalAccess>(access)))
+      if (needsOrdering(cast<GlobalAccess>(access))) {
         syncBefore(access, beforeAccesses);
+        // One barrier there may do for all iterations.
+        if (auto loop = dyn_cast<scf::ForOp>(access->getParentOp()))
+          syncBefore(loop, beforeLoops);
+      }
 
-  for (SyncOp sync : llvm::concat<SyncOp>(beforeAccesses, afterWrites))
+  for (SyncOp sync : llvm::concat<SyncOp>(beforeAccesses, afterWrites, beforeLoops))
     if (!Side(sync, Side::Before).conflictsWith(Side(sync, Side::After)))
       sync.erase();
   return success();

@@ -69,8 +69,9 @@ public:
     if (swapped) {
       remark(dot.getLoc(), "swap_operands.on", "the transpose is computed, as {reason}",
              context.knobs.swapOperands.pin ? "pinned"
-             : isLoaded(rhs) || isThin      ? "it needs less padding"
-                                            : "the computed operand then stays in registers");
+             : isLoaded(rhs) || isThin || lhs.isTransposed
+                 ? "it needs less padding"
+                 : "the computed operand then stays in registers");
       std::tie(lhs, rhs) = std::pair{rhs.transposed(), lhs.transposed()};
       swappedAny = true;
       // Which way a decoded tile lies in registers is open until layouts are assigned.
@@ -164,8 +165,10 @@ private:
     // otherwise take all of TMEM.
     bool fillsTmem = context.target.mma.accumulator == Storage::Tmem &&
                      rhs.extent(1) >= context.target.sm.tmemColumns;
-    bool isFree =
-        isLoaded(lhs) && isLoaded(rhs) && !(atom.lhs && feedsLeftOperand(dot->getResult(0)));
+    // A transposed left operand goes through shared memory either way.
+    bool isThinAndStaged = lhs.isTransposed && 2 * lhs.extent(0) <= atom.rows();
+    bool isFree = ((isLoaded(lhs) && isLoaded(rhs)) || isThinAndStaged) &&
+                  !(atom.lhs && feedsLeftOperand(dot->getResult(0)));
     if (knob.pin || isThin || !(isFree || fillsTmem))
       return knob.pin.value_or(isThin || takesRightFromRegisters(dot, lhs, rhs, atom));
     MmaTiling asWritten(atom, lhs.extent(0), rhs.extent(1), warpgroups),
