@@ -216,7 +216,14 @@ Cotangent Cotangent::moved(TileBuilder &builder, function_ref<int64_t(int64_t)> 
 }
 
 Cotangent Cotangent::scaled(TileBuilder &builder) const {
-  Cotangent result = factor ? with(builder.mul(value, factor)) : *this;
+  // Where a row or a column is a factor too, that takes the scalar.
+  auto product = factor ? value.getDefiningOp<arith::MulFOp>() : nullptr;
+  auto line = product ? product.getLhs().getDefiningOp<tile::BroadcastOp>() : nullptr;
+  Cotangent result = *this;
+  if (line && product->use_empty() && rankOf(line.getSource()) > 0)
+    result = with(builder.mul(builder.mul(line.getSource(), factor), product.getRhs()));
+  else if (factor)
+    result = with(builder.mul(value, factor));
   result.factor = nullptr;
   return result;
 }

@@ -7,6 +7,7 @@
 #include "compiler/gradient/footprint.h"
 #include "compiler/gradient/halves.h"
 #include "compiler/gradient/phases.h"
+#include "compiler/gradient/ragged.h"
 #include "compiler/gradient/reverser.h"
 #include "compiler/gradient/tensors.h"
 #include "compiler/gradient/tidy.h"
@@ -90,6 +91,7 @@ void prepare(tile::KernelOp kernel) {
   reuseOuterValuesIn(kernel);
   flattenViews(kernel);
   tidy(kernel);
+  groupSteps(kernel);
   // The gradient of a load that leaves its loop is summed in registers.
   auto isOperand = [](Operation *op) {
     return isa<tile::LoadOp>(op) &&
@@ -104,7 +106,7 @@ void prepare(tile::KernelOp kernel) {
 
 /// An `out` then needs nothing of the caller but its memory.
 void fillOutputs(tile::KernelOp kernel, const Request &request, size_t ownArguments) {
-  SmallVector<Value> unfilled;
+  std::vector<std::pair<Value, std::optional<RaggedWrites>>> unfilled;
   for (Value tensor : kernel.getBody()->getArguments().take_front(ownArguments)) {
     if (accessOf(tensor) != Out || llvm::is_contained(request.absent, nameOf(tensor)))
       continue;
@@ -114,12 +116,18 @@ void fillOutputs(tile::KernelOp kernel, const Request &request, size_t ownArgume
     });
     SmallVector<Operation *> writes =
         first == blocks.end() ? SmallVector<Operation *>() : accessesOf(tensor, *first, isWrite);
-    if (writes.empty() || llvm::any_of(writes, isAdd) || !cover(writes) ||
+    if (writes.empty() || llvm::any_of(writes, isAdd) ||
         !accessesOf(tensor, *first, isRead).empty())
-      unfilled.push_back(tensor);
+      unfilled.emplace_back(tensor, std::nullopt);
+    else if (!cover(writes))
+      unfilled.emplace_back(tensor, RaggedWrites::of(writes));
   }
-  for (Value tensor : unfilled)
-    fillWithZeros(hostBuilder(kernel), tensor);
+  for (const auto &[tensor, ragged] : unfilled) {
+    if (ragged)
+      ragged->fillRest(hostBuilder(kernel), tensor);
+    else
+      fillWithZeros(hostBuilder(kernel), tensor);
+  }
 }
 
 SmallVector<tile::ParallelOp> backwardBlocksOf(tile::KernelOp kernel) {

@@ -22,6 +22,7 @@ struct Run {
 struct Family {
   SmallVector<Run> runs; ///< One for each axis.
   bool hasGaps = false;
+  SmallVector<Value> inRuns; ///< The indices of loops whose iterations make up a run.
 
   static std::optional<Family> of(ArrayRef<Operation *> writes) {
     SmallVector<Address> addresses = llvm::map_to_vector(writes, Address::of);
@@ -54,6 +55,39 @@ struct Family {
         writes, [&](Operation *write) { return write->getBlock() == writes.front()->getBlock(); });
     return shareLoops && (writes.size() == 1 || spreadAxes == 1) ? std::optional(family)
                                                                  : std::nullopt;
+  }
+
+  /// As `of`, with longer runs where the innermost loops go through a fixed count of adjoining
+  /// ones.
+  static std::optional<Family> overShortLoops(ArrayRef<Operation *> writes) {
+    std::optional<Family> family = of(writes);
+    SmallVector<Index> indices = indicesAround(writes.front());
+    for (const Index &index : llvm::reverse(indices)) {
+      std::optional<int64_t> count = getConstantIntValue(index.count);
+      if (!family || index.isParallel() || count < 1 || count > tile::maxTileElements ||
+          !family->lengthen(index.value, *count))
+        break;
+    }
+    return family;
+  }
+
+  bool lengthen(Value index, int64_t count) {
+    auto movesWith = [&](Value value) { return value && dependsOn(value, index); };
+    auto moved = llvm::make_filter_range(runs, [&](const Run &run) {
+      return movesWith(run.start) || llvm::any_of(run.form.terms.keys(), movesWith);
+    });
+    if (!llvm::hasSingleElement(moved))
+      return false;
+    Run run = *moved.begin();
+    int64_t step = run.form.take(index);
+    if (std::abs(step) != run.length || movesWith(run.start) ||
+        llvm::any_of(run.form.terms.keys(), movesWith))
+      return false;
+    run.form.constant += std::min<int64_t>(step, 0) * (count - 1);
+    run.length *= count;
+    *moved.begin() = run;
+    inRuns.push_back(index);
+    return true;
   }
 
   /// The one term of a run, if that is all there is to it.
@@ -90,6 +124,7 @@ struct Family {
   }
 
   bool separates(SmallVector<Index> open) const {
+    llvm::erase_if(open, [&](const Index &each) { return llvm::is_contained(inRuns, each.value); });
     auto isSettled = [&](Value value) {
       return llvm::none_of(open, [&](const Index &each) { return dependsOn(value, each.value); });
     };
@@ -143,11 +178,45 @@ bool isRagged(const Address::Axis &axis, Value index) {
 }
 
 /// Whether `count` runs of `length` reach `extent`.
-bool reaches(Value count, int64_t length, Value extent) {
+bool reaches(Value count, int64_t length, const LinearForm &extent) {
   if (auto greater = count.getDefiningOp<arith::MaxSIOp>())
     return reaches(greater.getLhs(), length, extent) || reaches(greater.getRhs(), length, extent);
   std::optional<LinearForm> reached = extentCutInto(count, length);
-  return reached && distanceBetween(*reached, formOf(extent)) >= 0;
+  return reached && distanceBetween(*reached, extent) >= 0;
+}
+
+/// Whether the writes reach every position up to `extents`, for each value of `group`, if given.
+bool coverUpTo(ArrayRef<Operation *> writes, const Family &family, ArrayRef<LinearForm> extents,
+               Value group = nullptr) {
+  if (family.hasGaps || writes.front()->getParentOfType<scf::IfOp>())
+    return false;
+  llvm::SmallBitVector isCovered(extents.size());
+  for (auto [axis, run] : llvm::enumerate(family.runs))
+    isCovered[axis] = !run.start && run.form.terms.empty() && run.form.constant == 0 &&
+                      extents[axis].terms.empty() && extents[axis].constant <= run.length;
+  for (const Index &index : indicesAround(writes.front())) {
+    if (index.value == group)
+      continue;
+    const Run *run =
+        llvm::find_if(family.runs, [&](const Run &each) { return family.walks(each, index); });
+    if (size_t axis = run - family.runs.begin(); axis < extents.size()) {
+      isCovered[axis] = reaches(index.count, run->length, extents[axis]);
+    } else if (auto digits = family.digitsOf(index)) {
+      auto [high, low] = *digits;
+      Value fast = family.soleTermOf(family.runs[low]).getDefiningOp()->getOperand(1);
+      Operation *product = index.count.getDefiningOp();
+      Value slow = product->getOperand(product->getOperand(0) == fast ? 1 : 0);
+      isCovered[high] = isCovered[low] = distanceBetween(formOf(fast), extents[low]) == 0 &&
+                                         distanceBetween(formOf(slow), extents[high]) == 0;
+    } else if (getConstantIntValue(index.count) < 1) {
+      return false;
+    }
+  }
+  return isCovered.all();
+}
+
+SmallVector<LinearForm> extentsOf(Operation *access) {
+  return llvm::map_to_vector(declaredExtentsOf(tile::tensorAccessedBy(access)), formOf);
 }
 
 } // namespace
@@ -168,8 +237,8 @@ bool areDisjoint(ArrayRef<Operation *> writes, bool withinItem) {
     Address::Axis axis = Address::of(writes.front()).axes[apart.getInt()];
     llvm::erase_if(indices, [&](const Index &index) { return moves(index, axis); });
   }
-  std::optional<Family> family = Family::of(writes);
-  return family && family->separates(indices);
+  return llvm::any_of(std::array{Family::of(writes), Family::overShortLoops(writes)},
+                      [&](const auto &family) { return family && family->separates(indices); });
 }
 
 bool keepsItemsApart(tile::StoreOp store, int64_t axis) {
@@ -205,31 +274,50 @@ bool areDisjointIfSorted(ArrayRef<Operation *> writes) {
 }
 
 bool cover(ArrayRef<Operation *> writes) {
+  std::optional<Family> family = Family::overShortLoops(writes);
+  return family && coverUpTo(writes, *family, extentsOf(writes.front()));
+}
+
+bool coverViews(ArrayRef<Operation *> writes, size_t axis, Value group) {
   std::optional<Family> family = Family::of(writes);
-  if (!family || family->hasGaps || writes.front()->getParentOfType<scf::IfOp>())
+  Address::Axis view = Address::of(writes.front()).axes[axis];
+  SmallVector<LinearForm> extents = extentsOf(writes.front());
+  extents[axis] = formOf(view.end);
+  auto endsAlike = [&](Operation *write) { return Address::of(write).axes[axis].end == view.end; };
+  if (!family || !llvm::all_of(writes, endsAlike) || !extents[axis].add(formOf(view.start), -1))
     return false;
-  ValueRange extents = declaredExtentsOf(tile::tensorAccessedBy(writes.front()));
-  llvm::SmallBitVector isCovered(extents.size());
-  for (auto [axis, run] : llvm::enumerate(family->runs))
-    isCovered[axis] = !run.start && run.form.terms.empty() && run.form.constant == 0 &&
-                      getConstantIntValue(extents[axis]).value_or(INT64_MAX) <= run.length;
-  for (const Index &index : indicesAround(writes.front())) {
-    const Run *run =
-        llvm::find_if(family->runs, [&](const Run &each) { return family->walks(each, index); });
-    if (size_t axis = run - family->runs.begin(); axis < extents.size()) {
-      isCovered[axis] = reaches(index.count, run->length, extents[axis]);
-    } else if (auto digits = family->digitsOf(index)) {
-      auto [high, low] = *digits;
-      auto factors = index.count.getDefiningOp()->getOperands();
-      isCovered[high] = isCovered[low] =
-          family->soleTermOf(family->runs[low]).getDefiningOp()->getOperand(1) == extents[low] &&
-          std::ranges::is_permutation(llvm::to_vector(factors),
-                                      std::array{extents[high], extents[low]});
-    } else if (getConstantIntValue(index.count) < 1) {
-      return false;
-    }
+  family->runs[axis].start = nullptr;
+  return coverUpTo(writes, *family, extents, group);
+}
+
+SmallVector<Layer> layersOf(ArrayRef<Operation *> writes) {
+  SmallVector<Layer> layers;
+  for (Operation *write : writes) {
+    if (layers.empty() || layers.back().front()->getBlock() != write->getBlock())
+      layers.emplace_back();
+    layers.back().push_back(write);
   }
-  return isCovered.all();
+  std::optional<Family> first;
+  for (const Layer &layer : layers) {
+    std::optional<Family> family = Family::overShortLoops(layer);
+    if (!family || !family->separates(indicesAround(layer.front())) || !cover(layer))
+      return {};
+    // The layers then share every index that isn't in a run.
+    auto isOwn = [&](Value index) {
+      return llvm::count_if(writes, [&](Operation *write) {
+               return index.getParentBlock()->findAncestorOpInBlock(*write) != nullptr;
+             }) == std::ssize(layer);
+    };
+    // Writes that cover their tensor have no view.
+    auto areAlike = [](const Run &a, const Run &b) {
+      return a.length == b.length && distanceBetween(a.form, b.form) == 0;
+    };
+    first = first ? first : family;
+    if (blockOf(layer.front()) != blockOf(writes.front()) || !llvm::all_of(family->inRuns, isOwn) ||
+        !llvm::equal(family->runs, first->runs, areAlike))
+      return {};
+  }
+  return layers;
 }
 
 } // namespace raddle::gradient

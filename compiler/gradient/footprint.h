@@ -24,5 +24,13 @@ bool areDisjointIfSorted(llvm::ArrayRef<mlir::Operation *> writes);
 
 /// Whether the writes reach every element of their tensor.
 bool cover(llvm::ArrayRef<mlir::Operation *> writes);
+/// Likewise every element of their view along `axis`, for each value of the index `group`.
+bool coverViews(llvm::ArrayRef<mlir::Operation *> writes, size_t axis, mlir::Value group);
+
+/// Writes that reach each element of their tensor once.
+using Layer = llvm::SmallVector<mlir::Operation *>;
+/// Sorts writes into layers, which one work item lays on an element in this order. Empty if it
+/// can't.
+llvm::SmallVector<Layer> layersOf(llvm::ArrayRef<mlir::Operation *> writes);
 
 } // namespace raddle::gradient

@@ -277,6 +277,8 @@ private:
     }
     for (const auto &[block, changes] : byBlock)
       graft(kernel, others.at(changes).kernel(), block);
+    // Each block brought copies of the dimensions, which analyses would take for unrelated.
+    shareExpressions(kernel);
   }
 
   MLIRContext &context;

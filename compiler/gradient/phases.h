@@ -1,4 +1,5 @@
-// What is done to the backward blocks once they are built, by the file that does it and in order.
+// What is done before and after the backward blocks are built, by the file that does it and in
+// order.
 #pragma once
 
 #include "compiler/gradient/adjoints.h"
@@ -10,6 +11,9 @@ struct Oversized {
   mlir::Value tensor;
   int64_t axis;
 };
+
+// group_steps.cpp
+void groupSteps(tile::KernelOp kernel);
 
 // merge_adds.cpp
 void mergeAdds(tile::ParallelOp block);

@@ -9,6 +9,7 @@
 #include "compiler/analysis/slice.h"
 #include "compiler/gradient/cotangent.h"
 #include "compiler/gradient/phases.h"
+#include "compiler/gradient/tape.h"
 #include "compiler/gradient/tidy.h"
 
 using namespace mlir;
@@ -31,6 +32,12 @@ void moveUp(Operation *op) {
   }
   if (last)
     op->moveAfter(last);
+}
+
+bool isDecayed(Value value, Value variable) {
+  auto product = value.getDefiningOp<arith::MulFOp>();
+  return product && product->hasOneUse() && isa<arith::AddFOp>(*product->user_begin()) &&
+         llvm::is_contained(product->getOperands(), variable);
 }
 
 /// Each product then adds to the sum in the tensor cores, as soon as its operands are there.
@@ -139,6 +146,29 @@ void multiplyEarlyFactors(arith::MulFOp product) {
   }
 }
 
+/// In a recurrence the state and its gradient take most registers. So each is widened only where it
+/// is needed, and decays in place, once all else has read it.
+void sinkToUsers(scf::ForOp loop) {
+  Block &body = *loop.getBody();
+  auto grows = [&](Operation &op) {
+    if (auto cast = dyn_cast<tile::CastOp>(op))
+      return bitsOf(cast) > bitsOf(cast.getSource());
+    return isa<tile::BroadcastOp, tile::ReshapeOp, tile::PermuteOp>(op) ||
+           (isRead(&op) && !tile::writes(blockOf(loop), tile::tensorAccessedBy(&op))) ||
+           llvm::any_of(loop.getRegionIterArgs(),
+                        [&](Value variable) { return isDecayed(op.getResult(0), variable); });
+  };
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(body)))
+    if (op.getNumResults() == 1 && !op.use_empty() && rankOf(op.getResult(0)) > 0 && grows(op))
+      op.moveBefore(spanIn(body, llvm::to_vector(op.getUsers())).first);
+}
+
+bool isRecurrence(scf::ForOp loop) {
+  return llvm::any_of(loop.getRegionIterArgs(), [](Value variable) {
+    return rankOf(variable) > 0 && !variable.use_empty() && !variable.hasOneUse();
+  });
+}
+
 /// A replay computes all its tiles first, though some are needed only after the loops.
 void sinkPastLoops(tile::ParallelOp block) {
   Block &body = *itemOf(block).getBody();
@@ -156,16 +186,27 @@ void sinkPastLoops(tile::ParallelOp block) {
 
 void regroup(tile::ParallelOp block) {
   sinkPastLoops(block);
+  // What is compared must round as it did in the forward pass, and a narrow product may overflow.
+  Slice compared;
+  block.walk([&](arith::CmpFOp comparison) { compared.add(comparison.getOperation()); });
+  auto mayRegroup = [&](Value value) {
+    return getElementTypeOrSelf(value).isF32() && !compared.contains(value);
+  };
   for (scf::ForOp loop : collect<scf::ForOp>(block)) {
     if (loop.getOps<tile::DotOp>().empty())
       continue;
     llvm::for_each(llvm::make_filter_range(loop.getOps<arith::SelectOp>(), isMask), shareMask);
     for (auto product : llvm::to_vector(loop.getOps<arith::MulFOp>()))
-      multiplyEarlyFactors(product);
+      if (mayRegroup(product))
+        multiplyEarlyFactors(product);
     for (auto [variable, next] : llvm::zip(loop.getRegionIterArgs(), loop.getYieldedValues()))
-      if (auto sum = next.getDefiningOp<arith::AddFOp>(); sum && sum.getLhs() == variable)
+      if (auto sum = next.getDefiningOp<arith::AddFOp>();
+          sum && mayRegroup(sum) && (sum.getLhs() == variable || isDecayed(sum.getLhs(), variable)))
         addInTurn(sum);
-    takeApart(loop);
+    if (isRecurrence(loop))
+      sinkToUsers(loop);
+    if (llvm::all_of(loop.getYieldedValues(), mayRegroup))
+      takeApart(loop);
   }
 }
 

@@ -22,26 +22,31 @@ constexpr int64_t chunkSteps = 32;
 /// Of each of two levels, where only the device knows the count of steps. Past their product, some
 /// steps are taken more often.
 constexpr int64_t fixedSlots = 64;
-/// A state up to this many times what a step loads is kept at every step.
-constexpr int64_t affordableState = 4;
 
-int64_t bitsOf(Value value) {
-  return llvm::product_of(shapeOf(value)) * getElementTypeOrSelf(value).getIntOrFloatBitWidth();
+/// The operands of dots that are rounded from `term`, or from its sums with others.
+SmallVector<Value> operandsFrom(Value term) {
+  SmallVector<Value> operands;
+  llvm::SetVector<Value> sums(llvm::from_range, ValueRange(term));
+  for (size_t next = 0; next < sums.size(); ++next)
+    for (Operation *user : sums[next].getUsers()) {
+      if (user->getBlock() != term.getParentBlock() || user->getNumResults() != 1)
+        continue;
+      Value made = user->getResult(0);
+      if (isa<arith::AddFOp, arith::SubFOp, tile::CustomGradientOp>(user) &&
+          made.getType() == term.getType())
+        sums.insert(made);
+      else if (isa<tile::CastOp>(user) && isFloat(made) && bitsOf(made) < bitsOf(term) &&
+               llvm::any_of(made.getUsers(), llvm::IsaPred<tile::DotOp, tile::CustomGradientOp>))
+        operands.push_back(made);
+    }
+  return operands;
 }
 
-bool isThin(scf::ForOp loop) {
-  int64_t loaded = 0;
-  loop.walk([&](Operation *op) {
-    if (isRead(op) && dependsOn(op->getResult(0), loop.getInductionVar()))
-      loaded += bitsOf(op->getResult(0));
-  });
-  return llvm::sum_of(llvm::map_range(loop.getResults(), bitsOf)) > affordableState * loaded;
-}
-
-/// What a step reduces its state to, by dots and reductions, and the sums of those.
+/// What a step reduces its state to, by dots and reductions, and the sums of those. Of these, the
+/// reversal often needs only what dots take, and the tapes that it doesn't read are dropped.
 SmallVector<Value> smallResultsOf(scf::ForOp loop) {
   constexpr int64_t leastShrinking = 4;
-  int64_t state = llvm::sum_of(llvm::map_range(loop.getResults(), bitsOf));
+  int64_t state = stateBitsOf(loop);
   DenseSet<Value> ofState = dependentsOf(loop.getRegionIterArgs(), *loop.getBody());
   llvm::SetVector<Value> results;
   for (Operation &op : *loop.getBody()) {
@@ -53,6 +58,7 @@ SmallVector<Value> smallResultsOf(scf::ForOp loop) {
            value.user_begin()->getBlock() == loop.getBody())
       value = value.user_begin()->getResult(0);
     results.insert(value);
+    results.insert_range(operandsFrom(value));
   }
   return results.takeVector();
 }

@@ -1,8 +1,13 @@
 // Starts each tensor's gradient, and hands it to the caller. Where no element gets two adds, they
 // become plain stores in the tensor's own type. Where only an unsorted table of ragged starts could
-// give it two, they stay adds, but in that type.
+// give it two, they stay adds for such a table, but in that type; see ragged.h.
 //
 //     sum[:] = 0;  sum[m, k] += t;  da[:] = T(sum[:])     →     da[m, k] = T(t)
+//
+// Where one work item makes all of an element's terms, the first starts the sum and the last ends
+// it.
+//
+//     sum[:] = 0;  sum[t] += a;  sum[t] += b;  …     →     sum[t] = a;  dq[t] = T(sum[t] + b)
 //
 // Adds to one element take turns in L2. So where all work items add to one vector, as to a norm's
 // weights, they share out several copies of it.
@@ -12,6 +17,7 @@
 #include "compiler/gradient/footprint.h"
 #include "compiler/gradient/halves.h"
 #include "compiler/gradient/phases.h"
+#include "compiler/gradient/ragged.h"
 #include "compiler/gradient/tensors.h"
 
 using namespace mlir;
@@ -27,6 +33,13 @@ bool addOnce(ArrayRef<Operation *> writes, ArrayRef<Oversized> oversized, bool i
          !isSummedOverRounds(writes.front(), oversized);
 }
 
+Address addFlag(tile::KernelOp kernel, StringRef name) {
+  TileBuilder host = hostBuilder(kernel);
+  return {addTensor(kernel, name, tile::Access::Scratch, host.getI32Type(), host.scalars().get(1),
+                    kernel.getLoc()),
+          {{.offset = host.scalars().get(0)}}};
+}
+
 void storeOnce(const Adjoint &adjoint, ArrayRef<Operation *> adds, const TileBuilder &atStart) {
   Value target = adjoint.wanted ? adjoint.wanted
                                 : addTensorLike(adjoint.tensor, "d" + nameOf(adjoint.tensor),
@@ -34,12 +47,30 @@ void storeOnce(const Adjoint &adjoint, ArrayRef<Operation *> adds, const TileBui
                                                 gradientElementOf(elementOf(adjoint.tensor)));
   bool mayMeet = !areDisjoint(adds);
   SmallVector<Operation *> reads = accessesOf(adjoint.sum, kernelOf(target), isRead);
-  if (mayMeet || !cover(adds) ||
-      (!reads.empty() && blockOf(reads.front())->isBeforeInBlock(blockOf(adds.front()))))
+  bool isReadFirst =
+      !reads.empty() && blockOf(reads.front())->isBeforeInBlock(blockOf(adds.front()));
+  std::optional<Address> areApart;
+  if (std::optional<RaggedWrites> ragged = isReadFirst ? std::nullopt : RaggedWrites::of(adds)) {
+    if (mayMeet)
+      areApart = addFlag(kernelOf(target), "views_adjoin");
+    ragged->fillRest(atStart, target, areApart);
+  } else if (mayMeet || !cover(adds) || isReadFirst) {
     fillWithZeros(atStart, target);
+  }
   for (Operation *add : adds) {
     TileBuilder builder = TileBuilder::before(add);
-    Address::of(add).in(target).store(builder, add->getOperand(0), mayMeet);
+    Address address = Address::of(add).in(target);
+    Value term = builder.cast(add->getOperand(0), elementOf(target));
+    if (areApart) {
+      Value flag = builder.cast(areApart->load(builder), builder.getI64Type());
+      BranchBuilder branch(builder, builder.scalars().less(0, flag));
+      address.store(builder, term);
+      branch.enter(1);
+      address.store(builder, term, /*adds=*/true);
+      branch.finish({}, {});
+    } else {
+      address.store(builder, term, mayMeet);
+    }
     add->erase();
   }
   for (Operation *read : reads) {
@@ -48,6 +79,21 @@ void storeOnce(const Adjoint &adjoint, ArrayRef<Operation *> adds, const TileBui
         builder.widen(Address::of(read).in(target).load(builder)));
     read->erase();
   }
+}
+
+void sumInLayers(const Adjoint &adjoint, ArrayRef<Layer> layers) {
+  Value sum = adjoint.sum.getType() == adjoint.wanted.getType() ? adjoint.wanted : adjoint.sum;
+  for (const Layer &layer : layers)
+    for (Operation *add : layer) {
+      TileBuilder builder = TileBuilder::before(add);
+      Address address = Address::of(add).in(sum);
+      if (&layer == &layers.back())
+        address.in(adjoint.wanted)
+            .store(builder, builder.add(address.load(builder), add->getOperand(0)));
+      else
+        address.store(builder, add->getOperand(0), /*adds=*/&layer != &layers.front());
+      add->erase();
+    }
 }
 
 /// The work items' indices that don't move an add.
@@ -128,6 +174,12 @@ void settleSums(tile::KernelOp kernel, const Adjoints &adjoints, ArrayRef<Oversi
       storeOnce(adjoint, writes, atStart);
       continue;
     }
+    if (!adjoint.given && adjoint.wanted && oversized.empty() && llvm::all_of(writes, isAdd) &&
+        accessesOf(adjoint.sum, kernel, isRead).empty())
+      if (SmallVector<Layer> layers = layersOf(writes); layers.size() > 1) {
+        sumInLayers(adjoint, layers);
+        continue;
+      }
     if (!isDeterministic && areContended(adjoint, writes)) {
       addToCopies(adjoint, writes, atStart, atEnd);
       continue;

@@ -21,6 +21,24 @@ Value hostLimitOf(const Index &index) {
   return greatest <= mostReserved ? host.scalars().get(std::max<int64_t>(greatest, 0)) : nullptr;
 }
 
+int64_t bitsOf(Value value) {
+  return llvm::product_of(shapeOf(value)) * getElementTypeOrSelf(value).getIntOrFloatBitWidth();
+}
+
+int64_t stateBitsOf(scf::ForOp loop) {
+  return llvm::sum_of(llvm::map_range(loop.getResults(), bitsOf));
+}
+
+bool isThin(scf::ForOp loop) {
+  constexpr int64_t affordableState = 4;
+  int64_t loaded = 0;
+  loop.walk([&](Operation *op) {
+    if (isRead(op) && dependsOn(op->getResult(0), loop.getInductionVar()))
+      loaded += bitsOf(op->getResult(0));
+  });
+  return stateBitsOf(loop) > affordableState * loaded;
+}
+
 Tape::Tape(tile::KernelOp kernel, const Twine &name, Type type, ArrayRef<Value> limits,
            Location location)
     : place{.shape = Shape(tile::shapeOf(type))}, element(getElementTypeOrSelf(type)),

@@ -8,6 +8,11 @@ namespace raddle::gradient {
 /// A host's limit on the index's count, or null.
 mlir::Value hostLimitOf(const Index &index);
 
+int64_t bitsOf(mlir::Value value);
+int64_t stateBitsOf(mlir::scf::ForOp loop);
+/// Whether the state is too large, beside what a step loads, to be kept at every step.
+bool isThin(mlir::scf::ForOp loop);
+
 class Tape {
 public:
   /// `limits` are those of the indices that pick a slot, on the host.

@@ -57,6 +57,8 @@ void fold(Operation *op, bool isOnHost) {
   SmallVector<Value> results;
   if (Value simpler = simplified(op))
     results.push_back(simpler);
+  else if (isOnHost && isa<tile::FreezeOp>(op)) // The host loads nothing.
+    results.push_back(op->getOperand(0));
   else if (isOnHost || element.isFloat() || element.isInteger(1))
     (void)OpBuilder(op).tryFold(op, results);
   if (!results.empty())
@@ -126,13 +128,13 @@ void prune(tile::ParallelOp block) {
     dropResults(op, live);
 }
 
-void share(Operation *root) {
+} // namespace
+
+void shareExpressions(Operation *root) {
   IRRewriter rewriter(root->getContext());
   DominanceInfo dominance;
   eliminateCommonSubExpressions(rewriter, dominance, root);
 }
-
-} // namespace
 
 void foldAndPrune(tile::ParallelOp block) {
   foldAndLift(block);
@@ -141,7 +143,7 @@ void foldAndPrune(tile::ParallelOp block) {
 
 void tidy(tile::ParallelOp block) {
   foldAndPrune(block);
-  share(block->getParentOp());
+  shareExpressions(block->getParentOp());
 }
 
 void tidy(tile::KernelOp kernel) {
@@ -150,10 +152,10 @@ void tidy(tile::KernelOp kernel) {
     if (!blocks.empty() && !isa<tile::ParallelOp>(op) && blocks.front()->isBeforeInBlock(&op))
       op.moveBefore(blocks.front());
   llvm::for_each(blocks, foldAndPrune);
-  share(kernel);
+  shareExpressions(kernel);
   for (Operation &op : llvm::make_early_inc_range(*kernel.getBody()))
     fold(&op, /*isOnHost=*/true);
-  share(kernel);
+  shareExpressions(kernel);
 }
 
 void hoist(tile::ParallelOp block, function_ref<bool(Operation *)> isWorthIt) {

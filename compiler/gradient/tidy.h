@@ -12,6 +12,8 @@ void tidy(tile::ParallelOp block);
 /// Without the sharing, which reaches into other blocks.
 void foldAndPrune(tile::ParallelOp block);
 void tidy(tile::KernelOp kernel);
+/// Only the sharing.
+void shareExpressions(mlir::Operation *root);
 
 /// Moves the ops that are worth it out of the loops that don't change their results.
 void hoist(tile::ParallelOp block, llvm::function_ref<bool(mlir::Operation *)> isWorthIt);

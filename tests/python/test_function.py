@@ -350,3 +350,41 @@ def test_a_function_and_its_graph_are_freed():
     function = weakref.ref(function)
     gc.collect()
     assert function() is None
+
+
+PICKED = """
+kernel picked(a: f32[M], x: f32[M, N], out y: f32[M], s: f32) {
+  parallel m in tiles(M, 16) {
+    var best, sum = full<f32>(16, 1, -inf), zeros<f32>(16, 1)
+    for n in tiles(N, 32) { best = max(best, rowmax(a[m, None] * x[m, n] * s)) }
+    for n in tiles(N, 32) { sum += rowsum(where(a[m, None] * x[m, n] * s == best, x[m, n], 0)) }
+    y[m, None] = sum
+  }
+}
+"""
+PICKED_PRODUCTS = """
+kernel picked(a: f32[M, 16], b: f32[N, 16], x: f32[M, N], out y: f32[M]) {
+  parallel m in tiles(M, 16) {
+    fn scores(n) {
+      let early = dot(a[m, :], b[n, :].T)
+      return dot(a[m, :] + 1, b[n, :].T) * early * (early + 1)
+    }
+    var best, sum = full<f32>(16, 1, -inf), zeros<f32>(16, 1)
+    for n in tiles(N, 32) { best = max(best, rowmax(scores(n))) }
+    for n in tiles(N, 32) { sum += rowsum(where(scores(n) == best, x[m, n], 0)) }
+    y[m, None] = sum
+  }
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("source", "shapes", "scalars"),
+    [(PICKED, [16], [0.37]), (PICKED_PRODUCTS, [(16, 16), (64, 16)], [])],
+    ids=["elementwise", "products"],
+)
+def test_a_replayed_value_equals_the_one_that_was_saved(source, shapes, scalars):
+    torch.manual_seed(0)
+    *others, x = leaves(*shapes, (16, 64))
+    function_of(source)(*(each.detach() for each in others), x, *scalars).sum().backward()
+    assert x.grad.sum(1).tolist() == [1] * 16
