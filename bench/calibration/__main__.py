@@ -55,6 +55,7 @@ def _kernels(workload: Workload, pool: Executor, sms: int) -> dict[str, raddle.K
     built: dict[str, raddle.Kernel] = {}
 
     def add(batch: list[tuple[Settings, Settings]]) -> list[raddle.Kernel | None]:
+        batch = [(tiles, workload.in_its_block(knobs)) for tiles, knobs in batch]
         kernels = list(pool.map(partial(_build, workload), batch))
         for (tiles, knobs), kernel in zip(batch, kernels, strict=True):
             if kernel:

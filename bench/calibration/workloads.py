@@ -43,6 +43,11 @@ class Workload:
         places = Recipe(self.kernel).path, _NEW if self.is_held_out else _OWN
         return next(filter(Path.exists, places))
 
+    def in_its_block(self, knobs: Settings) -> Settings:
+        """Tiles such as `BM@2` name the one block that the knobs are for."""
+        _, at, block = next(iter(self.tiles)).partition("@")
+        return {name + at + block: value for name, value in knobs.items()}
+
     @property
     def grid(self) -> list[dict[str, int]]:
         values = itertools.product(*self.tiles.values())
@@ -197,6 +202,11 @@ def _matrix(columns: str) -> Callable[[Random], Sizes]:
     return draw
 
 
+def _activations(rng: Random) -> Sizes:
+    width = _size(rng, 512, 8192, 256)
+    return {"M": _size(rng, 8_000_000, 150_000_000) // width, "N": width}
+
+
 def _rows(rng: Random) -> Sizes:
     return {"M": _size(rng, 256, 32768)}
 
@@ -246,6 +256,8 @@ _SCORES = {"BM": (64, 96, 128, 192, 256), "BN": (32, 64, 96, 128, 192, 256)}
 _LATENT = {"BH": _ROWS[:3], "BN": _COARSE[:3]}
 _STREAM = {"BM": _POWERS[:8], "BN": _POWERS[6:]}
 _DOWN = {"BM": _POWERS[3:10], "BN": _POWERS[4:10]}
+_NORM_BACKWARD: Settings = {"grad.inputs": "x,w", "grad.half": "backward", "BM": 64, "BN": 64}
+_BOTH_WAYS = {"BM@2": _POWERS[1:6], "BN@2": _POWERS[8:13]}
 
 WORKLOADS = (
     Workload("gemm", {}, _THIN, _thin_product, 30, most_settings=300),
@@ -297,6 +309,7 @@ WORKLOADS = (
     ),
     Workload("latent_decode", {"D": 512, "R": 64}, _LATENT, _latents, 9, most_settings=24),
     Workload("rmsnorm", {}, _STREAM, _matrix("N"), 30, most_settings=160),
+    Workload("rmsnorm", _NORM_BACKWARD, _BOTH_WAYS, _activations, 21, most_settings=100),
     Workload("column_sums", {}, _DOWN, _matrix("N"), 30, most_settings=170),
     Workload("log_sum_exp", {}, _STREAM, _matrix("N"), 18, most_settings=170),
     Workload("activation", {}, _STREAM, _matrix("N"), 12),

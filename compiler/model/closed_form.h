@@ -175,11 +175,17 @@ Number cyclesOfMemory(const Sketch<Number> &sketch, const Card &card, const Coef
   using std::min;
   Number inFlight =
       min(sketch.items, Number(static_cast<double>(card.multiprocessors) * sketch.ctasPerSm));
-  Number pressure = inFlight * sketch.reloaded / (fit.keptCache * card.cacheBytes);
+  // What the items store competes with the rows that they read again.
+  Number held = sketch.reloaded;
+  for (const Stream<Number> &stream : sketch.streams)
+    if (stream.writes && !stream.adds)
+      held += stream.bytes;
+  Number pressure = inFlight * held / (fit.keptCache * card.cacheBytes);
   Number bytes = sketch.items * sketch.reloaded * saturate(pressure - fit.alwaysKept);
   // Short rows open many of its pages.
   for (const Stream<Number> &stream : sketch.streams)
-    bytes += stream.fromMemory * (1.0 + stream.rows * fit.memoryRowBytes / (stream.bytes + 1.0));
+    bytes += stream.fromMemory * (stream.writes ? kindOf(sketch, fit).stores : 1) *
+             (1.0 + stream.rows * fit.memoryRowBytes / (stream.bytes + 1.0));
   return bytes * (fit.memory * card.topClock / card.memoryRate);
 }
 

@@ -18,6 +18,7 @@ struct Coefficients {
     double fetch;       ///< For the first run through any code.
     double unevenStart; ///< The items that the fullest SM has beyond its share.
     double portBlend, residentBlend, lastBlend;
+    double stores; ///< A factor on their time in memory.
   };
   OfBlock multiplying{.itemStart = 7.76,
                       .loadLatency = 1960,
@@ -32,7 +33,8 @@ struct Coefficients {
                       .unevenStart = 0.0303,
                       .portBlend = 0.183,
                       .residentBlend = 0.125,
-                      .lastBlend = 0.259};
+                      .lastBlend = 0.259,
+                      .stores = 1};
   OfBlock decoding{.itemStart = 230,
                    .loadLatency = 1130,
                    .access = 5.3,
@@ -46,35 +48,38 @@ struct Coefficients {
                    .unevenStart = 0.0983,
                    .portBlend = 0.0813,
                    .residentBlend = 0.108,
-                   .lastBlend = 0.237};
-  OfBlock streaming{.itemStart = 1140,
-                    .loadLatency = 708,
-                    .access = 1.9,
-                    .row = 8.36,
-                    .storeRate = 37.5,
-                    .vector = 0.245,
-                    .alone = 0.672,
-                    .latency = 0.761,
-                    .overhead = 0.0635,
-                    .fetch = 0.0635,
-                    .unevenStart = 0.0224,
-                    .portBlend = 0.0149,
-                    .residentBlend = 0.00226,
-                    .lastBlend = 0.0323};
-  OfBlock unfed{.itemStart = 145,
-                .loadLatency = 560,
-                .access = 24.1,
-                .row = 0.824,
-                .storeRate = 31.2,
-                .vector = 0.354,
-                .alone = 0.224,
-                .latency = 1.24,
-                .overhead = 0.195,
-                .fetch = 0.268,
-                .unevenStart = 0.00301,
-                .portBlend = 1.14,
-                .residentBlend = 0.205,
-                .lastBlend = 0.607};
+                   .lastBlend = 0.237,
+                   .stores = 1};
+  OfBlock streaming{.itemStart = 47.5,
+                    .loadLatency = 933,
+                    .access = 0.795,
+                    .row = 3.61,
+                    .storeRate = 25.6,
+                    .vector = 0.19,
+                    .alone = 0.626,
+                    .latency = 0.707,
+                    .overhead = 0.0634,
+                    .fetch = 0.031,
+                    .unevenStart = 0.0229,
+                    .portBlend = 0.0128,
+                    .residentBlend = 0.00205,
+                    .lastBlend = 0.235,
+                    .stores = 1.14};
+  OfBlock unfed{.itemStart = 139,
+                .loadLatency = 644,
+                .access = 30.9,
+                .row = 1.32,
+                .storeRate = 34.6,
+                .vector = 0.222,
+                .alone = 0.852,
+                .latency = 1.04,
+                .overhead = 0.135,
+                .fetch = 0.389,
+                .unevenStart = 0.00307,
+                .portBlend = 1.31,
+                .residentBlend = 0.189,
+                .lastBlend = 0.516,
+                .stores = 1};
 
   /// How arithmetic blends with MMAs: for one warpgroup, for several that alternate, and otherwise.
   struct OfLoop {
@@ -100,7 +105,7 @@ struct Coefficients {
   double portRate = 101;
   double tmaStoreRate = 13.1;
   double partRate = 19.7; ///< At which L2 takes the parts of a split reduction.
-  double addRate = 4.3;   ///< At which L2 takes the atomic adds of threads.
+  double addRate = 7.54;  ///< At which L2 takes the atomic adds of threads.
   double fillRate = 26.2; ///< Of the zeros that TMA gives outside a tensor.
 
   // Bytes that a request costs beyond its own.
@@ -137,9 +142,9 @@ struct Coefficients {
   double largeClusters = 0.0603;   ///< What those add to L2's time, over several rounds.
   double exposedEpilogue = 0.0476; ///< The share of the last one that no load runs beside.
   double longTail = 0.764;         ///< The share of the longest item's excess that ends the launch.
-  double keptCache = 0.344;        ///< The share of L2 that holds rows until they are read again.
-  double alwaysKept = 0.241;       ///< The share of that which they fill without loss.
-  double idleSms = 0.528;          ///< The share of `lateStart` that starting on those saves.
+  double keptCache = 1.03;   ///< The share of L2 for rows that are read again, and for stores.
+  double alwaysKept = 0.183; ///< The share of that which they fill without loss.
+  double idleSms = 0.528;    ///< The share of `lateStart` that starting on those saves.
   /// The share of a ring of constants that loads in time for which memory would be idle, and the
   /// most that this saves of memory's time.
   double earlyRing = 0.397, mostEarly = 0.142;

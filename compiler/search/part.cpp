@@ -96,6 +96,17 @@ std::vector<Point> Part::openings() const {
   };
   if (chainsProducts)
     return {withLast(middle, {Rows, Consumers})};
+  // Channels suit taller tiles than threads' own loads do, so no single step leads to them.
+  if (!plane && positionOf(Inner) && positionOf(Outer) && positionOf(Knob)) {
+    Point fed = withLast(middle, Knob);
+    if (std::optional<size_t> consumers = positionOf(Consumers))
+      fed[*consumers] = axes[*consumers].values.size() / 2;
+    Point taller = fed;
+    size_t inner = *positionOf(Inner), outer = *positionOf(Outer);
+    taller[inner] -= taller[inner] > 0;
+    taller[outer] += taller[outer] + 1 < axes[outer].values.size();
+    return {fed, taller};
+  }
   if (!plane)
     return {};
   std::vector<Point> points{withLast(middle, Split), withLast(middle, Cluster),

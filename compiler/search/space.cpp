@@ -29,7 +29,8 @@ struct Traits {
   bool hasLoop = false;
   bool chainsProducts = false; ///< Whether a product's operand is made from another product.
   bool reducesProducts = false;
-  Settings pins; ///< A switch's value is 0 or 1.
+  bool continuesSum = false; ///< Whether a loop goes on with what another has summed.
+  Settings pins;             ///< A switch's value is 0 or 1.
 };
 
 bool isWidened(Value operand) {
@@ -46,6 +47,8 @@ Traits traitsOf(tile::ParallelOp parallel) {
     if (op->getParentOfType<tile::CustomGradientOp>())
       return;
     block.hasLoop |= isa<scf::ForOp>(op) && op->getNumResults() > 0;
+    block.continuesSum |= isa<scf::ForOp>(op) && contains<tile::DotOp>(op) &&
+                          llvm::any_of(op->getUsers(), llvm::IsaPred<scf::ForOp>);
     block.reducesProducts |= isa<tile::ReduceOp>(op) && llvm::any_of(Slice(op->getOperand(0)).ops(),
                                                                      llvm::IsaPred<tile::DotOp>);
     if (isa<tile::DotOp, tile::DotScaledOp>(op)) {
@@ -314,7 +317,10 @@ private:
         axes.push_back({kind, knobName(knob, position), values});
     };
     bool multiplies = !block.products.empty();
-    if (block.hasLoop && !compilation.isInvariant() && !isPinned("split_every", position)) {
+    // Only one loop would be shared, and the join would run the next by itself.
+    bool isLopsided = block.continuesSum && !block.chainsProducts;
+    if (block.hasLoop && !isLopsided && !compilation.isInvariant() &&
+        !isPinned("split_every", position)) {
       // Without a producer, it takes several CTAs to keep an SM's loads in flight.
       std::vector<std::string> ctas{std::to_string(card.multiprocessors)};
       if (!multiplies)
