@@ -21,7 +21,7 @@ import raddle
 from bench.calibration.workloads import PLAIN, WORKLOADS, Settings, Workload
 
 _ROTATED_BYTES, _MOST_SETS = 128 << 20, 32
-_TYPES = {"bf16": "bfloat16", "f32": "float32", "e4m3": "float8_e4m3fn", "i32": "int32"}
+_FLOATS = {"bf16": torch.bfloat16, "f32": torch.float32, "e4m3": torch.float8_e4m3fn}
 _CODES_IN_BYTE = {"u4": 2, "e2m1": 2, "i8": 1}
 _TOLERANCE = 0.03
 _SLOWEST, _START = (
@@ -76,19 +76,20 @@ def _arguments(kernel: raddle.Kernel, sizes: Settings) -> list[Any]:
     values: list[Any] = []
     for each in kernel.arguments:
         if each.shape is None:
-            values.append(0.088)
+            values.append(0.088 if each.type in _FLOATS else -1)
             continue
         shape = [extent(text) for text in each.shape]
         if each.type in _CODES_IN_BYTE:
             shape[-1] //= _CODES_IN_BYTE[each.type]
             codes = torch.randint(0, 256, shape, device="cuda", dtype=torch.uint8)
             values.append(codes.view(torch.int8) if each.type == "i8" else codes)
-            continue
-        dtype = getattr(torch, _TYPES[each.type])
-        if each.type == "i32":  # lengths, which kernels clamp
-            values.append(torch.full(shape, 1 << 30, device="cuda", dtype=dtype))
+        elif each.type == "i32":  # lengths, which kernels clamp
+            values.append(torch.full(shape, 1 << 30, device="cuda", dtype=torch.int32))
+        elif each.type == "i64":  # targets
+            values.append(torch.randint(0, 1024, shape, device="cuda"))
         else:
-            values.append(torch.randn(shape, device="cuda", dtype=torch.bfloat16).to(dtype))
+            normal = torch.randn(shape, device="cuda", dtype=torch.bfloat16)
+            values.append(normal.to(_FLOATS[each.type]))
     return values
 
 

@@ -87,7 +87,8 @@ PLAIN: Settings = {"split": 1, "pack": 1}
 
 
 _LOOPLESS = "activation", "add_norm"
-_STREAMING = *_LOOPLESS, "rmsnorm", "quantize_rows", "moments", "column_sums", "log_sum_exp"
+_ROW_KERNELS = "rmsnorm", "layernorm", "softmax", "cross_entropy", "log_sum_exp", "quantize_rows"
+_STREAMING = *_LOOPLESS, *_ROW_KERNELS, "moments", "column_sums"
 _KNOBS: tuple[Settings, ...] = (
     {"cluster": 1},
     {"cluster": 2},
@@ -207,6 +208,11 @@ def _activations(rng: Random) -> Sizes:
     return {"M": _size(rng, 8_000_000, 150_000_000) // width, "N": width}
 
 
+def _logits(rng: Random) -> Sizes:
+    width = _size(rng, 16384, 262_144, 64)
+    return {"M": _size(rng, 8_000_000, 400_000_000) // width, "V": width}
+
+
 def _rows(rng: Random) -> Sizes:
     return {"M": _size(rng, 256, 32768)}
 
@@ -255,9 +261,12 @@ _PAIRS: tuple[Settings, ...] = {"cluster": 2, "split": 1}, {"cluster": 1, "split
 _SCORES = {"BM": (64, 96, 128, 192, 256), "BN": (32, 64, 96, 128, 192, 256)}
 _LATENT = {"BH": _ROWS[:3], "BN": _COARSE[:3]}
 _STREAM = {"BM": _POWERS[:8], "BN": _POWERS[6:]}
+_WIDE_STREAM = {"BM": _POWERS[:4], "BN": _POWERS[9:]}
 _DOWN = {"BM": _POWERS[3:10], "BN": _POWERS[4:10]}
 _NORM_BACKWARD: Settings = {"grad.inputs": "x,w", "grad.half": "backward", "BM": 64, "BN": 64}
 _BOTH_WAYS = {"BM@2": _POWERS[1:6], "BN@2": _POWERS[8:13]}
+_LAYER_BACKWARD = _NORM_BACKWARD | {"grad.inputs": "x,w,bias"}
+_LAYER_BOTH_WAYS = {"BM@3": _POWERS[1:6], "BN@3": _POWERS[8:13]}
 
 WORKLOADS = (
     Workload("gemm", {}, _THIN, _thin_product, 30, most_settings=300),
@@ -310,12 +319,18 @@ WORKLOADS = (
     Workload("latent_decode", {"D": 512, "R": 64}, _LATENT, _latents, 9, most_settings=24),
     Workload("rmsnorm", {}, _STREAM, _matrix("N"), 30, most_settings=160),
     Workload("rmsnorm", _NORM_BACKWARD, _BOTH_WAYS, _activations, 21, most_settings=100),
+    Workload("layernorm", {}, _WIDE_STREAM, _activations, 15, most_settings=70),
+    Workload("softmax", {}, _WIDE_STREAM, _activations, 15, most_settings=70),
+    Workload("cross_entropy", {}, _WIDE_STREAM, _logits, 12, most_settings=70),
     Workload("column_sums", {}, _DOWN, _matrix("N"), 30, most_settings=170),
     Workload("log_sum_exp", {}, _STREAM, _matrix("N"), 18, most_settings=170),
     Workload("activation", {}, _STREAM, _matrix("N"), 12),
     Workload("best_match", {"D": 64}, _SCORES, _points, 9, most_settings=90),
     Workload("best_match", {"D": 192}, _SCORES, _points, 9, most_settings=60),
     Workload("key_mass", {"D": 128}, _SCORES, _points, 9, most_settings=60),
+    Workload(
+        "layernorm", _LAYER_BACKWARD, _LAYER_BOTH_WAYS, _activations, 9, True, most_settings=70
+    ),
     Workload("swiglu", {}, _GEMM, _product, 9, is_held_out=True),
     Workload("gated", {}, _GEMM, _batched, 9, is_held_out=True),
     Workload("nearest", {"D": 64}, _SCORES, _points, 9, is_held_out=True, most_settings=90),

@@ -117,6 +117,11 @@ Number cyclesOfSms(const Sketch<Number> &sketch, const ItemCycles<Number> &item,
   using std::max, std::min;
   const Coefficients::OfBlock &kind = kindOf(sketch, fit);
   Number rest = item.rest + kind.itemStart;
+  // Threads that load for themselves stand still while memory answers.
+  if (!sketch.hasChannels)
+    for (const Stream<Number> &stream : sketch.streams)
+      if (!stream.writes)
+        rest += stream.fromMemory / max(sketch.items, Number(1)) / fit.missRate;
   Number whole = item.multiplying + rest, excess = max(item.excess, Number(0));
   // One replica's loop runs under the rest of the other's item.
   Number period = sketch.replicas > 1 ? blend(item.multiplying, rest, fit.replicaBlend) : whole;
@@ -175,12 +180,7 @@ Number cyclesOfMemory(const Sketch<Number> &sketch, const Card &card, const Coef
   using std::min;
   Number inFlight =
       min(sketch.items, Number(static_cast<double>(card.multiprocessors) * sketch.ctasPerSm));
-  // What the items store competes with the rows that they read again.
-  Number held = sketch.reloaded;
-  for (const Stream<Number> &stream : sketch.streams)
-    if (stream.writes && !stream.adds)
-      held += stream.bytes;
-  Number pressure = inFlight * held / (fit.keptCache * card.cacheBytes);
+  Number pressure = inFlight * sketch.reloaded / (fit.keptCache * card.cacheBytes);
   Number bytes = sketch.items * sketch.reloaded * saturate(pressure - fit.alwaysKept);
   // Short rows open many of its pages.
   for (const Stream<Number> &stream : sketch.streams)

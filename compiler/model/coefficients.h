@@ -50,36 +50,36 @@ struct Coefficients {
                    .residentBlend = 0.108,
                    .lastBlend = 0.237,
                    .stores = 1};
-  OfBlock streaming{.itemStart = 47.5,
-                    .loadLatency = 933,
-                    .access = 0.795,
-                    .row = 3.61,
-                    .storeRate = 25.6,
-                    .vector = 0.19,
-                    .alone = 0.626,
-                    .latency = 0.707,
-                    .overhead = 0.0634,
-                    .fetch = 0.031,
-                    .unevenStart = 0.0229,
-                    .portBlend = 0.0128,
-                    .residentBlend = 0.00205,
-                    .lastBlend = 0.235,
-                    .stores = 1.14};
-  OfBlock unfed{.itemStart = 139,
-                .loadLatency = 644,
-                .access = 30.9,
-                .row = 1.32,
-                .storeRate = 34.6,
-                .vector = 0.222,
-                .alone = 0.852,
-                .latency = 1.04,
-                .overhead = 0.135,
-                .fetch = 0.389,
+  OfBlock streaming{.itemStart = 33.5,
+                    .loadLatency = 532,
+                    .access = 0.74,
+                    .row = 3.36,
+                    .storeRate = 25.8,
+                    .vector = 0.199,
+                    .alone = 0.644,
+                    .latency = 0.654,
+                    .overhead = 0.0608,
+                    .fetch = 0.0275,
+                    .unevenStart = 0.0203,
+                    .portBlend = 0.0123,
+                    .residentBlend = 0.00198,
+                    .lastBlend = 0.354,
+                    .stores = 0.963};
+  OfBlock unfed{.itemStart = 101,
+                .loadLatency = 511,
+                .access = 24.4,
+                .row = 1.02,
+                .storeRate = 28.9,
+                .vector = 0.215,
+                .alone = 0.685,
+                .latency = 0.902,
+                .overhead = 0.161,
+                .fetch = 0.227,
                 .unevenStart = 0.00307,
-                .portBlend = 1.31,
-                .residentBlend = 0.189,
-                .lastBlend = 0.516,
-                .stores = 1};
+                .portBlend = 0.96,
+                .residentBlend = 0.428,
+                .lastBlend = 0.639,
+                .stores = 0.867};
 
   /// How arithmetic blends with MMAs: for one warpgroup, for several that alternate, and otherwise.
   struct OfLoop {
@@ -106,6 +106,7 @@ struct Coefficients {
   double tmaStoreRate = 13.1;
   double partRate = 19.7; ///< At which L2 takes the parts of a split reduction.
   double addRate = 7.54;  ///< At which L2 takes the atomic adds of threads.
+  double missRate = 70.8; ///< At which threads that wait for their loads get them from memory.
   double fillRate = 26.2; ///< Of the zeros that TMA gives outside a tensor.
 
   // Bytes that a request costs beyond its own.
@@ -142,9 +143,9 @@ struct Coefficients {
   double largeClusters = 0.0603;   ///< What those add to L2's time, over several rounds.
   double exposedEpilogue = 0.0476; ///< The share of the last one that no load runs beside.
   double longTail = 0.764;         ///< The share of the longest item's excess that ends the launch.
-  double keptCache = 1.03;   ///< The share of L2 for rows that are read again, and for stores.
-  double alwaysKept = 0.183; ///< The share of that which they fill without loss.
-  double idleSms = 0.528;    ///< The share of `lateStart` that starting on those saves.
+  double keptCache = 1.21;         ///< The share of L2 for rows that are read again.
+  double alwaysKept = 0.105;       ///< The share of that which they fill without loss.
+  double idleSms = 0.528;          ///< The share of `lateStart` that starting on those saves.
   /// The share of a ring of constants that loads in time for which memory would be idle, and the
   /// most that this saves of memory's time.
   double earlyRing = 0.397, mostEarly = 0.142;
