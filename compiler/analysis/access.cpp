@@ -242,13 +242,22 @@ int64_t vectorLength(CopyOp copy, TensorClasses tensors) {
   return vectorLength(copy.getWindowOp(), tensors, SharedLayout::chunkBytes / buffer.elementBytes);
 }
 
-SharedLayout pieceOf(StagedStoreOp store) {
-  int64_t element = bytesOf(store.getWindowOp().getElementType()), width = store.getPieceBytes();
+SharedLayout pieceOf(Value tile, int64_t pieceBytes) {
+  int64_t element = bytesOf(tileOf(tile).getElementType());
   constexpr int64_t tallest = 64;
   int64_t rows = WarpRows::rows;
-  if (isTransposedFragments(store.getValue()))
-    rows = std::gcd(tallest, warpRowsOf(layoutOf(store.getValue()).withAxes({1, 0}))->columns);
-  return {.shape = {rows, width / element}, .elementBytes = element, .swizzleBytes = width};
+  if (isTransposedFragments(tile))
+    rows = std::gcd(tallest, warpRowsOf(layoutOf(tile).withAxes({1, 0}))->columns);
+  return {
+      .shape = {rows, pieceBytes / element}, .elementBytes = element, .swizzleBytes = pieceBytes};
+}
+
+int64_t piecesOf(Value tile, const SharedLayout &piece) {
+  return layoutOf(tile).valueCount() * warpSize / (piece.shape[0] * piece.slabWidth());
+}
+
+int64_t piecesInPart(const SharedLayout &piece) {
+  return std::max<int64_t>(WarpRows::rows * SharedLayout::widestSwizzle / piece.bytes(), 1);
 }
 
 int64_t elementsPerByte(WindowOp window) {

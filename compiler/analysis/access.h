@@ -72,7 +72,10 @@ int64_t vectorLength(sched::CopyOp copy, TensorClasses tensors);
 bool isTransposedFragments(mlir::Value tile);
 
 /// The layout in which a warp stages each piece of its rows, or of its columns.
-sched::SharedLayout pieceOf(sched::StagedStoreOp store);
+sched::SharedLayout pieceOf(mlir::Value tile, int64_t pieceBytes);
+int64_t piecesOf(mlir::Value tile, const sched::SharedLayout &piece);
+/// How many of those pieces `sched.store_part` sends at a time.
+int64_t piecesInPart(const sched::SharedLayout &piece);
 
 /// Why TMA can't move the window in slabs of `slabBytes` along its `axis`; empty if it can.
 llvm::StringRef tmaObstacle(sched::WindowOp window, int axis, int64_t slabBytes,

@@ -139,7 +139,9 @@ BankUse of(ReadOp read) {
   return use;
 }
 
-BankUse of(StagedStoreOp store) { return ofMatrices(store.getValue().getType(), pieceOf(store)); }
+BankUse of(StagedStoreOp store) {
+  return ofMatrices(store.getValue().getType(), pieceOf(store.getValue(), store.getPieceBytes()));
+}
 
 /// Neighbouring threads store neighbouring chunks.
 BankUse of(CopyOp copy) {

@@ -59,8 +59,12 @@ private:
     if (!grid.getUncounted())
       result.units = units;
     result.ctas = llvm::divideCeilSigned(*units, cluster) * cluster;
-    if (grid.getPersistent())
-      result.ctas = std::min(result.ctas, result.resident);
+    if (grid.getPersistent()) {
+      int64_t multiple = grid.getMultiple() ? tracer.valueOf(grid.getMultiple()).value_or(1) : 1;
+      int64_t fewer = result.resident - result.resident % multiple;
+      int64_t rounds = llvm::divideCeilSigned(result.ctas, result.resident);
+      result.ctas = std::min(result.ctas, result.ctas <= rounds * fewer ? fewer : result.resident);
+    }
     tracer.setCtaCount(result.ctas);
   }
 

@@ -205,8 +205,9 @@ Cycles cyclesOf(Operation *op, const Target &target) {
     return {};
   if (auto exchange = dyn_cast<ExchangeOp>(op))
     return {.alu = exchange.getProgram().getValue().cycles()};
+  // The parts of a store are charged where it was deferred.
   if (isAlias(op) || op->hasTrait<OpTrait::IsTerminator>() ||
-      isa<arith::ConstantOp, AwaitOp, OrderOp>(op))
+      isa<arith::ConstantOp, AwaitOp, OrderOp, StorePartOp>(op))
     return {};
   if (OpOperand *use = isa<arith::MulFOp>(op) ? soleUse(op->getResult(0)) : nullptr;
       use && fusedOperandOf(use->getOwner()) == use)

@@ -7,7 +7,7 @@ raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
           loops/modulo_scheduler.cpp loops/poll_ahead.cpp loops/schedule_loops.cpp
           loops/split_masked_loops.cpp loops/straight_code.cpp memory/buffered_loads.cpp
           memory/buffer_short_loops.cpp memory/buffers.cpp memory/form_channels.cpp
-          memory/held_tiles.cpp memory/picked_rows.cpp
+          memory/held_tiles.cpp memory/keep_reread_rows.cpp memory/picked_rows.cpp
           memory/plan_shared_memory.cpp memory/shared_operands.cpp memory/shared_rings.cpp
           memory/slow_loads.cpp memory/staged_stores.cpp memory/stream_quantized.cpp
           memory/synchronize.cpp mma/choose_consumers.cpp mma/mma_tiling.cpp mma/operands.cpp mma/promote_sums.cpp mma/seesaw.cpp
@@ -23,7 +23,7 @@ raddle_mlir_library(raddle_passes PRECOMPILED raddle_pass_headers
           tile/split_reductions.cpp tile/expand_sorts.cpp
           tile/reuse_outer_values.cpp tile/simplify.cpp tile/split_blocks.cpp tmem/pair_blocks.cpp
           tmem/plan_tensor_memory.cpp tmem/resident_sums.cpp tmem/use_tensor_memory.cpp
-          work/await_predecessor.cpp work/budget_registers.cpp work/item_sequence.cpp
+          work/await_predecessor.cpp work/budget_registers.cpp work/defer_stores.cpp work/item_sequence.cpp
           work/load_constants_early.cpp work/map_work.cpp work/prefetch_constants.cpp
           work/specialize_warps.cpp work/work_order.cpp
   LINK raddle_model MLIRControlFlowDialect MLIRTransforms)

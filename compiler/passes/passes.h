@@ -26,10 +26,11 @@ PassFunction useTensorMemory, planTensorMemory, pairBlocks;
 // layout/
 PassFunction assignLayouts, permuteDepth, deferReductions, lowerMovement;
 // memory/
-PassFunction formChannels, bufferShortLoops, streamQuantized, planSharedMemory, synchronize;
+PassFunction formChannels, bufferShortLoops, keepRereadRows, streamQuantized, planSharedMemory,
+    synchronize;
 // work/
-PassFunction mapWork, specializeWarps, loadConstantsEarly, prefetchConstants, awaitPredecessor,
-    budgetRegisters;
+PassFunction mapWork, specializeWarps, loadConstantsEarly, deferStores, prefetchConstants,
+    awaitPredecessor, budgetRegisters;
 // loops/
 PassFunction guardDataMasks, scheduleLoops, expandLoops, splitMaskedLoops, pollAhead;
 

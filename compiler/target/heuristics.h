@@ -62,6 +62,7 @@ struct Heuristics {
   int64_t smallLoadValues = 16;   ///< A load from shared memory of no more may start early.
   int64_t negligibleShare = 8;    ///< Arithmetic under 1/8 of the MMAs' time needs no pingpong.
   int64_t interleavedShare = 3;   ///< Decoding of over 1/3 of the MMAs' time goes among them.
+  int64_t cyclesPerPart = 2048;   ///< Of a deferred store. Any closer, and the parts hold up loads.
   size_t leastRepeats = 8; ///< A vote on repeated values pays once each serves this many elements.
 
   // Operands that TMA can't address. Costs are in cycles of one SM for each KiB.

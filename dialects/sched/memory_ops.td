@@ -38,21 +38,23 @@ defvar Sched_Indexed = "bool isIndexed() { return true; }";
 
 def Sched_LoadOp : Sched_AccessOp<"load"> {
   let summary = "Loads a window into registers; outside gives zero";
-  let arguments = (ins Sched_Read<Sched_WindowType, Sched_Global>:$window);
+  let description = [{ A `transient` one takes no room in the SM's cache. }];
+  let arguments = (ins Sched_Read<Sched_WindowType, Sched_Global>:$window, UnitAttr:$transient);
   let results = (outs AnyType:$result);
-  let assemblyFormat = "$window attr-dict `:` type($window) `->` type($result)";
+  let assemblyFormat = "(`transient` $transient^)? $window attr-dict `:` type($window) `->` type($result)";
 }
 
 def Sched_StoreOp : Sched_AccessOp<"store"> {
   let summary = "Stores registers into a window; one thread stores each element inside it";
   let description = [{
     With `partial`, the threads that share an element hold partial sums of it, and all add theirs.
+    A `transient` one takes no room in the SM's cache.
   }];
   let arguments = (ins AnyType:$value, Sched_Written<Sched_WindowType, Sched_Global>:$window,
-                       UnitAttr:$add, UnitAttr:$partial);
+                       UnitAttr:$add, UnitAttr:$partial, UnitAttr:$transient);
   let assemblyFormat = [{
-    (`add` $add^)? (`partial` $partial^)? $value `,` $window attr-dict `:`
-    type($value) `,` type($window)
+    (`add` $add^)? (`partial` $partial^)? (`transient` $transient^)? $value `,` $window attr-dict
+    `:` type($value) `,` type($window)
   }];
 }
 
@@ -97,14 +99,32 @@ def Sched_StagedStoreOp : Sched_AccessOp<"staged_store"> {
   let description = [{
     Each warp sends its own rows, in pieces `pieceBytes` wide, through its share of `staging`. With `tma` the copies may outlast the op, unless `drain` is set, and with `add` they add
     atomically. Otherwise the warp reads each piece back, and stores it a row at a time.
+
+    Where `deferred` is true it does nothing, and leaves the tile to `sched.store_part`.
   }];
   let arguments = (ins Sched_Tile:$value, Sched_Written<Sched_WindowType, Sched_Global>:$window,
                        Sched_Written<AnyTypeOf<[Sched_ScratchType, Sched_BufferType]>,
                                      Sched_Smem>:$staging,
-                       I64Attr:$pieceBytes, UnitAttr:$tma, UnitAttr:$drain, UnitAttr:$add);
+                       Optional<I1>:$deferred, I64Attr:$pieceBytes, UnitAttr:$tma,
+                       UnitAttr:$drain, UnitAttr:$add);
   let assemblyFormat = [{
     (`tma` $tma^)? (`add` $add^)? $value `,` $window `through` $staging `pieces` $pieceBytes (`drain` $drain^)?
-    attr-dict `:` type($value) `,` type($window) `,` type($staging)
+    (`unless` $deferred^)? attr-dict `:` type($value) `,` type($window) `,` type($staging)
+  }];
+}
+
+def Sched_StorePartOp : Sched_Op<"store_part"> {
+  let summary = "Sends one part of a tile whose `sched.staged_store` was deferred, by TMA";
+  let description = [{
+    A part is 2 KiB of each warp's pieces, or one piece if that is larger. The parts must go in
+    order, and a `part` that is none of them does nothing.
+  }];
+  let arguments = (ins Sched_Tile:$value, Sched_Written<Sched_WindowType, Sched_Global>:$window,
+                       Sched_Written<Sched_ScratchType, Sched_Smem>:$staging, I64:$part,
+                       I64Attr:$pieceBytes, UnitAttr:$add);
+  let assemblyFormat = [{
+    $part `of` (`add` $add^)? $value `,` $window `through` $staging `pieces` $pieceBytes attr-dict
+    `:` type($value) `,` type($window)
   }];
 }
 

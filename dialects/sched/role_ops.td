@@ -9,10 +9,14 @@ def Sched_GridOp : Sched_Op<"grid", [MemoryEffects<[MemWrite]>]> {
     persistent grid has at most as many CTAs as the card holds at once; any other has one for each
     unit. Both are rounded up to whole clusters. With `uncounted`, only the device knows how many
     units there are, and `units` is a bound.
+
+    A persistent grid is rounded down to a `multiple`, unless it would then take more rounds.
   }];
-  let arguments = (ins I64:$units, I64Attr:$clusterSize, UnitAttr:$persistent, UnitAttr:$uncounted);
+  let arguments = (ins I64:$units, Optional<I64>:$multiple, I64Attr:$clusterSize,
+                       UnitAttr:$persistent, UnitAttr:$uncounted);
   let assemblyFormat = [{
-    $units `cluster` $clusterSize (`persistent` $persistent^)? (`uncounted` $uncounted^)? attr-dict
+    $units `cluster` $clusterSize (`persistent` $persistent^)? (`uncounted` $uncounted^)?
+    (`multiple_of` $multiple^)? attr-dict
   }];
 }
 

@@ -5,6 +5,7 @@
 //   NAME=VALUE      a dimension or a scalar argument
 //   -D NAME=VALUE   a parameter
 //   -S KNOB=VALUE   a pin of the schedule
+//   max_sms=N       so few SMs that each CTA takes several work items
 //   placement=NAME  how the tensors lie in memory; see `placements`
 //   target=NAME     the only target that the pins suit
 //   tolerance=X     normal inputs, and results within X · (1 + |expected|); without it the inputs
@@ -73,6 +74,7 @@ protected:
     if (values.contains("tolerance"))
       tolerance = std::stod(values["tolerance"]);
     values.try_emplace("placement", "padded");
+    values.try_emplace("max_sms", "0");
   }
 
   /// Runs the kernel on fresh data, and returns the tensors that it may write.
@@ -96,7 +98,7 @@ protected:
       array.placement = placement;
       operands.emplace_back(&array);
     }
-    run(*kernel, operands, {}, on);
+    run(*kernel, operands, {.maxSms = std::stoi(values.at("max_sms"))}, on);
     return written;
   }
 

@@ -123,6 +123,13 @@ TEST_P(ScheduledGemm, IsExactWhereClustersCanMulticast) {
         << trips << " trips";
 }
 
+TEST(Schedules, AGridOfWholeBandsTakesEveryItem) {
+  Kernel kernel = libraryKernel("gemm", {{"BM", "128"}, {"BN", "64"}, {"BK", "64"}},
+                                {{"cluster", "2"}, {"split", "1"}});
+  // 18 × 16 items take nine rounds on 34 SMs, and so on 32. The last band is narrow.
+  EXPECT_TRUE(Gemm(18 * 128 - 5, 16 * 64, 16, Data::SmallIntegers).check(kernel, {.maxSms = 34}));
+}
+
 TEST(Schedules, AProducerFeedsLoopsWithoutMmas) {
   constexpr std::string_view source = R"(
     kernel centre(x: bf16[M, N], out sums: f32[N], out y: f32[M, N]) {

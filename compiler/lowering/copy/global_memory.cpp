@@ -47,18 +47,20 @@ void forEachVector(Lowering &lowering, WindowOp window, Value tile, Picking pick
   }
 }
 
-void loadInto(Lowering &lowering, Value result, WindowOp window, Picking picking) {
+void loadInto(Lowering &lowering, Value result, WindowOp window, Picking picking,
+              Space space = Space::Global) {
   Registers values;
   forEachVector(lowering, window, result, picking, /*stores=*/false,
                 [&](int64_t, int64_t length, Int address, Value inside) {
                   values.append(loadElements(lowering.emit, address, window.getElementType(),
-                                             length, inside));
+                                             length, inside, space));
                 });
   lowering.set(result, values);
 }
 
 template <typename Op>
-void storeFrom(Lowering &lowering, Op op, Picking picking, bool isPartial = false) {
+void storeFrom(Lowering &lowering, Op op, Picking picking, bool isPartial = false,
+               Space space = Space::Global) {
   Emitter &emit = lowering.emit;
   WindowOp window = op.getWindowOp();
   Type element = window.getElementType();
@@ -71,7 +73,8 @@ void storeFrom(Lowering &lowering, Op op, Picking picking, bool isPartial = fals
   auto store = [&](int64_t first, int64_t length, Int address, Value inside) {
     inside = isPartial ? inside : emit.both(isOwner, inside);
     if (!op.getAdd())
-      return storeElements(emit, address, element, ArrayRef(values).slice(first, length), inside);
+      return storeElements(emit, address, element, ArrayRef(values).slice(first, length), inside,
+                           space);
     int64_t atOnce = element.isInteger() ? 1 : lowering.target.floatAtomicBytes / bytesOf(element);
     for (int64_t index = 0; index < length; index += atOnce)
       addElements(emit, address + index * bytesOf(element),
@@ -80,10 +83,17 @@ void storeFrom(Lowering &lowering, Op op, Picking picking, bool isPartial = fals
   forEachVector(lowering, window, op.getValue(), picking, /*stores=*/true, store);
 }
 
+Space spaceOf(auto op) { return op.getTransient() ? Space::Transient : Space::Global; }
+
 } // namespace
 
-void lower(Lowering &lowering, LoadOp op) { loadInto(lowering, op, op.getWindowOp(), {}); }
-void lower(Lowering &lowering, StoreOp op) { storeFrom(lowering, op, {}, op.getPartial()); }
+void lower(Lowering &lowering, LoadOp op) {
+  loadInto(lowering, op, op.getWindowOp(), {}, spaceOf(op));
+}
+
+void lower(Lowering &lowering, StoreOp op) {
+  storeFrom(lowering, op, {}, op.getPartial(), spaceOf(op));
+}
 
 void lower(Lowering &lowering, GatherOp op) {
   loadInto(lowering, op, op.getWindowOp(), {op.getIndices(), static_cast<int>(op.getAlong())});

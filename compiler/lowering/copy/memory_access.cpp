@@ -26,7 +26,10 @@ struct Words {
   }
 };
 
-StringRef nameOf(Space space) { return space == Space::Shared ? "shared" : "global"; }
+StringRef nameOf(Space space) {
+  constexpr StringLiteral names[] = {"shared", "global", "global.L1::no_allocate"};
+  return names[static_cast<size_t>(space)];
+}
 
 /// As `Emitter::ptx`, for one instruction that runs only where `predicate` holds.
 SmallVector<Value> predicated(Emitter &emit, Value predicate, std::string text, TypeRange results,
@@ -79,17 +82,16 @@ void store(Emitter &emit, Space space, Int address, ArrayRef<Value> elements, Va
 }
 
 SmallVector<Value> loadElements(Emitter &emit, Int place, Type element, int64_t count,
-                                Value predicate) {
+                                Value predicate, Space space) {
   if (placesPerByte(element) == 1) {
-    SmallVector<Value> values =
-        load(emit, Space::Global, place, storedType(element), count, predicate);
+    SmallVector<Value> values = load(emit, space, place, storedType(element), count, predicate);
     // e8m0 has no zero, and gives 1.
     if (isa<Float8E8M0FNUType>(element))
       for (Value &value : values)
         value = emit.select(predicate, value, emit.constant(emit.getI8IntegerAttr(127)));
     return values;
   }
-  return loadHalfBytes(emit, Space::Global, place >> 1, place.i32() & 1, count, predicate);
+  return loadHalfBytes(emit, space, place >> 1, place.i32() & 1, count, predicate);
 }
 
 SmallVector<Value> loadHalfBytes(Emitter &emit, Space space, Int address, Int isUpper,
@@ -133,10 +135,10 @@ Value fetchElement(Emitter &emit, Int address, Type element, tile::ReduceKind ki
       update(isMax ? "min.u32" : "max.u32", bits, emit.both(predicate, bits < 0), old), element);
 }
 
-void storeElements(Emitter &emit, Int place, Type element, ArrayRef<Value> values,
-                   Value predicate) {
+void storeElements(Emitter &emit, Int place, Type element, ArrayRef<Value> values, Value predicate,
+                   Space space) {
   if (placesPerByte(element) == 1)
-    return store(emit, Space::Global, place, values, predicate);
+    return store(emit, space, place, values, predicate);
   auto code = [&](size_t index) { return emit.wrap(values[index]).i32(); };
   if (values.size() == 1) {
     // Another thread may be storing the other half of the byte.
@@ -150,7 +152,7 @@ void storeElements(Emitter &emit, Int place, Type element, ArrayRef<Value> value
   SmallVector<Value> bytes;
   for (size_t index = 0; index < values.size(); index += 2)
     bytes.push_back(emit.resize(code(index) + code(index + 1) * 16, emit.getI8Type()));
-  store(emit, Space::Global, place >> 1, bytes, predicate);
+  store(emit, space, place >> 1, bytes, predicate);
 }
 
 void addElements(Emitter &emit, Int place, ArrayRef<Value> values, Value predicate) {

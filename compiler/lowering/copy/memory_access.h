@@ -8,7 +8,8 @@ namespace raddle::lowering {
 /// Takes the first value, the length, the address and the predicate of one vector.
 using Access = function_ref<void(int64_t, int64_t, Int, Value)>;
 
-enum class Space : uint8_t { Shared, Global };
+/// `Transient` is global memory, by an access that takes no room in the SM's cache.
+enum class Space : uint8_t { Shared, Global, Transient };
 
 /// `count` elements at an address aligned to their size together; zeros where `predicate` is false.
 /// A null predicate is true. Booleans take a byte each.
@@ -24,8 +25,9 @@ inline int64_t placesPerByte(Type element) { return tile::isPacked(element) ? 2 
 /// As `load` and `store`, for a tensor's elements: those of 4 bits are packed, and e8m0 reads as 1
 /// outside.
 SmallVector<Value> loadElements(Emitter &emit, Int place, Type element, int64_t count,
-                                Value predicate);
-void storeElements(Emitter &emit, Int place, Type element, ArrayRef<Value> values, Value predicate);
+                                Value predicate, Space space = Space::Global);
+void storeElements(Emitter &emit, Int place, Type element, ArrayRef<Value> values, Value predicate,
+                   Space space = Space::Global);
 /// `count` elements of 4 bits, from `address` on. A single one is the upper half if `isUpper` is 1.
 SmallVector<Value> loadHalfBytes(Emitter &emit, Space space, Int address, Int isUpper,
                                  int64_t count, Value predicate);

@@ -72,7 +72,7 @@ void send(Emitter &emit, Value map, Value source, ArrayRef<Value> coordinates, b
 /// lanes take neighbouring elements, so that a row leaves in few requests however it is aligned.
 void sendByThreads(Lowering &lowering, StagedStoreOp op, Int staged, Coordinate step) {
   Emitter &emit = lowering.emit;
-  SharedLayout piece = pieceOf(op);
+  SharedLayout piece = pieceOf(op.getValue(), op.getPieceBytes());
   Type element = op.getWindowOp().getElementType();
   int64_t length = vectorLength(op.getWindowOp(), lowering.options.tensors, piece.runLength());
   int64_t lanesPerRow = std::min(warpSize, piece.slabWidth() / length);
@@ -97,6 +97,112 @@ void sendByThreads(Lowering &lowering, StagedStoreOp op, Int staged, Coordinate 
     storeElements(emit, place.address(at), element, elements, place.contains(at));
 }
 
+/// A warp's pieces of a tile, and its share of the staging.
+class Stager {
+public:
+  template <typename Op>
+  Stager(Lowering &lowering, Op op)
+      : lowering(lowering), emit(lowering.emit), tile(op.getValue()), layout(layoutOf(tile)),
+        window(op.getWindow().template getDefiningOp<WindowOp>()), adds(op.getAdd()),
+        piece(pieceOf(tile, op.getPieceBytes())), pieces(piecesOf(tile, piece)) {
+    Value memory = op.getStaging();
+    auto alloc = memory.getDefiningOp<AllocOp>();
+    int64_t bytes =
+        alloc ? alloc.getBytes() : cast<BufferType>(memory.getType()).getLayout().bytes();
+    int64_t warpBytes = llvm::alignDown(bytes / (layout.threadCount() / warpSize), bufferAlignment);
+    room = warpBytes / piece.bytes();
+    staging = lowering.integer(memory) + lowering.role.warp * warpBytes;
+  }
+
+  void storeByThreads(StagedStoreOp op) {
+    awaitTmaStores(lowering, 0);
+    for (int64_t index : llvm::seq(pieces)) {
+      stage(index, 0);
+      syncWarp(emit);
+      sendByThreads(lowering, op, staging, cornerOf(index));
+      syncWarp(emit);
+    }
+    // TMA may be the next to write a slot that was lent.
+    if (op.getDrain())
+      fenceAsyncProxy(emit);
+  }
+
+  void storeByTma(bool drains) {
+    // With too little room for all, one half of it is refilled while the other is on its way.
+    int64_t batch = pieces <= room ? pieces : std::max<int64_t>(room / 2, 1);
+    if (!drains)
+      awaitTmaStores(lowering, 0);
+    for (int64_t first = 0; first < pieces; first += batch)
+      sendBatch(first, batch);
+    if (drains)
+      awaitTmaStores(lowering, 0);
+  }
+
+  void storePart(Int part) {
+    int64_t batch = piecesInPart(piece), parts = llvm::divideCeilSigned(pieces, batch);
+    // Most iterations have no part to send, and take one branch.
+    emit.when(emit.both(part >= 0, part < parts), [&] {
+      for (int64_t each : llvm::seq(parts))
+        emit.when(part == each, [&] {
+          if (each == 0)
+            awaitTmaStores(lowering, 0);
+          sendBatch(each * batch, batch);
+        });
+    });
+  }
+
+private:
+  int64_t pieceValues() const { return layout.valueCount() / pieces; }
+  Coordinate cornerOf(int64_t index) const { return layout.valueCoordinate(index * pieceValues()); }
+
+  void stage(int64_t index, int64_t offset) {
+    Registers values = lowering.get(tile);
+    stagePiece(lowering, piece, isTransposedFragments(tile), staging, offset,
+               ArrayRef(values).slice(index * pieceValues(), pieceValues()));
+  }
+
+  void sendBatch(int64_t first, int64_t batch) {
+    int64_t batches = room / batch;
+    auto offsetOf = [&](int64_t index) { return index % (batch * batches) * piece.bytes(); };
+    if (first >= batch * batches)
+      awaitTmaStores(lowering, batches - 1);
+    // Pieces side by side are cut alike by a view's edge.
+    std::map<int64_t, SmallVector<int64_t>> byRow;
+    for (int64_t index : llvm::seq(first, std::min(first + batch, pieces))) {
+      stage(index, offsetOf(index));
+      byRow[cornerOf(index)[0]].push_back(index);
+    }
+    fenceAsyncProxy(emit);
+    syncWarp(emit);
+
+    SmallVector<Int> warp = lowering.threadCoordinate(layout, warpSize);
+    Boxes boxes(lowering, window, piece, Boxes::Direction::Store);
+    emit.when(electLane(emit), [&] {
+      for (const auto &[row, beside] : byRow) {
+        Int top = warp[0] + row;
+        boxes.cover(top, piece.shape[0], [&](const Boxes::Rows &rows) {
+          for (int64_t index : beside) {
+            Int offset = staging + offsetOf(index) + (rows.first - top) * piece.swizzleBytes;
+            send(emit, rows.map, lowering.sharedPointer(offset),
+                 boxes.coordinates(rows, warp[1] + cornerOf(index)[1]), adds);
+          }
+        });
+      }
+      emit.make<NVVM::CpAsyncBulkCommitGroupOp>();
+    });
+  }
+
+  Lowering &lowering;
+  Emitter &emit;
+  Value tile;
+  const RegisterLayout &layout;
+  WindowOp window;
+  bool adds;
+  SharedLayout piece;
+  int64_t pieces, room = 0; ///< The tile's, and how many the staging holds.
+  Int staging;
+};
+
 } // namespace
 
 void awaitTmaStores(Lowering &lowering, int64_t pending) {
@@ -107,77 +213,17 @@ void awaitTmaStores(Lowering &lowering, int64_t pending) {
 }
 
 void lower(Lowering &lowering, StagedStoreOp op) {
-  Emitter &emit = lowering.emit;
-  const RegisterLayout &layout = layoutOf(op.getValue());
-  SharedLayout piece = pieceOf(op);
-  bool isTransposed = isTransposedFragments(op.getValue());
-  int64_t pieceValues = piece.shape[0] * piece.slabWidth() / warpSize;
-  int64_t pieces = layout.valueCount() / pieceValues;
+  if (!op.getTma())
+    return Stager(lowering, op).storeByThreads(op);
+  auto store = [&] { Stager(lowering, op).storeByTma(op.getDrain()); };
+  if (op.getDeferred())
+    lowering.emit.when(lowering.scalar(op.getDeferred()), [] {}, store);
+  else
+    store();
+}
 
-  auto alloc = op.getStaging().getDefiningOp<AllocOp>();
-  int64_t bytes =
-      alloc ? alloc.getBytes() : cast<BufferType>(op.getStaging().getType()).getLayout().bytes();
-  int64_t warpBytes = llvm::alignDown(bytes / (layout.threadCount() / warpSize), bufferAlignment);
-  Int staging = lowering.integer(op.getStaging()) + lowering.role.warp * warpBytes;
-  Registers values = lowering.get(op.getValue());
-  auto stage = [&](int64_t index, int64_t offset) {
-    stagePiece(lowering, piece, isTransposed, staging, offset,
-               ArrayRef(values).slice(index * pieceValues, pieceValues));
-  };
-  if (!op.getTma()) {
-    awaitTmaStores(lowering, 0);
-    for (int64_t index : llvm::seq(pieces)) {
-      stage(index, 0);
-      syncWarp(emit);
-      sendByThreads(lowering, op, staging, layout.valueCoordinate(index * pieceValues));
-      syncWarp(emit);
-    }
-    // TMA may be the next to write a slot that was lent.
-    if (op.getDrain())
-      fenceAsyncProxy(emit);
-    return;
-  }
-
-  // With too little room for all, one half of it is refilled while the other is on its way.
-  int64_t room = warpBytes / piece.bytes();
-  int64_t batch = pieces <= room ? pieces : std::max<int64_t>(room / 2, 1), batches = room / batch;
-  auto pieceOffset = [&](int64_t index) { return index % (batch * batches) * piece.bytes(); };
-
-  SmallVector<Int> warp = lowering.threadCoordinate(layout, warpSize);
-  Boxes boxes(lowering, op.getWindowOp(), piece, Boxes::Direction::Store);
-  // Pieces side by side are cut alike by a view's edge.
-  auto sendPieces = [&](auto indices) {
-    std::map<int64_t, SmallVector<int64_t>> byRow;
-    for (int64_t index : indices)
-      byRow[layout.valueCoordinate(index * pieceValues)[0]].push_back(index);
-    for (const auto &[row, beside] : byRow) {
-      Int top = warp[0] + row;
-      boxes.cover(top, piece.shape[0], [&](const Boxes::Rows &rows) {
-        for (int64_t index : beside) {
-          Int offset = staging + pieceOffset(index) + (rows.first - top) * piece.swizzleBytes;
-          Int column = warp[1] + layout.valueCoordinate(index * pieceValues)[1];
-          send(emit, rows.map, lowering.sharedPointer(offset), boxes.coordinates(rows, column),
-               op.getAdd());
-        }
-      });
-    }
-  };
-
-  for (int64_t first = 0; first < pieces; first += batch) {
-    auto inBatch = llvm::seq(first, std::min(first + batch, pieces));
-    if (first == 0 ? !op.getDrain() : first >= batch * batches)
-      awaitTmaStores(lowering, first == 0 ? 0 : batches - 1);
-    for (int64_t index : inBatch)
-      stage(index, pieceOffset(index));
-    fenceAsyncProxy(emit);
-    syncWarp(emit);
-    emit.when(electLane(emit), [&] {
-      sendPieces(inBatch);
-      emit.make<NVVM::CpAsyncBulkCommitGroupOp>();
-    });
-  }
-  if (op.getDrain())
-    awaitTmaStores(lowering, 0);
+void lower(Lowering &lowering, StorePartOp op) {
+  Stager(lowering, op).storePart(lowering.integer(op.getPart()));
 }
 
 } // namespace raddle::lowering

@@ -71,7 +71,7 @@ void Lowering::lowerOp(Operation *op) {
             tile::ShlOp, tile::ShrOp, tile::BitcastOp, tile::RandomOp, tile::ShuffleOp,
             tile::ExtractOp, FetchOp, MaskOp, RampOp, WarpAllOp, FindOp, CountOp, ReinterpretOp,
             ExchangeOp, PartialReduceOp, ScaledExpOp, LoadOp, StoreOp, GatherOp, ScatterOp,
-            StagedStoreOp, AllocOp, SmemStoreOp, WriteOp, ReadOp, AcquireOp, CopyOp,
+            StagedStoreOp, StorePartOp, AllocOp, SmemStoreOp, WriteOp, ReadOp, AcquireOp, CopyOp,
             SmemTransposeOp, PrefetchOp, CommitOp, PollOp, WaitOp, SkipOp, SlotBufferOp, ReleaseOp,
             SmemLoadOp, SyncOp, PingpongWaitOp, PingpongArriveOp, OrderOp>(
           [&](auto known) { lower(*this, known); })

@@ -186,9 +186,19 @@ FailureOr<Expr> Lowering::gridCtas() {
   Expr ctas = roundUp(*units, clusterSize);
   if (!grid.getPersistent())
     return ctas;
+  Expr resident = Expr::leaf(ResidentCtas);
+  if (grid.getMultiple()) {
+    Expr spare = Expr::apply(Mod, {resident, *toHostExpr(grid.getMultiple())});
+    Expr fewer = Expr::apply(Sub, {resident, spare});
+    Expr rounds = Expr::apply(
+        Div,
+        {Expr::apply(Add, {*units, Expr::apply(Sub, {resident, Expr::constant(1)})}), resident});
+    Expr suffice = Expr::apply(LessEqual, {*units, Expr::apply(Mul, {rounds, fewer})});
+    resident = Expr::apply(Select, {suffice, fewer, resident});
+  }
   // Too many work units make too large a grid, which the runtime refuses.
   Expr limit = Expr::apply(Select, {Expr::apply(LessEqual, {*units, Expr::constant(INT32_MAX)}),
-                                    Expr::leaf(ResidentCtas), Expr::constant(INT64_MAX)});
+                                    resident, Expr::constant(INT64_MAX)});
   return Expr::apply(Min, {ctas, limit});
 }
 

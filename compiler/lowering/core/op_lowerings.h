@@ -115,6 +115,7 @@ void prefetchByTma(Lowering &lowering, sched::PrefetchOp op);
 
 // staged_stores.cpp
 void lower(Lowering &lowering, sched::StagedStoreOp op);
+void lower(Lowering &lowering, sched::StorePartOp op);
 /// Waits until at most `pending` of this warp's groups of TMA stores still read shared memory.
 void awaitTmaStores(Lowering &lowering, int64_t pending);
 

@@ -77,7 +77,8 @@ void StagedStores::replace(StoreOp store, Value staging, bool drain, OpBuilder &
            "{tensor} is stored by threads, a row at a time: {reason}", nameOf(store.getWindowOp()),
            obstacle);
   StagedStoreOp::create(builder, store.getLoc(), store.getValue(), store.getWindow(), staging,
-                        pieceBytes(store), obstacle.empty(), drain, store.getAdd());
+                        /*deferred=*/nullptr, pieceBytes(store), obstacle.empty(), drain,
+                        store.getAdd());
 }
 
 StagedStores::StagedStores(RoleOp role, const PassContext &context) : role(role), context(context) {

@@ -104,23 +104,39 @@ SmallVector<Value> ItemSequence::itemOfTicket(Value position, Value items, Value
   return indices;
 }
 
+Value ItemSequence::planeItems() {
+  return scalars.min(scalars.mul(extents[order.axes[0]], extents[order.axes[1]]), tooManyItems - 1);
+}
+
+Value ItemSequence::hasWideBands() {
+  return scalars.less(tuned.fewRounds * multiprocessors, planeItems());
+}
+
+Value ItemSequence::itemsAbreast() {
+  Value fillsBand = scalars.less(order.band - 1, extents[order.axes[0]]);
+  return scalars.select(fillsBand, scalars.select(hasWideBands(), order.band, 1), 1);
+}
+
 SmallVector<Value> ItemSequence::decode(Value position) {
   SmallVector<Value> indices(extents.size());
   ArrayRef<unsigned> axes = order.axes;
   if (order.band > 1) {
-    Value fast = extents[axes[0]], slow = extents[axes[1]];
-    Value plane = scalars.min(scalars.mul(fast, slow), tooManyItems - 1);
+    Value fast = extents[axes[0]], slow = extents[axes[1]], plane = planeItems();
     // CTAs that multicast must lie side by side in one band.
     Value widest =
-        scalars.select(scalars.less(tuned.fewRounds * multiprocessors, plane), order.band,
+        scalars.select(hasWideBands(), order.band,
                        std::max(tuned.narrowBand, order.multicast.empty() ? 1 : order.cluster));
     Value band = scalars.min(scalars.mul(slow, widest), tooManyItems - 1);
     Value inPlane = axes.size() > 2 ? scalars.mod(position, plane) : position;
-    Value start = scalars.mul(scalars.div(inPlane, band), widest);
+    Value number = scalars.div(inPlane, band), start = scalars.mul(number, widest);
     Value width = scalars.clamp(scalars.sub(fast, start), 1, widest);
     Value inBand = scalars.mod(inPlane, band);
     indices[axes[0]] = bounded(scalars.add(start, scalars.mod(inBand, width)), axes[0]);
-    indices[axes[1]] = bounded(scalars.div(inBand, width), axes[1]);
+    // Every other band runs backward, and so starts with tiles that are still in the cache.
+    Value along = scalars.div(inBand, width);
+    along = scalars.select(scalars.equal(scalars.mod(number, 2), 0), along,
+                           scalars.sub(lastIndex(axes[1]), along));
+    indices[axes[1]] = bounded(along, axes[1]);
     position = scalars.div(position, plane);
     axes = axes.drop_front(2);
   }

@@ -27,8 +27,13 @@ public:
                                               mlir::Value drawn);
   /// Whether a launch has a counter, and is long enough to gain by drawing from it.
   mlir::Value drawsIfLong(mlir::Value hasCounter, mlir::Value items);
+  /// How many items lie across a band, or 1 where the bands are narrow. Rounds of a multiple of
+  /// that cover whole rectangles, which touch the fewest tiles.
+  mlir::Value itemsAbreast();
 
 private:
+  mlir::Value planeItems();
+  mlir::Value hasWideBands();
   llvm::SmallVector<mlir::Value> decode(mlir::Value position);
   mlir::Value longestFirst(mlir::Value position);
   mlir::Value longestTrips();

@@ -49,7 +49,11 @@ public:
             : scalars.select(scalars.less(outermost.items, tooManyItems),
                              scalars.mul(scalars.min(outermost.items, 1), tooManyItems - 1),
                              tooManyItems);
-    GridOp::create(rewriter, work.getLoc(), units, order.cluster * ctasPerItem, persistent,
+    Value multiple;
+    if (persistent && levels.size() == 1 && order.band > 1 && !order.isTicketed)
+      multiple = scalars.mul(sequenceOf(outermost).itemsAbreast(), ctasPerItem);
+    GridOp::create(rewriter, work.getLoc(), units, multiple, order.cluster * ctasPerItem,
+                   persistent,
                    /*uncounted=*/levels.size() > 1);
     enableMulticast(role);
 
