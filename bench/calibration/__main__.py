@@ -76,7 +76,7 @@ def _arguments(kernel: raddle.Kernel, sizes: Settings) -> list[Any]:
     values: list[Any] = []
     for each in kernel.arguments:
         if each.shape is None:
-            values.append(0.088 if each.type in _FLOATS else -1)
+            values.append(0.088 if each.type in _FLOATS else -1)  # a scale, or an ignored target
             continue
         shape = [extent(text) for text in each.shape]
         if each.type in _CODES_IN_BYTE:

@@ -139,8 +139,10 @@ struct Launch : Pace {
 
   double secondsOfAllRounds() const { return seconds * static_cast<double>(rounds); }
   int64_t warpsPerCta() const;
+  /// The units in a whole wave. A persistent grid may be a little smaller than the card.
+  int64_t unitsAtOnce() const { return units > resident ? std::min(ctas, resident) : resident; }
   std::optional<double> waves() const {
-    return units ? std::optional(static_cast<double>(*units) / resident) : std::nullopt;
+    return units ? std::optional(static_cast<double>(*units) / unitsAtOnce()) : std::nullopt;
   }
   /// The most warps that one SM holds at once.
   int64_t residentWarps(int64_t multiprocessors) const;

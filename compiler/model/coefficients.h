@@ -143,9 +143,9 @@ struct Coefficients {
   double largeClusters = 0.0603;   ///< What those add to L2's time, over several rounds.
   double exposedEpilogue = 0.0476; ///< The share of the last one that no load runs beside.
   double longTail = 0.764;         ///< The share of the longest item's excess that ends the launch.
-  double keptCache = 1.21;         ///< The share of L2 for rows that are read again.
-  double alwaysKept = 0.105;       ///< The share of that which they fill without loss.
-  double idleSms = 0.528;          ///< The share of `lateStart` that starting on those saves.
+  double keptCache = 1.21;   ///< Rows that are read again, over L2's size, at which it keeps none.
+  double alwaysKept = 0.105; ///< The share of that which they fill without loss.
+  double idleSms = 0.528;    ///< The share of `lateStart` that starting on those saves.
   /// The share of a ring of constants that loads in time for which memory would be idle, and the
   /// most that this saves of memory's time.
   double earlyRing = 0.397, mostEarly = 0.142;

@@ -158,7 +158,7 @@ Table occupancyTable(const Explanation &explanation, const Launch &launch) {
                                 counted(launch.occupancy.ctas, "CTA"), cap)},
        {"not waiting", fmt::format("{:.1f} of a CTA's warps, on average", launch.workingWarps())},
        {"waves", launch.units ? fmt::format("{:.2f}: {} of work, {} at a time", *launch.waves(),
-                                            counted(*launch.units, "unit"), launch.resident)
+                                            counted(*launch.units, "unit"), launch.unitsAtOnce())
                               : "the GPU counts the units of work itself"},
        {"idle tail", percent(launch.idleShare) + " of the SMs' time"}}};
 }

@@ -187,6 +187,8 @@ FailureOr<Expr> Lowering::gridCtas() {
   if (!grid.getPersistent())
     return ctas;
   Expr resident = Expr::leaf(ResidentCtas);
+  // The CTAs beyond a multiple stay only if they save a round. map-work gives one that the host
+  // can compute wherever it can compute the units.
   if (grid.getMultiple()) {
     Expr spare = Expr::apply(Mod, {resident, *toHostExpr(grid.getMultiple())});
     Expr fewer = Expr::apply(Sub, {resident, spare});

@@ -1,5 +1,5 @@
-// Leaves the cache to rows that a work item reads twice, as a norm does. The second pass would
-// push out the rows that other items have yet to read again, so its accesses take no room there.
+// Leaves the cache to rows that a work item reads twice, as a norm does. The last pass would
+// push out the rows that other items have yet to read again, so its accesses take no room in L1.
 //
 //     for n { load x[m, n] }                 for n { load x[m, n] }
 //     for n { load x[m, n]; load w[n]   →    for n { load transient x[m, n]; load w[n]
@@ -16,15 +16,20 @@ namespace raddle {
 using namespace sched;
 namespace {
 
-/// Whether each instruction of a load takes all that its warp wants of its sectors. Otherwise the
-/// next one needs them in the cache.
-bool takesWholeSectors(LoadOp load, const PassContext &context) {
-  WindowOp window = load.getWindowOp();
+/// Whether each instruction of a warp covers whole sectors. Otherwise the next one needs the rest
+/// of them in the cache.
+bool coversSectors(Value tile, WindowOp window, const PassContext &context) {
   std::optional<int> axis = contiguousAxis(window, context.tensors);
-  if (!tileOf(load) || !axis)
+  if (!tileOf(tile) || !axis)
     return false;
-  int64_t run = layoutOf(load).runLength(*axis);
-  return run > 1 && vectorLength(window, context.tensors, run) == run;
+  const RegisterLayout &layout = layoutOf(tile);
+  int64_t covered = vectorLength(window, context.tensors, layout.runLength(*axis));
+  if (covered == 1) // The rows may start anywhere.
+    return false;
+  for (int64_t lane = 1; lane < warpSize && layout.threadCoordinate(lane)[*axis] == covered;
+       lane *= 2)
+    covered *= 2;
+  return covered * bytesOf(window.getElementType()) >= sectorBytes * elementsPerByte(window);
 }
 
 } // namespace
@@ -42,10 +47,12 @@ LogicalResult keepRereadRows(tile::KernelOp kernel, const PassContext &context) 
       continue;
     scf::ForOp last = loops.back();
     for (LoadOp load : last.getOps<LoadOp>())
-      if (load.getWindowOp().getArgument() == tensor && takesWholeSectors(load, context))
+      if (load.getWindowOp().getArgument() == tensor &&
+          coversSectors(load, load.getWindowOp(), context))
         load.setTransient(true);
     for (StoreOp store : last.getOps<StoreOp>())
-      store.setTransient(!store.getAdd() && !needsOrdering(store));
+      store.setTransient(!store.getAdd() && !needsOrdering(store) &&
+                         coversSectors(store.getValue(), store.getWindowOp(), context));
   }
   return success();
 }

@@ -70,12 +70,13 @@ public:
 
   LogicalResult defer() {
     Value trips = hasRoom() ? commonTrips() : nullptr;
-    if (!trips || failed(findPreviousWindows()))
+    if (!trips)
       return failure();
-    // The first part leaves before the loop.
-    rewriter.setInsertionPoint(items);
+    // One part leaves before the loop. Each other needs an iteration, and is better with several.
     Value isLong = scalars.less(parts - 2, trips);
     Value isRoomy = scalars.less((parts - 1) * tripsPerPart() - 1, trips);
+    if (isZeroInteger(isLong) || failed(findPreviousWindows()))
+      return failure();
     holdTiles();
 
     rewriter.setInsertionPoint(loop);
@@ -106,8 +107,8 @@ private:
                                   role.getWarpgroups() * cyclesOf(*loop.getBody(), target).tensor);
   }
 
-  /// Whether the consumers have registers that nothing else could use, and enough to hold the tiles
-  /// beside those of the loop.
+  /// Whether the tiles fit beside those of the loop. A CTA that doesn't take all of the SM's
+  /// registers anyway is better off leaving them to another.
   bool hasRoom() {
     int64_t need = peakRegisters(*loop.getBody(), role.getReplicaThreads());
     if (!tradesRegisters(target, role.getWarpgroups() + 1, need))
@@ -135,7 +136,7 @@ private:
     return isReached ? scalars.select(isReached, trips, -1) : nullptr;
   }
 
-  /// Computes them before the loop, under its first MMAs.
+  /// Computes the windows of the item before, under the first MMAs of this one.
   LogicalResult findPreviousWindows() {
     rewriter.setInsertionPoint(loop);
     previous.map(item(), scalars.max(scalars.sub(item(), items.getStep()), 0));
@@ -145,6 +146,7 @@ private:
   }
 
   void holdTiles() {
+    rewriter.setInsertionPoint(items);
     Operation *end = items.getBody()->getTerminator();
     for (StagedStoreOp store : stores) {
       Type type = store.getValue().getType();
@@ -204,8 +206,7 @@ LogicalResult deferStores(tile::KernelOp kernel, const PassContext &context) {
     if (succeeded(StoreDeferrer(items, loop, stores, context.target).defer()))
       for (StagedStoreOp store : stores)
         remark(store.getLoc(), "bulk_stores.deferred",
-               "{tensor} leaves in {parts} parts, under the next work item's MMAs",
-               nameOf(store.getWindowOp()), partsOf(store));
+               "{tensor} leaves under the next work item's MMAs", nameOf(store.getWindowOp()));
     eraseDeadOps(role);
   }
   return success();
