@@ -27,7 +27,7 @@ TEST(Explain, CountsAGemmsIteration) {
   Json launch = launchOf(explained(libraryKernel("gemm", "BM=128 BN=256 BK=64 cluster=1"), cube));
   Json loop = launch["loops"][0];
   EXPECT_EQ(loop["line"].number(), 6);
-  EXPECT_NEAR(loop["iterations"].number(), 512.0 * 64 / 132, 4);
+  EXPECT_NEAR(loop["iterations"].number(), 512.0 * 64 / 128, 4);
   EXPECT_DOUBLE_EQ(loop["cycles"]["tensor"].number(), 128.0 * 256 * 64 / 2048);
   // Each of two warpgroups reads its half of a, and all of b.
   EXPECT_DOUBLE_EQ(loop["cycles"]["smem"].number(), 2.0 * (64 + 256) * 64 * 2 / 128);
@@ -36,10 +36,10 @@ TEST(Explain, CountsAGemmsIteration) {
   EXPECT_NEAR(launch["tensor_flops"].number() / (2.0 * 4096 * 4096 * 4096), 1, 0.02);
 
   Json occupancy = launch["occupancy"];
-  EXPECT_EQ(occupancy["blocks"].number(), 132);
+  EXPECT_EQ(occupancy["blocks"].number(), 128);
   EXPECT_EQ(occupancy["resident_warps"].number(), 12);
   EXPECT_EQ(occupancy["capped_by"].text(), "shared_memory");
-  EXPECT_DOUBLE_EQ(occupancy["waves"].number(), 512.0 / 132);
+  EXPECT_DOUBLE_EQ(occupancy["waves"].number(), 512.0 / 128);
   EXPECT_NEAR(occupancy["idle_tail"].number(), 1 - 512.0 / (4 * 132), 0.02);
 }
 
